@@ -1,0 +1,109 @@
+"""Context-local settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+
+class Settings(NamedTuple):
+    train: bool
+    jit: bool
+    num_threads: int | None
+    # Overrides the size from which ops compile; the test kit sets it to reach the kernels.
+    compile_from: int | None = None
+
+
+def _settings_from_environment() -> Settings:
+    jit = os.environ.get("PORTOPS_JIT") or "1"
+    if jit not in ("0", "1"):
+        raise ValueError(f"PORTOPS_JIT must be 0 or 1, got {jit!r}")
+    threads = os.environ.get("PORTOPS_NUM_THREADS")
+    if threads and not (threads.isdecimal() and int(threads) > 0):
+        raise ValueError(f"PORTOPS_NUM_THREADS must be a positive integer, got {threads!r}")
+    return Settings(True, jit == "1", int(threads) if threads else None)
+
+
+SETTINGS = ContextVar("portops_settings", default=_settings_from_environment())  # noqa: B039
+
+
+def thread_count() -> int:
+    """Return how many threads a kernel may use now."""
+    if (chosen := SETTINGS.get().num_threads) is not None:
+        return chosen
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores or 1, int(limit)) if limit.isdecimal() and int(limit) else cores or 1
+
+
+@contextmanager
+def override(**changes: Any) -> Iterator[None]:
+    """Change settings, private ones included, without checking them."""
+    token = SETTINGS.set(SETTINGS.get()._replace(**changes))
+    try:
+        yield
+    finally:
+        SETTINGS.reset(token)
+
+
+def using_config(
+    *, train: bool | None = None, jit: bool | None = None, num_threads: int | None = None
+) -> AbstractContextManager[None]:
+    """Change settings inside a ``with`` block, for this thread or asyncio task only.
+
+    Parameters
+    ----------
+    train
+        Whether ops such as `rrelu` and `dropout` draw random numbers. Default True.
+    jit
+        Whether to run compiled kernels. Default True, or ``PORTOPS_JIT``.
+    num_threads
+        Threads for CPU kernels. Default ``PORTOPS_NUM_THREADS``, or else the cores that this
+        process may use, at most ``OMP_NUM_THREADS``.
+
+    Examples
+    --------
+    >>> with po.using_config(train=False):
+    ...     po.config.train
+    False
+    """
+    for name, flag in (("train", train), ("jit", jit)):
+        if flag is not None and type(flag) is not bool:
+            raise TypeError(f"using_config: {name} must be True or False, got {flag!r}")
+    if num_threads is not None:
+        if type(num_threads) is not int:
+            raise TypeError(f"using_config: num_threads must be an int, got {num_threads!r}")
+        if num_threads < 1:
+            raise ValueError(f"using_config: num_threads must be positive, got {num_threads}")
+    given = {"train": train, "jit": jit, "num_threads": num_threads}
+    return override(**{name: value for name, value in given.items() if value is not None})
+
+
+class Config:
+    """The settings now in force. Change them with `using_config`."""
+
+    __slots__ = ()
+
+    @property
+    def train(self) -> bool:
+        """Whether ops behave as in training."""
+        return SETTINGS.get().train
+
+    @property
+    def jit(self) -> bool:
+        """Whether compiled kernels may run."""
+        return SETTINGS.get().jit
+
+    @property
+    def num_threads(self) -> int:
+        """How many threads a CPU kernel may use."""
+        return thread_count()
+
+    def __repr__(self) -> str:
+        return f"config(train={self.train}, jit={self.jit}, num_threads={self.num_threads})"
+
+
+config = Config()

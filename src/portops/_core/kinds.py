@@ -1,0 +1,218 @@
+"""The kinds of op whose structure saves their authors work: elementwise, reduction, linear."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, Concatenate, Unpack
+
+import numpy as np
+
+from portops._core.backend import Backend, device_of, is_array, is_scalar
+from portops._core.config import SETTINGS
+from portops._core.derivatives import Derivatives, Positions, chain
+from portops._core.execute import quietly
+from portops._core.namespace import Namespace
+from portops._core.op import F, Op, Options, P, R
+from portops._core.shapes import broadcast_shapes, normalize_axes, reduced_shape
+from portops._core.signature import Rule, Values
+
+
+class _Partial(Rule):
+    """A partial derivative, serving as both the VJP and the JVP."""
+
+    def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
+        return chain(xp, given[0], Rule.__call__(self, (), xp, values, out, position))
+
+
+class _Broadcasting(Op[P, R]):
+    """An op whose arrays broadcast against each other."""
+
+    default_accepts = "floating"
+
+    def defpartials(self, **partials: Callable[..., Any]) -> None:
+        """Declare both derivatives at once, by each argument's partial derivative.
+
+        A partial names what it needs, as any rule does. For a reduction it is the derivative
+        of the result in each element of the argument.
+        """
+        for name, function in partials.items():
+            self.derivatives.declare((name,))
+            rule = _Partial(function, self.parameters, 0)
+            self.derivatives.vjps[name] = self.derivatives.jvps[name] = rule
+
+    def diagnose(self, values: Values) -> None:
+        shapes = {
+            self.parameters.name_at(position): tuple(value.shape)
+            for position, value in enumerate(values)
+            if isinstance(getattr(value, "shape", None), tuple)
+        }
+        try:
+            broadcast_shapes(*shapes.values())
+        except ValueError:
+            listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
+            raise ValueError(f"{self.name}: the shapes of {listed} do not broadcast") from None
+
+
+class _ElementwiseDerivatives(Derivatives):
+    def widens_rules(self) -> bool:
+        # A library's own function rounds once by itself, but its rules take several steps.
+        return self.op.widen or self.op.primitive
+
+
+class Elementwise(_Broadcasting[P, R]):
+    """An op of which each result depends on the matching element of each argument."""
+
+    derivatives_type = _ElementwiseDerivatives
+
+
+class LibraryFunction(Elementwise[P, R]):
+    """An elementwise primitive that is the library's own function of the same name."""
+
+    def __init__(
+        self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
+    ) -> None:
+        super().__init__(forward, **{"primitive": True, "widen": False, **options})
+
+    @cached_property
+    def _direct(self) -> tuple[Any, frozenset[Any]]:
+        """The NumPy ufunc of a unary op, and the dtypes that need no checks before it."""
+        ufunc = getattr(np, self.name, None)
+        plain = isinstance(ufunc, np.ufunc) and ufunc.nin == 1 and "numpy" not in self.stand_ins
+        names = ("float32", "float64") if plain and "real" in self.kinds else ()
+        return ufunc, frozenset(map(np.dtype, names))
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        # On a tiny array, the general path would cost several times the ufunc.
+        if len(args) == 1 and type(x := args[0]) is np.ndarray and not kwargs:
+            ufunc, dtypes = self._direct
+            if x.dtype in dtypes and 1 < x.size < 4096 and SETTINGS.get().compile_from is None:
+                return quietly(ufunc, x)
+        return Op.__call__(self, *args, **kwargs)
+
+    def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
+        if not xp._backend.takes_scalars:
+            values = self._without_scalars(xp, values)
+        return forward(xp, *values)
+
+    def _without_scalars(self, xp: Namespace, values: Values) -> Values:
+        arrays = [
+            each for at, each in enumerate(values) if is_array(each) and at not in self.discrete
+        ]
+        if not arrays:
+            return values
+        return tuple(
+            xp._scalar_like(each, arrays[0]) if is_scalar(each) else each for each in values
+        )
+
+    def shortcut(self, backend: Backend) -> Callable[..., Any]:
+        forward = self.stand_ins.get(backend.name)
+        if not backend.takes_scalars:
+            return partial(self.compute, forward or self.forward, backend.eager)
+        return partial(forward, backend.eager) if forward else getattr(backend.native, self.name)
+
+
+class _ReductionDerivatives(Derivatives):
+    op: Reduction[..., Any]
+
+    def _kept(self, xp: Namespace, value: Any, values: Values) -> Any:
+        if values[self.op.keepdims_at] or not is_array(value):
+            return value
+        return xp.reshape(value, self.op.result_shape(values, keepdims=True))
+
+    def vjp_of(self, xp: Namespace, position: int, g: Any, values: Values, out: Any) -> Any:
+        g, out = self._kept(xp, g, values), self._kept(xp, out, values)
+        result = super().vjp_of(xp, position, g, self.op.keeping_dims(values), out)
+        shape = self.op.input_shape(values)
+        if result is None or values[position].shape == shape:
+            return result
+        return xp.broadcast_to(result, shape)  # each copy of a broadcast element counts
+
+    def jvp_shares(
+        self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
+    ) -> list[Any]:
+        op, shape = self.op, self.op.input_shape(values)
+        kept = self._kept(xp, out, values)
+        shares = super().jvp_shares(xp, positions, tangents, op.keeping_dims(values), kept)
+        for index, position in enumerate(positions):
+            if isinstance(self.rule(self.jvps, position), _Partial):
+                terms = xp.broadcast_to(shares[index], shape)
+                shares[index] = xp.sum(terms, axis=values[op.axis_at], keepdims=True)
+        return [None if share is None else xp.reshape(share, tuple(out.shape)) for share in shares]
+
+
+class Reduction(_Broadcasting[P, R]):
+    """An op that reduces its arrays, broadcast together, over `axis`."""
+
+    derivatives_type = _ReductionDerivatives
+
+    def __init__(
+        self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
+    ) -> None:
+        super().__init__(forward, **options)
+        self.parameters.slot("axis")
+        self.parameters.slot("keepdims")
+        self.axis_at = self.parameters.names.index("axis")
+        self.keepdims_at = self.parameters.names.index("keepdims")
+
+    def input_shape(self, values: Values) -> tuple[int, ...]:
+        """Return the shape that is reduced."""
+        shapes = [shape for each in values if isinstance(shape := getattr(each, "shape", 0), tuple)]
+        return tuple(shapes[0]) if len(shapes) == 1 else broadcast_shapes(*map(tuple, shapes))
+
+    def result_shape(self, values: Values, *, keepdims: bool) -> tuple[int, ...]:
+        """Return the shape that is left."""
+        return reduced_shape(self.input_shape(values), values[self.axis_at], keepdims)
+
+    def keeping_dims(self, values: Values) -> Values:
+        """Return `values` with ``keepdims=True``."""
+        return (*values[: self.keepdims_at], True, *values[self.keepdims_at + 1 :])
+
+    def normalize(self, backend: Backend, values: Values) -> Values:
+        axes = normalize_axes(values[self.axis_at], len(self.input_shape(values)))
+        if type(values[self.keepdims_at]) not in (bool, int):
+            raise TypeError(f"keepdims must be True or False, got {values[self.keepdims_at]!r}")
+        values = (*values[: self.axis_at], tuple(sorted(axes)), *values[self.axis_at + 1 :])
+        return super().normalize(backend, values)
+
+    def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
+        if self.primitive:
+            return super().compute(forward, xp, *values)
+        out = super().compute(forward, xp, *self.keeping_dims(values))
+        shape = self.result_shape(values, keepdims=values[self.keepdims_at])
+        return out if out.shape == shape else xp.reshape(out, shape)
+
+
+class _LinearDerivatives(Derivatives):
+    def jvp_shares(
+        self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
+    ) -> list[Any]:
+        for position in positions:
+            self.rule(self.vjps, position)
+        given = dict(zip(positions, tangents, strict=True))
+        arguments = [
+            given[at] if at in given else self._at_rest(xp, at, value)
+            for at, value in enumerate(values)
+        ]
+        return [self.op.parameters.call(_ignoring_xp(self.op), xp, tuple(arguments))]
+
+    def _at_rest(self, xp: Namespace, position: int, value: Any) -> Any:
+        if self.op.parameters.name_at(position) not in self.vjps:
+            return value
+        if is_array(value):
+            return xp.zeros(value.shape, dtype=value.dtype, device=device_of(value))
+        return 0 if is_scalar(value) else value
+
+
+def _ignoring_xp(op: Op[..., Any]) -> Callable[..., Any]:
+    return lambda xp, /, *args, **kwargs: op(*args, **kwargs)
+
+
+class Linear(Op[P, R]):
+    """An op that is jointly linear in some arguments, and so is its own JVP."""
+
+    derivatives_type = _LinearDerivatives
+
+    def deftranspose(self, *names: str) -> Callable[[F], F]:
+        """Declare ``rule(g, ...)``, the transpose in the named arguments."""
+        return self.defvjp(*names)

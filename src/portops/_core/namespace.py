@@ -1,0 +1,110 @@
+"""The `xp` object: the standard's namespace and portops' ops, for one back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from portops._core.dtypes import DTYPES, DType, DTypeInfo
+
+if TYPE_CHECKING:
+    from portops._core.backend import Backend
+
+API_VERSION = "2025.12"
+
+#: Built-in ops by name, such as "exp" and "linalg.solve". A leading underscore hides one.
+OPS: dict[str, Any] = {}
+#: Members that need `xp` because they may get no array, such as "zeros".
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+_SUBMODULES = ("linalg", "fft", "random", "special")
+_CONSTANTS = {"e": 2.718281828459045, "pi": 3.141592653589793, "newaxis": None}
+_CONSTANTS |= {"inf": float("inf"), "nan": float("nan")}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def member(name: str) -> Callable[[F], F]:
+    """Offer ``function(xp, ...)`` as ``xp.<name>(...)``."""
+
+    def add(function: F) -> F:
+        FUNCTIONS[name] = function
+        return function
+
+    return add
+
+
+def exported(name: str) -> Callable[[F], F]:
+    """Offer a plain function of ops as ``xp.<name>``: for one that takes a list of arrays."""
+
+    def add(function: F) -> F:
+        OPS[name] = function
+        return function
+
+    return add
+
+
+class Namespace:
+    """An Array API namespace whose functions are portops' ops.
+
+    Attributes
+    ----------
+    native
+        The library's own namespace, through array-api-compat. It knows nothing of tracers.
+    """
+
+    __array_api_version__ = API_VERSION
+
+    def __init__(self, backend: Backend, prefix: str = "", root: Namespace | None = None) -> None:
+        self._backend = backend
+        self._prefix = prefix
+        self._root = root or self
+        self.native = backend.native
+        # Callers tell libraries apart by name, and must not take this one for NumPy.
+        self.__name__ = f"portops[{backend.name}].{prefix}".rstrip(".")
+
+    def _info(self, dtype: DType) -> DTypeInfo:
+        return self._backend.dtypes[dtype]
+
+    def _bind(self, op: Any) -> Any:
+        return op
+
+    def __getattr__(self, name: str) -> Any:
+        path = self._prefix + name
+        if path in OPS:
+            found = self._bind(OPS[path])
+        elif path in FUNCTIONS:
+            found = update_wrapper(partial(FUNCTIONS[path], self._root), FUNCTIONS[path])
+            del found.__wrapped__  # its signature has `xp`
+        elif path in _SUBMODULES:
+            found = type(self)(self._backend, f"{name}.", self)
+        elif path in _CONSTANTS:
+            found = _CONSTANTS[path]
+        elif path in DTYPES and hasattr(self.native, path):
+            found = getattr(self.native, path)
+        else:
+            raise AttributeError(f"{self.__name__} has no attribute {name!r}")
+        setattr(self, name, found)
+        return found
+
+    def __dir__(self) -> list[str]:
+        dtypes = [name for name in DTYPES if hasattr(self.native, name)]
+        paths = [*OPS, *FUNCTIONS, *_SUBMODULES, *_CONSTANTS, *dtypes]
+        names = [path.removeprefix(self._prefix) for path in paths if path.startswith(self._prefix)]
+        return sorted(name for name in names if name.isidentifier() and not name.startswith("_"))
+
+    def __repr__(self) -> str:
+        return f"<namespace {self.__name__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._prefix:
+            return getattr, (self._root, self._prefix.rstrip("."))
+        return getattr, (self._backend, "namespace")
+
+
+class EagerNamespace(Namespace):
+    """The `xp` inside an op on plain, checked arrays: primitives go straight to the library."""
+
+    def _bind(self, op: Any) -> Any:
+        return op.shortcut(self._backend) if hasattr(op, "shortcut") else op

@@ -1,0 +1,60 @@
+"""What NumPy's own functions do when they are handed a tracer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portops._core.namespace import OPS
+
+_STANDARD_NAMES = {
+    "absolute": "abs",
+    "fabs": "abs",
+    "arccos": "acos",
+    "arccosh": "acosh",
+    "arcsin": "asin",
+    "arcsinh": "asinh",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "arctanh": "atanh",
+    "conjugate": "conj",
+    "invert": "bitwise_invert",
+    "left_shift": "bitwise_left_shift",
+    "right_shift": "bitwise_right_shift",
+    "power": "pow",
+    "rint": "round",
+}
+
+
+def _plain(value: Any, use: str) -> Any:
+    """Replace tracers by their arrays, which raises if a transform is following one."""
+    if type(value) in (tuple, list):
+        return type(value)(_plain(each, use) for each in value)
+    if not hasattr(value, "_reveal"):
+        return value
+    array = value._reveal(use, smooth=True)
+    return value.__array__() if value._backend.name == "numpy" else array
+
+
+def _call_on_plain(function: Any, use: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    return function(*_plain(args, use), **{key: _plain(each, use) for key, each in kwargs.items()})
+
+
+def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """Send a plain call of a ufunc to the op of the same meaning."""
+    name = ufunc.__name__
+    op = OPS.get(_STANDARD_NAMES.get(name, name)) or OPS.get(f"special.{name}")
+    if op is not None and method == "__call__" and not kwargs:
+        return op(*inputs)
+    use = f"the ufunc {name}" + ("" if method == "__call__" else f".{method}")
+    use += " writing into a NumPy array" if "out" in kwargs else ""
+    return _call_on_plain(getattr(ufunc, method), use, inputs, kwargs)
+
+
+def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """Let NumPy's other functions run only on values that no transform is following."""
+    if function.__name__ in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
+        return getattr(self, function.__name__)
+    if function.__name__ == "result_type":
+        return function(*[each.dtype if hasattr(each, "_reveal") else each for each in args])
+    use = f"numpy.{function.__name__}"
+    return _call_on_plain(getattr(function, "_implementation", function), use, args, kwargs)

@@ -1,0 +1,126 @@
+"""An op's parameters, and the rules that ask for them by name.
+
+A call is bound to one flat tuple of values: the named parameters in order, then any ``*args``.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cached_property
+from operator import itemgetter
+from types import FunctionType
+from typing import Any
+
+Values = tuple[Any, ...]
+
+
+def parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    """Return the names of the parameters that can be given by position."""
+    if type(function) is FunctionType and not hasattr(function, "__wrapped__"):
+        return function.__code__.co_varnames[: function.__code__.co_argcount]
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a built-in that does not say
+        return ()
+    return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+
+
+class Signature:
+    """The parameters of a forward, less its first, `xp`."""
+
+    def __init__(self, forward: Callable[..., Any], op_name: str) -> None:
+        # Read from the code object: `inspect` is too slow to run for every op at import.
+        self._function = inspect.unwrap(forward)
+        self._op_name = op_name
+        code = self._function.__code__
+        if code.co_varnames[: min(code.co_argcount, 1)] != ("xp",):
+            raise TypeError(f"{op_name}: the first parameter of a forward must be named xp")
+        if code.co_flags & inspect.CO_VARKEYWORDS:
+            raise TypeError(f"{op_name}: a forward must name its parameters, not take **kwargs")
+        end = code.co_argcount + code.co_kwonlyargcount
+        self.names: tuple[str, ...] = code.co_varnames[1:end]
+        self.positional = code.co_argcount - 1
+        self.positional_only = max(code.co_posonlyargcount - 1, 0)
+        self.keywords = self.names[self.positional :]
+        self.variadic = code.co_varnames[end] if code.co_flags & inspect.CO_VARARGS else None
+
+    @cached_property
+    def bind(self) -> Callable[..., Values]:
+        """A function with these parameters that returns their values, at Python's own speed."""
+        rest = [f"*{self.variadic}"] if self.variadic else []
+        parameters = list(self.names[: self.positional])
+        if self.positional_only:
+            parameters.insert(self.positional_only, "/")
+        parameters += [*(rest or ["*"] * bool(self.keywords)), *self.keywords]
+        values = "".join(f"{name}, " for name in (*self.names, *rest))
+        binder: Any = eval(f"lambda {', '.join(parameters)}: ({values})", {})
+        binder.__defaults__ = self._function.__defaults__
+        binder.__kwdefaults__ = self._function.__kwdefaults__
+        binder.__qualname__ = self._op_name
+        return binder
+
+    def call(self, function: Callable[..., Any], xp: Any, values: Values) -> Any:
+        """Undo `bind`: call a function that has the forward's signature."""
+        if not self.keywords:
+            return function(xp, *values)
+        split, end = self.positional, len(self.names)
+        keywords = dict(zip(self.keywords, values[split:end], strict=True))
+        return function(xp, *values[:split], *values[end:], **keywords)
+
+    def name_at(self, position: int) -> str:
+        """Return the name of the parameter that holds ``values[position]``."""
+        return self.names[position] if position < len(self.names) else str(self.variadic)
+
+    def slot(self, name: str) -> int | slice:
+        """Return where the parameter `name` stands among the values."""
+        if name == self.variadic:
+            return slice(len(self.names), None)
+        if name not in self.names:
+            known = ", ".join(filter(None, (*self.names, self.variadic)))
+            raise TypeError(f"{self._op_name} has no parameter {name!r}; it has {known}")
+        return self.names.index(name)
+
+
+def _shape_getter(slot: int | slice) -> Callable[[Values], Any]:
+    if isinstance(slot, slice):
+        return lambda values: tuple([tuple(getattr(each, "shape", ())) for each in values[slot]])
+    return lambda values: tuple(getattr(values[slot], "shape", ()))
+
+
+class Rule:
+    """A function whose parameter names say which of an op's values it needs.
+
+    Besides the op's parameters it may name ``xp``, ``out``, ``<parameter>_shape`` (which keeps
+    no data alive) and, for a ``*args`` parameter, the ``position`` within it.
+    """
+
+    def __init__(self, function: Callable[..., Any], signature: Signature, given: int) -> None:
+        names = parameter_names(function)
+        if len(names) < given:
+            raise TypeError(f"{function.__name__} must take the tangent or cotangent first")
+        self.function = function
+        self.needs_out = "out" in names[given:]
+        self.needs: list[int | slice] = []
+        self._signature = signature
+        # Each getter reads from ``(*values, xp, out, position)``.
+        self._getters = [self._getter(name) for name in names[given:]]
+
+    def _getter(self, name: str) -> Callable[[Values], Any]:
+        signature = self._signature
+        if name not in (*signature.names, signature.variadic):
+            if name in ("xp", "out") or (name == "position" and signature.variadic):
+                return itemgetter({"xp": -3, "out": -2, "position": -1}[name])
+            if name.endswith("_shape"):
+                return _shape_getter(self._slot(name.removesuffix("_shape")))
+        slot = self._slot(name)
+        self.needs.append(signature.slot(name))
+        return itemgetter(slot)
+
+    def _slot(self, name: str) -> int | slice:
+        slot = self._signature.slot(name)
+        return slice(slot.start, -3) if isinstance(slot, slice) else slot
+
+    def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
+        known = (*values, xp, out, position - len(self._signature.names))
+        return self.function(*given, *[get(known) for get in self._getters])

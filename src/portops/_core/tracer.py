@@ -1,0 +1,237 @@
+"""The array that code sees inside a transform: a mutable handle to an immutable value."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from portops._core import numpy_protocols
+from portops._core.dtypes import Array, Device, DType, Shape
+from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
+from portops._core.trace import Box
+
+if TYPE_CHECKING:
+    from portops._core.backend import Backend
+
+
+class _Memory:
+    """Shared by tracers that would share memory in NumPy."""
+
+    writes = 0
+
+
+def _unary(name: str) -> Callable[[Tracer], Array]:
+    return lambda self: OPS[name](self)
+
+
+def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
+    def compare(self: Tracer, other: Any) -> Array:
+        return NotImplemented if other is None or type(other) is str else OPS[name](self, other)
+
+    return compare
+
+
+def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
+    def in_place(self: Tracer, other: Any) -> Array:
+        return self._update(OPS[name](self, other), name)
+
+    return (
+        lambda self, other: OPS[name](self, other),
+        lambda self, other: OPS[name](other, self),
+        in_place,
+    )
+
+
+class Tracer:
+    """An Array API array whose ops are followed by the transforms around it.
+
+    A write rebinds the handle, so values already on a tape never change. Slices see each
+    other's writes, as in NumPy. Other views raise if they are read after one.
+    """
+
+    __slots__ = ("_backend", "_memory", "_source", "_value", "_writes_seen")
+    __array_priority__ = 1000
+    __hash__ = None  # type: ignore[assignment]
+    _weak = False
+
+    def __init__(self, value: Any, backend: Backend) -> None:
+        self._value = value
+        self._backend = backend
+        self._memory: _Memory | None = None
+
+    def _read(self) -> Any:
+        """Return the current value: a box or a plain array."""
+        if self._memory is not None and self._writes_seen != self._memory.writes:
+            if self._source is None:
+                raise RuntimeError(
+                    "this array shares memory with one that has since been written to, and "
+                    "portops follows such writes only through slices; take the view after "
+                    "the write, or copy with xp.asarray(x, copy=True)"
+                )
+            base, index = self._source
+            self._value, self._writes_seen = base[index]._value, self._memory.writes
+        return self._value
+
+    def _share_memory(self, base: Tracer, index: Any = None) -> None:
+        """Record that this is a view of `base`: ``base[index]`` if an index is given."""
+        if base._memory is None:
+            base._memory, base._writes_seen, base._source = _Memory(), 0, None
+        self._memory = base._memory
+        self._writes_seen: int = base._writes_seen
+        self._source: tuple[Tracer, Any] | None = None if index is None else (base, index)
+
+    def _write(self, updated: Tracer) -> None:
+        if self._memory is not None:
+            if self._source is None:
+                self._memory.writes += 1
+            else:
+                base, index = self._source
+                base[index] = updated
+            self._writes_seen = self._memory.writes
+        self._value = updated._read()
+
+    def _update(self, result: Tracer, name: str) -> Self:
+        if result.shape != self.shape:
+            raise ValueError(f"{name}: shape {result.shape} does not fit in place in {self.shape}")
+        if result.dtype != self.dtype:
+            kinds = {self._backend.dtypes[each.dtype].kind for each in (self, result)}
+            if len(kinds) > 1:
+                raise TypeError(f"{name}: {result.dtype} does not fit in place in {self.dtype}")
+            result = OPS["astype"](result, self.dtype)
+        self._write(result)
+        return self
+
+    def _reveal(self, use: str, *, smooth: bool) -> Array:
+        value = self._read()
+        while isinstance(value, Box):
+            value.trace.check_alive()
+            value = value.reveal(use, smooth=smooth)
+        return value
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self._value.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._value.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._value.shape)
+
+    @property
+    def device(self) -> Device:
+        value = self._value
+        return value.device if isinstance(value, Box) else self._backend.device_of(value)
+
+    @property
+    def T(self) -> Array:  # noqa: N802
+        return OPS["permute_dims"](self, tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Array:  # noqa: N802
+        return OPS["matrix_transpose"](self)
+
+    def to_device(self, device: Device, /, *, stream: Any = None) -> Array:
+        if stream is not None:
+            raise ValueError(f"to_device: a traced array takes no stream, got {stream!r}")
+        return OPS["astype"](self, self.dtype, copy=False, device=device)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
+        if api_version is not None and not "2021.12" <= api_version <= API_VERSION:
+            raise ValueError(f"portops has Array API {API_VERSION}, not {api_version!r}")
+        return self._backend.namespace
+
+    def __getitem__(self, index: Any) -> Array:
+        return FUNCTIONS["_getitem"](self._backend.namespace, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._write(FUNCTIONS["_setitem"](self._backend.namespace, self, index, value))
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d array has no length and cannot be iterated")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __copy__(self, memo: object = None) -> Tracer:
+        return Tracer(self._read(), self._backend)
+
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> Any:
+        return self._reveal("pickling", smooth=True).__reduce__()
+
+    def __repr__(self) -> str:
+        value = self._value
+        while isinstance(value, Box):
+            value = value.value
+        shown = "" if value is None else f", value={value!r}"
+        return f"Tracer(shape={self.shape}, dtype={self.dtype}{shown})"
+
+    def __bool__(self) -> bool:
+        return bool(self._reveal("bool()", smooth=False))
+
+    def __int__(self) -> int:
+        return int(self._reveal("int()", smooth=False))
+
+    def __index__(self) -> int:
+        return operator.index(self._reveal("use as an index", smooth=False))
+
+    def __float__(self) -> float:
+        return float(self._reveal("float()", smooth=True))
+
+    def __complex__(self) -> complex:
+        return complex(self._reveal("complex()", smooth=True))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        array = np.asarray(self._reveal("conversion to NumPy", smooth=True), dtype=dtype)
+        if copy:
+            return array.copy()
+        view = array.view()
+        view.flags.writeable = False  # a write would change what is on the tape
+        return view
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return self._reveal("DLPack export", smooth=True).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._reveal("DLPack export", smooth=True).__dlpack_device__()
+
+    __array_ufunc__ = numpy_protocols.array_ufunc
+    __array_function__ = numpy_protocols.array_function
+
+    __neg__, __pos__, __abs__ = _unary("negative"), _unary("positive"), _unary("abs")
+    __invert__ = _unary("bitwise_invert")
+    __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _comparison("less"), _comparison("less_equal")
+    __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
+
+
+def unwrap(value: Any) -> Any:
+    """Return what a tracer holds, and anything else as it is."""
+    return value._read() if isinstance(value, Tracer) else value
