@@ -1,0 +1,141 @@
+"""What every transform does to the values that enter and leave the user's function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from portops._core import execute
+from portops._core.backend import (
+    Backend,
+    backend_of,
+    common_backend,
+    device_of,
+    is_array,
+    is_scalar,
+)
+from portops._core.derivatives import cast_to
+from portops._core.dtypes import Array, Device, DType, Shape
+from portops._core.trace import ACTIVE, Box
+from portops._core.tracer import unwrap
+from portops._core.tree import tree_map
+
+
+def enter(leaf: Any) -> Any:
+    """Return an argument as a box, a plain array in native byte order, or as it is."""
+    leaf = unwrap(leaf)
+    if isinstance(leaf, (np.ndarray, np.generic)) and backend_of(leaf) is not None:
+        return np.asarray(leaf, leaf.dtype.newbyteorder("="))
+    if isinstance(leaf, Box):
+        leaf.trace.check_alive()
+    return leaf
+
+
+def as_tracers(tree: Any) -> Any:
+    """Wrap each array in `tree`, since other libraries refuse tracers beside plain arrays."""
+    return tree_map(lambda leaf: execute.wrap(enter(leaf)), tree)
+
+
+def leave(leaf: Any) -> Any:
+    """Return a result as the caller expects it: a tracer only inside another transform."""
+    leaf = execute.finish(leaf)
+    return execute.wrap(leaf) if isinstance(leaf, Box) or ACTIVE.get() is not None else leaf
+
+
+def is_inexact(value: Any) -> bool:
+    """Tell whether `value` is a floating-point array, real or complex."""
+    backend = backend_of(value)
+    return backend is not None and backend.dtypes[value.dtype].inexact
+
+
+def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Array:
+    """Make a 0-d array of a Python number, so that it changes no neighbour's dtype."""
+    arrays = [each for each in neighbours if is_array(each)]
+    xp = common_backend(arrays, caller).namespace
+    like = max(filter(is_inexact, arrays), key=lambda x: xp._info(x.dtype).bits, default=None)
+    if like is None:
+        dtype = None if type(scalar) in (float, complex) else np.dtype(float)
+        device = device_of(arrays[0]) if arrays else None
+        return unwrap(xp.full((), execute.wrap(scalar), dtype=dtype, device=device))
+    bits = xp._info(like.dtype).bits
+    dtype = like.dtype if xp._info(like.dtype).kind == "real" else getattr(xp, f"float{bits}")
+    dtype = getattr(xp, f"complex{2 * max(bits, 32)}") if type(scalar) is complex else dtype
+    return unwrap(xp.full((), execute.wrap(scalar), dtype=dtype, device=device_of(like)))
+
+
+def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) -> list[Any]:
+    """Return `leaves` as floating-point arrays, or raise. None stays None."""
+    entered = [enter(leaf) for leaf in leaves]
+    for index, leaf in enumerate(entered):
+        if is_scalar(leaf) and type(leaf) not in (int, bool):
+            entered[index] = scalar_to_array(leaf, [*entered, *others], caller)
+        elif leaf is not None and not is_inexact(leaf):
+            found = f"an array of {leaf.dtype}" if is_array(leaf) else repr(leaf)
+            raise TypeError(f"{caller}: only floating-point values have derivatives, got {found}")
+    return entered
+
+
+class Outline(NamedTuple):
+    """All that a floating-point array's tangent or cotangent must share with it."""
+
+    backend: Backend
+    shape: Shape
+    dtype: DType
+    device: Device
+
+    def full(self, value: Any) -> Array:
+        """Return such an array, filled with a number."""
+        xp, fill = self.backend.namespace, execute.wrap(value)
+        return unwrap(xp.full(self.shape, fill, dtype=self.dtype, device=self.device))
+
+
+def outline(value: Any) -> Outline | None:
+    """Return the outline of a floating-point array, and None for anything else."""
+    backend = backend_of(value)
+    if backend is None or not backend.dtypes[value.dtype].inexact:
+        return None
+    return Outline(backend, tuple(value.shape), value.dtype, device_of(value))
+
+
+def match(seed: Any, like: Outline, what: str) -> Array:
+    """Return a tangent or a cotangent in the dtype of its value, or raise."""
+    seed, xp = enter(seed), like.backend.namespace
+    if is_scalar(seed) and like.shape == ():
+        return like.full(seed)
+    if not is_array(seed):
+        raise TypeError(f"{what} must be an array of shape {like.shape}, got {seed!r}")
+    if (found := common_backend([seed], what)) is not like.backend:
+        raise TypeError(f"{what} is a {found.name} array, but its value is {like.backend.name}'s")
+    if tuple(seed.shape) != like.shape:
+        raise ValueError(f"{what} has shape {tuple(seed.shape)}, but needs {like.shape}")
+    devices = device_of(seed), like.device
+    if None not in devices and devices[0] != devices[1]:
+        raise ValueError(f"{what} is on {devices[0]}, but its value is on {devices[1]}")
+    if xp._info(seed.dtype).kind not in ("real", xp._info(like.dtype).kind):
+        raise TypeError(f"{what} has dtype {seed.dtype}, but its value has {like.dtype}")
+    return seed if seed.dtype == like.dtype else unwrap(cast_to(xp, execute.wrap(seed), like.dtype))
+
+
+def _owner(array: Any) -> int:
+    base = getattr(array, "base", None)
+    return id(array if base is None else base)
+
+
+def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
+    """Copy each result that is a broadcast or shares memory, so that callers may write to it."""
+    seen = {_owner(each) for each in given}
+    owned = []
+    for result in results:
+        backend = None if isinstance(result, Box) else backend_of(result)
+        if backend is not None:
+            stretched = 0 in getattr(result, "strides", ()) or (
+                backend.name == "torch" and 0 in result.stride()
+            )
+            read_only = type(result) is np.ndarray and not result.flags.writeable
+            if stretched or read_only or _owner(result) in seen:
+                result = backend.namespace.astype(result, result.dtype, copy=True)
+            seen.add(_owner(result))
+        owned.append(result)
+    return owned

@@ -1,0 +1,91 @@
+"""Forward mode: each value carries its tangent."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from portops._core import execute
+from portops._core.backend import Backend, is_scalar
+from portops._core.op import Op
+from portops._core.signature import Values
+from portops._core.trace import Box, Trace
+from portops._core.tree import flatten, flatten_like, unflatten
+from portops._transforms import boundary
+
+
+class Dual(Box):
+    __slots__ = ("tangent",)
+
+    def __init__(self, trace: Trace, backend: Backend, value: Any, tangent: Any) -> None:
+        self.trace, self.backend, self.value, self.tangent = trace, backend, value, tangent
+
+
+class ForwardTrace(Trace):
+    name = "jvp"
+
+    def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
+        mine = [at for at, value in enumerate(values) if self.owns(value)]
+        lowered = tuple([value.value if self.owns(value) else value for value in values])
+        out = op.apply(backend, lowered)
+        outs = execute.list_outputs(out)
+        positions = op.derivatives.varying(mine)
+        if not positions or not any(map(boundary.is_inexact, outs)):
+            return out
+        given = tuple([values[position].tangent for position in positions])
+        tangents = op.derivatives.push(backend, positions, given, outs, lowered)
+        duals = [
+            value if tangent is None else Dual(self, backend, value, tangent)
+            for value, tangent in zip(outs, tangents, strict=True)
+        ]
+        return execute.rebuild_outputs(out, duals)
+
+
+def _split(trace: Trace, leaf: Any, neighbours: list[Any]) -> tuple[Any, Any]:
+    if trace.owns(leaf):
+        return leaf.value, leaf.tangent
+    if type(leaf) is float:
+        leaf = boundary.scalar_to_array(leaf, neighbours, "jvp")
+    like = boundary.outline(leaf)
+    return leaf, like and like.full(0)
+
+
+def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """Return ``f(*primals)`` and its derivative in the direction of `tangents`.
+
+    Both are tuples with one entry for each argument, which may be a nested container. A
+    tangent of None holds its argument still. An integer result has the tangent None.
+
+    Examples
+    --------
+    >>> po.jvp(po.sqrt, (4.0,), (1.0,))
+    (array(2.), array(0.25))
+    """
+    if not isinstance(primals, (tuple, list)) or not isinstance(tangents, (tuple, list)):
+        raise TypeError(
+            "jvp: primals and tangents must be tuples, with one entry for each argument"
+        )
+    leaves, structure = flatten(tuple(primals))
+    seeds = flatten_like(structure, tuple(tangents), "jvp: tangents")
+    moving = [at for at, seed in enumerate(seeds) if seed is not None]
+    arrays = [*leaves, *(seed for seed in seeds if not is_scalar(seed))]
+    entered = boundary.differentiable([leaves[at] for at in moving], arrays, "jvp")
+    with ForwardTrace() as trace:
+        for at, value in zip(moving, entered, strict=True):
+            if (like := boundary.outline(value)) is not None:
+                seeds[at] = boundary.match(seeds[at], like, "jvp: a tangent")
+                leaves[at] = Dual(trace, like.backend, value, seeds[at])
+        results, out_structure = flatten(f(*boundary.as_tracers(unflatten(structure, leaves))))
+        results = [boundary.enter(leaf) for leaf in results]
+    pairs = [_split(trace, leaf, entered) for leaf in results]
+    values = [value for value, _ in pairs]
+    derivatives = boundary.unshared([tangent for _, tangent in pairs], [*seeds, *entered, *values])
+    return (
+        unflatten(out_structure, map(boundary.leave, values)),
+        unflatten(out_structure, map(boundary.leave, derivatives)),
+    )
+
+
+def op_jvp(op: Op[..., Any], primals: Any, tangents: Any, params: dict[str, Any]) -> Any:
+    """Do the work of `Op.jvp`."""
+    return jvp(lambda *args: op(*args, **params), primals, tangents)
