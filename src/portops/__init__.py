@@ -1,0 +1,164 @@
+"""Portable math: write an op once, and get its derivatives and kernels on any array library."""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from portops import _bridges
+from portops._core import hooks as _hooks
+from portops._core.backend import namespace
+from portops._core.config import config, using_config
+from portops._core.define import elementwise, linear_op, op, reduction
+from portops._core.dtypes import Array
+from portops._core.namespace import Namespace
+from portops._core.op import Op
+from portops._ops.basic import linear_interpolate, rsqrt
+from portops._ops.rrelu import rrelu
+from portops._ops.softmax import logsumexp, softmax
+from portops._primitives import creation as _creation  # noqa: F401 - adds to `xp`
+from portops._primitives.arithmetic import (
+    add,
+    divide,
+    multiply,
+    negative,
+    positive,
+    reciprocal,
+    sqrt,
+    square,
+    subtract,
+)
+from portops._primitives.casting import astype
+from portops._primitives.exponential import exp, expm1, log, log1p
+from portops._primitives.logic import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    signbit,
+)
+from portops._primitives.piecewise import clip, maximum, minimum, where
+from portops._primitives.reductions import all, any, max, min, sum
+from portops._primitives.signs import abs, conj, imag, real, sign
+from portops._primitives.views import broadcast_to, permute_dims, reshape
+from portops._transforms.batch import vmap
+from portops._transforms.forward import jvp
+from portops._transforms.forward import op_jvp as _op_jvp
+from portops._transforms.gradients import (
+    grad,
+    hessian,
+    hvp,
+    jacobian,
+    stop_gradient,
+    value_and_grad,
+)
+from portops._transforms.reverse import checkpoint, vjp
+from portops._transforms.reverse import op_vjp as _op_vjp
+
+__version__ = "0.1.0"
+
+_hooks.attach_bridge = _bridges.attach_bridge
+_hooks.op_jvp = _op_jvp
+_hooks.op_vjp = _op_vjp
+_hooks.run_compiled = lambda *_: NotImplemented
+
+if _TYPE_CHECKING:
+    from portops import testing as testing
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "testing":
+            raise AttributeError(f"module 'portops' has no attribute {name!r}")
+        return __import__("portops.testing").testing  # on first use, to keep the import quick
+
+
+__all__ = [
+    "Array",
+    "Namespace",
+    "Op",
+    "abs",
+    "add",
+    "all",
+    "any",
+    "astype",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "broadcast_to",
+    "checkpoint",
+    "clip",
+    "config",
+    "conj",
+    "divide",
+    "elementwise",
+    "equal",
+    "exp",
+    "expm1",
+    "grad",
+    "greater",
+    "greater_equal",
+    "hessian",
+    "hvp",
+    "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "jacobian",
+    "jvp",
+    "less",
+    "less_equal",
+    "linear_interpolate",
+    "linear_op",
+    "log",
+    "log1p",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "logsumexp",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "multiply",
+    "namespace",
+    "negative",
+    "not_equal",
+    "op",
+    "permute_dims",
+    "positive",
+    "real",
+    "reciprocal",
+    "reduction",
+    "reshape",
+    "rrelu",
+    "rsqrt",
+    "sign",
+    "signbit",
+    "softmax",
+    "sqrt",
+    "square",
+    "stop_gradient",
+    "subtract",
+    "sum",
+    "using_config",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "where",
+]

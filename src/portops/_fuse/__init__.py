@@ -1,0 +1,1 @@
+"""The compiler: trace to a graph, simplify it, group it into kernels, and render those."""

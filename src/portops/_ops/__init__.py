@@ -1,0 +1,1 @@
+"""Everything beyond the standard, by topic."""

@@ -1,0 +1,45 @@
+"""Small elementwise ops that the standard leaves out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portops._core import Array, Namespace, elementwise, is_scalar
+
+
+@elementwise
+def rsqrt(xp: Namespace, x: Array, /) -> Array:
+    """Return ``1 / sqrt(x)``: NaN for a negative real `x`, and ``inf`` at 0.
+
+    Examples
+    --------
+    >>> po.rsqrt(np.array([4.0, 16.0]))
+    array([0.5 , 0.25])
+    """
+    return 1 / xp.sqrt(x)
+
+
+rsqrt.defpartials(x=lambda x, out: -0.5 * out / x)
+
+
+def _weigh(xp: Namespace, weight: Any, value: Any) -> Any:
+    if is_scalar(weight) and is_scalar(value):
+        return weight * value if weight else 0.0
+    return xp._chain(weight, value)
+
+
+@elementwise
+def linear_interpolate(xp: Namespace, p: Array, x: Array, y: Array, /) -> Array:
+    """Return ``p * x + (1 - p) * y``: exactly `x` at ``p = 1`` and `y` at ``p = 0``.
+
+    The three broadcast, and any may be a Python number.
+
+    Examples
+    --------
+    >>> po.linear_interpolate(0.25, np.array([4.0, 8.0]), 0.0)
+    array([1., 2.])
+    """
+    return _weigh(xp, p, x) + _weigh(xp, 1 - p, y)
+
+
+linear_interpolate.defpartials(p=lambda x, y: x - y, x=lambda p: p, y=lambda p: 1 - p)

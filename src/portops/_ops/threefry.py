@@ -1,0 +1,110 @@
+"""Random bits from a key and each element's index: Threefry-2x32 with 20 rounds.
+
+See Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011). Words
+are int32, the one 32-bit type that every library can add and shift.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from portops._core import Array, Device, DType, Namespace, Shape, device_of, execute
+from portops._core.trace import stage
+
+#: What ``rng=`` takes, as in Scientific Python's SPEC 7.
+Rng = Any
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+
+
+def _draw(rng: Rng) -> tuple[float, float]:
+    bits = int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
+    return float((bits >> 32) - 2**31), float((bits & 0xFFFFFFFF) - 2**31)
+
+
+def draw_key(rng: Rng) -> tuple[Any, Any]:
+    """Draw two key words on the host; under `fuse`, arrange for a draw at every call.
+
+    They are floats because a kernel takes floats at run time, but is built for each int.
+    """
+    if isinstance(rng, bool) or not (
+        rng is None or isinstance(rng, (int, np.integer, np.random.Generator))
+    ):
+        raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
+    if isinstance(rng, (int, np.integer)) and rng < 0:
+        raise ValueError(f"rng must not be negative, got {rng}")
+    if (trace := stage()) is None:
+        return _draw(rng)
+    first, second = trace.host_call(_draw, rng, results=2)
+    return execute.wrap(first), execute.wrap(second)
+
+
+def _top_bits(word: Array, count: int) -> Array:
+    return (word >> (32 - count)) & (2**count - 1)
+
+
+def threefry(key: tuple[Array, Array], counter: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Return the two random words for each pair of counter words."""
+    keys = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    left, right = counter[0] + keys[0], counter[1] + keys[1]
+    for block in range(1, 6):
+        for distance in _ROTATIONS[(block - 1) % 2]:
+            left = left + right
+            right = ((right << distance) | _top_bits(right, distance)) ^ left
+        left, right = left + keys[block % 3], right + (keys[(block + 1) % 3] + block)
+    return left, right
+
+
+def random_words(
+    xp: Namespace, key: tuple[Any, Any], shape: Shape, device: Device
+) -> tuple[Array, Array]:
+    """Return two words for each element, from the key and its row-major index."""
+    first, second = (_word(xp, word, device) for word in key)
+    if math.prod(shape) < 2**31:
+        low, high = xp._flat_index(shape, dtype=xp.int32, device=device), 0
+    else:
+        index = xp._flat_index(shape, dtype=xp.int64, device=device)
+        low, high = xp.astype(index, xp.int32), xp.astype(index >> 32, xp.int32)
+    return threefry((first, second), (low, high))
+
+
+def _word(xp: Namespace, word: Any, device: Device) -> Array:
+    return xp.full((), int(word) if type(word) is float else word, dtype=xp.int32, device=device)
+
+
+def unit_uniform(
+    xp: Namespace, key: tuple[Any, Any], shape: Shape, dtype: DType, device: Device
+) -> Array:
+    """Return uniform numbers in ``[0, 1)``: float64 if `dtype` is, and else float32."""
+    left, right = random_words(xp, key, shape, device)
+    if xp._info(dtype).bits < 64:
+        return xp.astype(_top_bits(left, 24), xp.float32) * 2.0**-24
+    high, low = (xp.astype(bits, dtype) for bits in (_top_bits(left, 26), _top_bits(right, 27)))
+    return high * 2.0**-26 + low * 2.0**-53
+
+
+def representable_interval(
+    xp: Namespace, low: float, high: float, dtype: DType
+) -> tuple[float, float]:
+    """Return the first and the last value of `dtype` in ``[low, high)``."""
+    limits = xp.finfo(dtype)
+    eps, tiny = float(limits.eps), float(limits.smallest_normal)
+
+    def spacing(value: float) -> float:
+        return max(math.ldexp(1, math.frexp(value)[1] - 1) if value else 0, tiny) * eps
+
+    below = math.nextafter(high, -math.inf)
+    first = math.ceil(low / spacing(low)) * spacing(low)
+    return first, max(first, math.floor(below / spacing(below)) * spacing(below))
+
+
+def uniform_between(
+    xp: Namespace, key: tuple[Any, Any], first: Any, last: Any, like: Array, shape: Shape
+) -> Array:
+    """Return uniform numbers from `first` to `last`, with the dtype and device of `like`."""
+    unit = unit_uniform(xp, key, shape, like.dtype, device_of(like))
+    return xp.astype(xp.minimum(first + (last - first) * unit, last), like.dtype, copy=False)

@@ -1,0 +1,1 @@
+"""The standard's functions and their rules, by topic."""

@@ -1,0 +1,108 @@
+"""Data types: conversion, promotion and limits."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portops._core import (
+    Array,
+    Device,
+    DType,
+    Namespace,
+    device_of,
+    elementwise,
+    is_array,
+    is_scalar,
+    member,
+)
+
+
+@elementwise(
+    accepts="any",
+    primitive=True,
+    fusible=True,
+    view=lambda x, dtype, copy: not copy and x.dtype == dtype,
+)
+def astype(
+    xp: Namespace, x: Array, dtype: DType, /, *, copy: bool = True, device: Device = None
+) -> Array:
+    """Convert `x` to `dtype`, and move it to `device` if one is given."""
+    moved = {} if device is None or device == device_of(x) else {"device": device}
+    return xp.native.astype(x, dtype, copy=copy, **moved)
+
+
+@astype.register("numpy")
+def _(
+    xp: Namespace, x: Array, dtype: DType, /, *, copy: bool = True, device: Device = None
+) -> Array:
+    if device not in (None, "cpu"):
+        raise ValueError(f"NumPy has no device {device!r}")
+    return x.astype(dtype, copy=copy)
+
+
+@astype.defjvp("x")
+def _(t: Array, xp: Namespace, device: Device) -> Array:
+    return t if device is None else xp.astype(t, t.dtype, device=device)
+
+
+@astype.defvjp("x")
+def _(g: Array) -> Array:
+    return g
+
+
+def _dtype_of(value: Any) -> Any:
+    return value.dtype if is_array(value) else value
+
+
+@member("result_type")
+def result_type(xp: Namespace, *arrays_and_dtypes: Any) -> DType:
+    """Return the dtype that these arrays, dtypes and Python scalars promote to."""
+    traced_floats = [0.0 for each in arrays_and_dtypes if getattr(each, "_weak", False)]
+    others = [_dtype_of(each) for each in arrays_and_dtypes if not getattr(each, "_weak", False)]
+    return xp.native.result_type(*others, *traced_floats)
+
+
+@member("can_cast")
+def can_cast(xp: Namespace, from_: Any, to: DType, /) -> bool:
+    """Tell whether promotion may take `from_` to `to`."""
+    return bool(xp.native.can_cast(_dtype_of(from_), to))
+
+
+@member("finfo")
+def finfo(xp: Namespace, type: Any, /) -> Any:
+    """Return the limits of a floating-point dtype or array."""
+    dtype = _dtype_of(type)
+    if xp._backend.compiles and xp._info(dtype).name == "bfloat16":
+        import ml_dtypes  # noqa: PLC0415 - already loaded by whoever made the dtype
+
+        return ml_dtypes.finfo(dtype)
+    return xp.native.finfo(dtype)
+
+
+@member("iinfo")
+def iinfo(xp: Namespace, type: Any, /) -> Any:
+    """Return the limits of an integer dtype or array."""
+    return xp.native.iinfo(_dtype_of(type))
+
+
+@member("isdtype")
+def isdtype(xp: Namespace, dtype: DType, kind: Any) -> bool:
+    """Tell whether `dtype` is of the given kind, or of any in a tuple of kinds."""
+    return bool(xp.native.isdtype(dtype, kind))
+
+
+@member("_scalar_like")
+def scalar_like(xp: Namespace, scalar: Any, like: Array) -> Array:
+    """Return a Python number as the 0-d array that it would act as beside `like`.
+
+    It is filled in on the device, not copied there.
+    """
+    assert is_scalar(scalar)
+    info = xp._info(like.dtype)
+    if type(scalar) is complex and info.kind != "complex":
+        dtype = xp.complex128 if info.bits == 64 else xp.complex64
+    elif info.inexact or type(scalar) is bool or (type(scalar) is int and info.kind != "bool"):
+        dtype = like.dtype
+    else:
+        dtype = None
+    return xp.full((), scalar, dtype=dtype, device=device_of(like))

@@ -1,0 +1,41 @@
+"""Exponentials and logarithms."""
+
+from __future__ import annotations
+
+from portops._core import Array, Namespace, library_function
+
+
+@library_function(accepts="floating")
+def exp(xp: Namespace, x: Array, /) -> Array:
+    """Return ``e ** x``."""
+    return xp.native.exp(x)
+
+
+exp.defpartials(x=lambda out: out)
+
+
+@library_function(accepts="floating")
+def expm1(xp: Namespace, x: Array, /) -> Array:
+    """Return ``exp(x) - 1``, accurately near 0."""
+    return xp.native.expm1(x)
+
+
+expm1.defpartials(x=lambda xp, x: xp.exp(x))  # ``out + 1`` would cancel
+
+
+@library_function(accepts="floating")
+def log(xp: Namespace, x: Array, /) -> Array:
+    """Return the natural logarithm."""
+    return xp.native.log(x)
+
+
+log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, x)))
+
+
+@library_function(accepts="floating")
+def log1p(xp: Namespace, x: Array, /) -> Array:
+    """Return ``log(1 + x)``, accurately near 0."""
+    return xp.native.log1p(x)
+
+
+log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x)))

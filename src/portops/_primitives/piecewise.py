@@ -1,0 +1,103 @@
+"""Functions that choose between values, and their slopes at the kinks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portops._core import Array, Namespace, elementwise, is_array, is_scalar, library_function
+
+
+@library_function(accepts="any", discrete=("condition",))
+def where(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
+    """Return `x1` where `condition` holds and `x2` elsewhere.
+
+    The branch not taken gets a derivative of exactly zero, even if it is infinite or NaN.
+    """
+    return xp.native.where(condition, x1, x2)
+
+
+where.defconstant("condition")
+where.defvjp("x1")(where.defjvp("x1")(lambda t, xp, condition: xp.where(condition, t, 0)))
+where.defvjp("x2")(where.defjvp("x2")(lambda t, xp, condition: xp.where(condition, 0, t)))
+
+
+def _share(xp: Namespace, t: Array, loser: Any, winner: Any) -> Array:
+    """Return nothing where ``loser < winner``, half of `t` at a tie, and else all of it."""
+    return xp.where(loser < winner, 0, xp.where(loser == winner, 0.5 * t, t))
+
+
+@library_function(accepts="real")
+def maximum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return the larger, or NaN if either is NaN. At a tie each has slope 1/2."""
+    return xp.native.maximum(x1, x2)
+
+
+maximum.defvjp("x1")(maximum.defjvp("x1")(lambda t, xp, x1, x2: _share(xp, t, x1, x2)))
+maximum.defvjp("x2")(maximum.defjvp("x2")(lambda t, xp, x1, x2: _share(xp, t, x2, x1)))
+
+
+@library_function(accepts="real")
+def minimum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return the smaller, or NaN if either is NaN. At a tie each has slope 1/2."""
+    return xp.native.minimum(x1, x2)
+
+
+minimum.defvjp("x1")(minimum.defjvp("x1")(lambda t, xp, x1, x2: _share(xp, t, x2, x1)))
+minimum.defvjp("x2")(minimum.defjvp("x2")(lambda t, xp, x1, x2: _share(xp, t, x1, x2)))
+
+
+@elementwise(accepts="real", widen=False)
+def clip(
+    xp: Namespace, x: Array, /, min: Array | float | None = None, max: Array | float | None = None
+) -> Array:
+    """Limit `x` to the interval from `min` to `max`, keeping its dtype.
+
+    The slope in `x` is 1 on the closed interval, both bounds included, and 0 outside, where
+    the bound has it instead. A NaN bound gives NaN. Numbers with ``min > max`` raise
+    ValueError; arrays are not read, and give `max` there.
+
+    Examples
+    --------
+    >>> po.clip(np.array([-1.0, 0.5, 2.0]), 0.0, 1.0)
+    array([0. , 0.5, 1. ])
+    """
+    x = xp._scalar_like(x, min if is_array(min) else max) if is_scalar(x) else x
+    if not xp._info(x.dtype).inexact:  # a number beyond the dtype's range limits nothing
+        limits = xp.iinfo(x.dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
+    result = x if min is None else xp.maximum(x, min)
+    result = result if max is None else xp.minimum(result, max)
+    return xp.astype(result, x.dtype, copy=result is x)
+
+
+@clip.defcheck
+def _(xp: Namespace, x: Array, min: Any, max: Any) -> None:
+    if is_scalar(min) and is_scalar(max) and min > max:
+        raise ValueError(f"min ({min}) must not exceed max ({max})")
+    if is_array(x) and not xp._info(x.dtype).inexact:
+        if xp._info(x.dtype).kind == "bool":
+            raise TypeError(f"x must have a numeric dtype, got {x.dtype}")
+        for name, bound in (("min", min), ("max", max)):
+            if type(bound) is float or (hasattr(bound, "dtype") and xp._info(bound.dtype).inexact):
+                raise TypeError(f"{name} must be an integer when x is, got {bound!r}")
+
+
+@clip.defvjp("x")
+@clip.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, min: Any, max: Any) -> Array:
+    x = xp._scalar_like(x, t) if is_scalar(x) else x
+    t = t if min is None else xp.where(x >= min, t, 0)
+    return t if max is None else xp.where(x <= max, t, 0)
+
+
+@clip.defvjp("min")
+@clip.defjvp("min")
+def _(t: Array, xp: Namespace, x: Array, min: Array, max: Any) -> Array:
+    return xp.where(x < min if max is None else (x < min) & (min <= max), t, 0)
+
+
+@clip.defvjp("max")
+@clip.defjvp("max")
+def _(t: Array, xp: Namespace, x: Array, min: Any, max: Array) -> Array:
+    return xp.where(x > max if min is None else (x > max) | (min > max), t, 0)

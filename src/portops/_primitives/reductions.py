@@ -1,0 +1,105 @@
+"""The reductions that kernels do themselves: sums, extremes and tests of truth."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+import numpy as np
+
+from portops._core import Array, Axes, DType, Namespace, normalize_axes, reduction
+
+# NumPy adds pairwise only along the contiguous axis; elsewhere its error grows with the length.
+_SERIAL_SUM_LIMIT = 256
+
+
+@reduction(accepts="any", primitive=True, widen=False)
+def sum(
+    xp: Namespace, x: Array, /, axis: Axes = None, *, dtype: DType = None, keepdims: bool = False
+) -> Array:
+    """Return the sum over `axis`. 16-bit floats are added in float32 and rounded once."""
+    if dtype is not None:
+        x = xp.astype(x, dtype, copy=False)
+    info = xp._info(x.dtype)
+    if info.inexact and info.bits == 16:
+        return xp.astype(xp.sum(xp.astype(x, xp.float32), axis, keepdims=keepdims), x.dtype)
+    if xp._backend.name == "numpy":
+        return _numpy_sum(x, axis, x.dtype if info.inexact else dtype, keepdims)
+    if info.kind == "bool":
+        x = xp.astype(x, xp.int8)
+    return xp.native.sum(x, axis=axis, dtype=dtype, keepdims=keepdims)
+
+
+def _numpy_sum(x: Any, axis: Axes, dtype: DType, keepdims: bool) -> Array:
+    if x.size > _SERIAL_SUM_LIMIT and x.dtype.kind in "fc":
+        axes = normalize_axes(axis, x.ndim)
+        longest = builtins.max(axes, key=x.shape.__getitem__, default=None)
+        pairwise = x.flags.c_contiguous and builtins.min(axes, default=0) == x.ndim - len(axes)
+        if not pairwise and math.prod(x.shape[each] for each in axes) > _SERIAL_SUM_LIMIT:
+            assert longest is not None
+            if x.shape[longest] > 64:
+                x = _sum_blocks(x, longest)
+            else:
+                x = np.add.reduce(x, longest, None, None, True)
+            return _numpy_sum(x, axis, dtype, keepdims)
+    return np.add.reduce(x, axis, dtype, None, keepdims)
+
+
+def _sum_blocks(x: Any, axis: int) -> Array:
+    """Add each run of 32 elements along `axis`."""
+    moved = np.moveaxis(x, axis, 0)
+    whole = len(moved) // 32 * 32
+    blocks = np.add.reduce(moved[:whole].reshape(-1, 32, *moved.shape[1:]), 1)
+    blocks[-1] += np.add.reduce(moved[whole:], 0)
+    return np.moveaxis(blocks, 0, axis)
+
+
+sum.defvjp("x")(lambda g: g)
+sum.defjvp("x")(lambda t, xp, axis, dtype: xp.sum(t, axis, dtype=dtype, keepdims=True))
+
+
+def _share_of_ties(xp: Namespace, x: Array, out: Array, axis: Axes) -> Array:
+    ties = xp.astype(x == out, x.dtype if xp._info(x.dtype).bits > 16 else xp.float32)
+    return ties / xp.sum(ties, axis=axis, keepdims=True)
+
+
+def _check_not_empty(x_shape: tuple[int, ...], axis: tuple[int, ...]) -> None:
+    for each in axis:
+        if x_shape[each] == 0:
+            raise ValueError(f"axis {each} is empty, so there is no element to return")
+
+
+@reduction(accepts="real", primitive=True, widen=False)
+def max(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Return the largest element over `axis`, or NaN if there is one. Ties share the slope."""
+    return xp.native.max(x, axis=axis, keepdims=keepdims)
+
+
+@reduction(accepts="real", primitive=True, widen=False)
+def min(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Return the smallest element over `axis`, or NaN if there is one. Ties share the slope."""
+    return xp.native.min(x, axis=axis, keepdims=keepdims)
+
+
+for _extreme, _ufunc in ((max, np.maximum), (min, np.minimum)):
+    _extreme.defpartials(x=_share_of_ties)
+    _extreme.defcheck(_check_not_empty)
+    # The ufunc itself, since `np.max` costs more than the work on a small array.
+    _extreme.register("numpy")(
+        lambda xp, x, axis=None, *, keepdims=False, reduce=_ufunc.reduce: reduce(
+            x, axis, None, None, keepdims
+        )
+    )
+
+
+@reduction(accepts="any", primitive=True, widen=False)
+def all(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Return whether every element over `axis` is true."""
+    return xp.native.all(x, axis=axis, keepdims=keepdims)
+
+
+@reduction(accepts="any", primitive=True, widen=False)
+def any(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Return whether some element over `axis` is true."""
+    return xp.native.any(x, axis=axis, keepdims=keepdims)

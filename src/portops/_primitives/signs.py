@@ -1,0 +1,81 @@
+"""Magnitudes, signs and the parts of complex numbers."""
+
+from __future__ import annotations
+
+from portops._core import Array, Namespace, elementwise, library_function
+
+
+def is_complex(xp: Namespace, x: Array) -> bool:
+    """Tell whether `x` has a complex dtype."""
+    return xp._info(x.dtype).kind == "complex"
+
+
+@library_function(accepts="any")
+def abs(xp: Namespace, x: Array, /) -> Array:
+    """Return the magnitude. The slope at 0 is 0."""
+    return xp.native.abs(x)
+
+
+@abs.defvjp("x")
+@abs.defjvp("x")  # for a complex `x`, portops keeps the real part of the tangent
+def _(t: Array, xp: Namespace, x: Array) -> Array:
+    return xp._chain(t, xp.conj(xp.sign(x)) if is_complex(xp, x) else xp.sign(x))
+
+
+@elementwise(accepts="numeric", primitive=True, widen=False)
+def sign(xp: Namespace, x: Array, /) -> Array:
+    """Return ``x / abs(x)``, and 0 at 0. For a real `x` the slope is 0 everywhere."""
+    # array-api-compat's own version reads the array, which would stall a GPU.
+    if is_complex(xp, x):
+        return xp.where(x == 0, 0, x / xp.abs(x))
+    return xp.where(x > 0, 1, x if xp._info(x.dtype).kind == "unsigned" else xp.where(x < 0, -1, x))
+
+
+sign.register("numpy")(lambda xp, x: xp.native.sign(x))
+
+
+@sign.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array, out: Array) -> Array | None:
+    return _turn(xp, g * out, x) * xp.conj(out) if is_complex(xp, x) else None
+
+
+@sign.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, out: Array) -> Array | None:
+    return _turn(xp, t * xp.conj(out), x) * out if is_complex(xp, x) else None
+
+
+def _turn(xp: Namespace, step: Array, x: Array) -> Array:
+    """Keep the part of `step` that turns `x` about the origin, as an angle."""
+    return xp._chain_quotient(0.5 * (step - xp.conj(step)), xp.where(x == 0, xp.inf, xp.abs(x)))
+
+
+@elementwise(accepts="numeric", primitive=True, widen=False)
+def conj(xp: Namespace, x: Array, /) -> Array:
+    """Return the complex conjugate."""
+    return xp.native.conj(x) if is_complex(xp, x) else xp.positive(x)
+
+
+conj.defvjp("x")(conj.defjvp("x")(lambda t, xp: xp.conj(t)))
+
+
+@elementwise(accepts="numeric", primitive=True, view=True)
+def real(xp: Namespace, x: Array, /) -> Array:
+    """Return the real part."""
+    return xp.native.real(x) if is_complex(xp, x) else x
+
+
+real.defpartials(x=lambda: 1)
+
+
+@elementwise(accepts="numeric", primitive=True, view=True)
+def imag(xp: Namespace, x: Array, /) -> Array:
+    """Return the imaginary part."""
+    return xp.native.imag(x) if is_complex(xp, x) else xp.native.zeros_like(x)
+
+
+imag.defjvp("x")(lambda t, xp: xp.imag(t))
+
+
+@imag.defvjp("x")
+def _(g: Array, xp: Namespace) -> Array:
+    return xp.astype(g, xp.complex128 if xp._info(g.dtype).bits == 64 else xp.complex64) * -1j

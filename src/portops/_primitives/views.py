@@ -1,0 +1,128 @@
+"""The four primitives that only re-index an array. Kernels fold them into their addressing."""
+
+from __future__ import annotations
+
+import math
+
+from portops._core import (
+    Array,
+    Namespace,
+    Shape,
+    broadcast_shapes,
+    device_of,
+    linear_op,
+    normalize_axes,
+    normalize_shape,
+)
+
+#: One range of indices for each axis.
+Ranges = tuple[range, ...]
+
+
+def resolve_shape(shape: Shape, size: int) -> Shape:
+    """Replace a -1 in `shape` by what makes it hold `size` elements."""
+    shape = normalize_shape(shape)
+    known = math.prod(each for each in shape if each != -1)
+    resolved = tuple(size // known if each == -1 and known else each for each in shape)
+    if shape.count(-1) > 1 or min(resolved, default=0) < 0 or math.prod(resolved) != size:
+        raise ValueError(f"shape {shape} cannot hold {size} elements")
+    return resolved
+
+
+@linear_op(primitive=True, view=lambda copy: not copy)
+def reshape(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
+    """Return the elements of `x`, in row-major order, in a new shape."""
+    return xp.native.reshape(x, shape, copy=copy)
+
+
+@reshape.register("numpy")
+def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
+    return x.reshape(shape) if copy is None else xp.native.reshape(x, shape, copy=copy)
+
+
+@reshape.register("torch", "jax", "dask", "cupy")
+def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
+    result = xp.native.reshape(x, resolve_shape(shape, math.prod(x.shape)))
+    return xp.astype(result, x.dtype, copy=True) if copy else result
+
+
+reshape.deftranspose("x")(lambda g, xp, x_shape: xp.reshape(g, x_shape))
+
+
+@reshape.defbatch
+def _(size: int, xp: Namespace, x: Array, shape: Shape) -> Array:
+    return xp.reshape(x, (size, *resolve_shape(shape, math.prod(x.shape[1:]))))
+
+
+@linear_op(primitive=True, view=True)
+def permute_dims(xp: Namespace, x: Array, /, axes: tuple[int, ...]) -> Array:
+    """Return `x` with its axes in the order `axes`."""
+    order = normalize_axes(tuple(axes), x.ndim, "axes")
+    if len(order) != x.ndim:
+        raise ValueError(f"axes {axes} must name each of {x.ndim} dimensions")
+    return xp.native.permute_dims(x, order)
+
+
+@permute_dims.deftranspose("x")
+def _(g: Array, xp: Namespace, axes: tuple[int, ...]) -> Array:
+    order = normalize_axes(tuple(axes), g.ndim)
+    return xp.permute_dims(g, tuple(map(order.index, range(g.ndim))))
+
+
+@permute_dims.defbatch
+def _(size: int, xp: Namespace, x: Array, axes: tuple[int, ...]) -> Array:
+    return xp.permute_dims(x, (0, *[axis + 1 for axis in normalize_axes(tuple(axes), x.ndim - 1)]))
+
+
+@linear_op(primitive=True, view=True)
+def broadcast_to(xp: Namespace, x: Array, /, shape: Shape) -> Array:
+    """Return `x` repeated to `shape`, without copying."""
+    shape = normalize_shape(shape)
+    if broadcast_shapes(tuple(x.shape), shape) != shape:
+        raise ValueError(f"shape {tuple(x.shape)} does not broadcast to {shape}")
+    return xp.native.broadcast_to(x, shape)
+
+
+broadcast_to.deftranspose("x")(lambda g: g)
+
+
+@broadcast_to.defbatch
+def _(size: int, xp: Namespace, x: Array, shape: Shape) -> Array:
+    shape = normalize_shape(shape)
+    padded = (size, *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:])
+    return xp.broadcast_to(xp.reshape(x, padded), (size, *shape))
+
+
+def as_slices(ranges: Ranges) -> tuple[slice, ...]:
+    """Return the slices that pick `ranges`, with every bound inside its axis."""
+    slices = []
+    for picked in ranges:
+        stop = picked[-1] + (1 if picked.step > 0 else -1) if picked else 0
+        slices.append(
+            slice(picked[0], stop if stop >= 0 else None, picked.step) if picked else slice(0, 0)
+        )
+    return tuple(slices)
+
+
+@linear_op(primitive=True, view=True)
+def _slice(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
+    return x[as_slices(ranges)] if ranges else x
+
+
+@linear_op(primitive=True, widen=False, fusible=False)
+def _unslice(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
+    """Return zeros of `shape`, with `x` at `ranges`."""
+    result = xp.zeros(shape, dtype=x.dtype, device=device_of(x))
+    result[as_slices(ranges)] = x
+    return result
+
+
+_slice.deftranspose("x")(lambda g, xp, ranges, x_shape: xp._unslice(g, ranges, x_shape))
+_slice.defbatch(lambda size, xp, x, ranges: xp._slice(x, (range(size), *ranges)))
+_unslice.deftranspose("x")(lambda g, xp, ranges: xp._slice(g, ranges))
+_unslice.defshape(lambda x, shape: (shape, x.dtype))
+
+
+@_unslice.defbatch
+def _(size: int, xp: Namespace, x: Array, ranges: Ranges, shape: Shape) -> Array:
+    return xp._unslice(x, (range(size), *ranges), (size, *shape))
