@@ -10,7 +10,10 @@ from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._ops.activations import relu
 from portops._ops.basic import linear_interpolate, rsqrt
+from portops._ops.entropy import xlogy
+from portops._ops.logistic import log_sigmoid, sigmoid, softplus
 from portops._ops.rrelu import rrelu
 from portops._ops.softmax import logsumexp, softmax
 from portops._primitives import creation as _creation  # noqa: F401 - adds to `xp`
@@ -26,7 +29,8 @@ from portops._primitives.arithmetic import (
     subtract,
 )
 from portops._primitives.casting import astype
-from portops._primitives.exponential import exp, expm1, log, log1p
+from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
+from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from portops._primitives.logic import (
     bitwise_and,
     bitwise_invert,
@@ -50,8 +54,19 @@ from portops._primitives.logic import (
     signbit,
 )
 from portops._primitives.piecewise import clip, maximum, minimum, where
+from portops._primitives.powers import pow
 from portops._primitives.reductions import all, any, max, min, sum
-from portops._primitives.signs import abs, conj, imag, real, sign
+from portops._primitives.rounding import (
+    ceil,
+    floor,
+    floor_divide,
+    nextafter,
+    remainder,
+    round,
+    trunc,
+)
+from portops._primitives.signs import abs, conj, copysign, imag, real, sign
+from portops._primitives.trigonometric import acos, asin, atan, atan2, cos, hypot, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
 from portops._transforms.batch import vmap
 from portops._transforms.forward import jvp
@@ -89,10 +104,17 @@ __all__ = [
     "Namespace",
     "Op",
     "abs",
+    "acos",
+    "acosh",
     "add",
     "all",
     "any",
+    "asin",
+    "asinh",
     "astype",
+    "atan",
+    "atan2",
+    "atanh",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -100,20 +122,27 @@ __all__ = [
     "bitwise_right_shift",
     "bitwise_xor",
     "broadcast_to",
+    "ceil",
     "checkpoint",
     "clip",
     "config",
     "conj",
+    "copysign",
+    "cos",
+    "cosh",
     "divide",
     "elementwise",
     "equal",
     "exp",
     "expm1",
+    "floor",
+    "floor_divide",
     "grad",
     "greater",
     "greater_equal",
     "hessian",
     "hvp",
+    "hypot",
     "imag",
     "isfinite",
     "isinf",
@@ -126,6 +155,10 @@ __all__ = [
     "linear_op",
     "log",
     "log1p",
+    "log2",
+    "log10",
+    "log_sigmoid",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -138,27 +171,40 @@ __all__ = [
     "multiply",
     "namespace",
     "negative",
+    "nextafter",
     "not_equal",
     "op",
     "permute_dims",
     "positive",
+    "pow",
     "real",
     "reciprocal",
     "reduction",
+    "relu",
+    "remainder",
     "reshape",
+    "round",
     "rrelu",
     "rsqrt",
+    "sigmoid",
     "sign",
     "signbit",
+    "sin",
+    "sinh",
     "softmax",
+    "softplus",
     "sqrt",
     "square",
     "stop_gradient",
     "subtract",
     "sum",
+    "tan",
+    "tanh",
+    "trunc",
     "using_config",
     "value_and_grad",
     "vjp",
     "vmap",
     "where",
+    "xlogy",
 ]

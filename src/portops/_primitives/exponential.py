@@ -39,3 +39,32 @@ def log1p(xp: Namespace, x: Array, /) -> Array:
 
 
 log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x)))
+
+
+@library_function(accepts="floating")
+def log2(xp: Namespace, x: Array, /) -> Array:
+    """Return the logarithm to base 2."""
+    return xp.native.log2(x)
+
+
+log2.defpartials(x=lambda x: 1.4426950408889634 / x)
+
+
+@library_function(accepts="floating")
+def log10(xp: Namespace, x: Array, /) -> Array:
+    """Return the logarithm to base 10."""
+    return xp.native.log10(x)
+
+
+log10.defpartials(x=lambda x: 0.4342944819032518 / x)
+
+
+@library_function(accepts="real floating")
+def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return ``log(exp(x1) + exp(x2))``."""
+    return xp.native.logaddexp(x1, x2)
+
+
+logaddexp.defpartials(
+    x1=lambda xp, x1, x2: xp.sigmoid(x1 - x2), x2=lambda xp, x1, x2: xp.sigmoid(x2 - x1)
+)

@@ -79,3 +79,12 @@ imag.defjvp("x")(lambda t, xp: xp.imag(t))
 @imag.defvjp("x")
 def _(g: Array, xp: Namespace) -> Array:
     return xp.astype(g, xp.complex128 if xp._info(g.dtype).bits == 64 else xp.complex64) * -1j
+
+
+@library_function(accepts="real floating")
+def copysign(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return the magnitude of `x1` with the sign of `x2`."""
+    return xp.native.copysign(x1, x2)
+
+
+copysign.defpartials(x1=lambda xp, x1, out: xp.sign(x1) * xp.sign(out), x2=lambda: 0)

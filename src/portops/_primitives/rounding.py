@@ -1,0 +1,68 @@
+"""Rounding, and division with a remainder."""
+
+from __future__ import annotations
+
+from portops._core import Array, Namespace, library_function
+
+
+@library_function(accepts="real")
+def ceil(xp: Namespace, x: Array, /) -> Array:
+    """Round up."""
+    return xp.native.ceil(x)
+
+
+ceil.defconstant("x")
+
+
+@library_function(accepts="real")
+def floor(xp: Namespace, x: Array, /) -> Array:
+    """Round down."""
+    return xp.native.floor(x)
+
+
+floor.defconstant("x")
+
+
+@library_function(accepts="real")
+def trunc(xp: Namespace, x: Array, /) -> Array:
+    """Round towards zero."""
+    return xp.native.trunc(x)
+
+
+trunc.defconstant("x")
+
+
+@library_function(accepts="numeric")
+def round(xp: Namespace, x: Array, /) -> Array:
+    """Round to the nearest integer, and halves to the even one."""
+    return xp.native.round(x)
+
+
+round.defconstant("x")
+
+
+@library_function(accepts="real")
+def floor_divide(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return ``x1 // x2``."""
+    return xp.native.floor_divide(x1, x2)
+
+
+floor_divide.defconstant("x1", "x2")
+
+
+@library_function(accepts="real")
+def remainder(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return ``x1 % x2``."""
+    return xp.native.remainder(x1, x2)
+
+
+remainder.defpartials(x1=lambda: 1, x2=lambda x1, x2: -(x1 // x2))
+
+
+@library_function(accepts="real floating")
+def nextafter(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return the number next to `x1` on the side of `x2`."""
+    return xp.native.nextafter(x1, x2)
+
+
+nextafter.defpartials(x1=lambda: 1, x2=lambda: 0)
