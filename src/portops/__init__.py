@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from portops import _bridges
+from portops import _bridges, linalg
 from portops._core import hooks as _hooks
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
@@ -55,6 +55,7 @@ from portops._primitives.logic import (
 )
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.powers import pow
+from portops._primitives.products import matmul, matrix_transpose, tensordot, vecdot
 from portops._primitives.reductions import all, any, max, min, sum
 from portops._primitives.rounding import (
     ceil,
@@ -151,6 +152,7 @@ __all__ = [
     "jvp",
     "less",
     "less_equal",
+    "linalg",
     "linear_interpolate",
     "linear_op",
     "log",
@@ -164,6 +166,8 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
+    "matmul",
+    "matrix_transpose",
     "max",
     "maximum",
     "min",
@@ -200,9 +204,11 @@ __all__ = [
     "sum",
     "tan",
     "tanh",
+    "tensordot",
     "trunc",
     "using_config",
     "value_and_grad",
+    "vecdot",
     "vjp",
     "vmap",
     "where",
