@@ -11,6 +11,7 @@ from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._ops.activations import relu
+from portops._ops.average import average
 from portops._ops.basic import linear_interpolate, rsqrt
 from portops._ops.entropy import xlogy
 from portops._ops.logistic import log_sigmoid, sigmoid, softplus
@@ -29,6 +30,7 @@ from portops._primitives.arithmetic import (
     subtract,
 )
 from portops._primitives.casting import astype
+from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
 from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from portops._primitives.logic import (
@@ -55,7 +57,7 @@ from portops._primitives.logic import (
 )
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.powers import pow
-from portops._primitives.products import matmul, matrix_transpose, tensordot, vecdot
+from portops._primitives.products import cumulative_prod, prod
 from portops._primitives.reductions import all, any, max, min, sum
 from portops._primitives.rounding import (
     ceil,
@@ -67,6 +69,7 @@ from portops._primitives.rounding import (
     trunc,
 )
 from portops._primitives.signs import abs, conj, copysign, imag, real, sign
+from portops._primitives.statistics import count_nonzero, mean, std, var
 from portops._primitives.trigonometric import acos, asin, atan, atan2, cos, hypot, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
 from portops._transforms.batch import vmap
@@ -116,6 +119,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "average",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -131,6 +135,10 @@ __all__ = [
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
+    "cumulative_prod",
+    "cumulative_sum",
+    "diff",
     "divide",
     "elementwise",
     "equal",
@@ -166,10 +174,9 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
-    "matmul",
-    "matrix_transpose",
     "max",
     "maximum",
+    "mean",
     "min",
     "minimum",
     "multiply",
@@ -181,6 +188,7 @@ __all__ = [
     "permute_dims",
     "positive",
     "pow",
+    "prod",
     "real",
     "reciprocal",
     "reduction",
@@ -199,16 +207,16 @@ __all__ = [
     "softplus",
     "sqrt",
     "square",
+    "std",
     "stop_gradient",
     "subtract",
     "sum",
     "tan",
     "tanh",
-    "tensordot",
     "trunc",
     "using_config",
     "value_and_grad",
-    "vecdot",
+    "var",
     "vjp",
     "vmap",
     "where",

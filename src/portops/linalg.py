@@ -1,5 +1,5 @@
 """Linear algebra: the standard's `linalg` extension, and triangular solves."""
 
-from portops._primitives.products import matmul, matrix_transpose, tensordot, vecdot
+from portops._primitives.norms import vector_norm
 
-__all__ = ["matmul", "matrix_transpose", "tensordot", "vecdot"]
+__all__ = ["vector_norm"]
