@@ -17,7 +17,7 @@ from portops._ops.entropy import xlogy
 from portops._ops.logistic import log_sigmoid, sigmoid, softplus
 from portops._ops.rrelu import rrelu
 from portops._ops.softmax import logsumexp, softmax
-from portops._primitives import creation as _creation  # noqa: F401 - adds to `xp`
+from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,
     divide,
@@ -30,8 +30,10 @@ from portops._primitives.arithmetic import (
     subtract,
 )
 from portops._primitives.casting import astype
+from portops._primitives.creation import empty_like, full_like, ones_like, zeros_like
 from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
+from portops._primitives.gather import take, take_along_axis
 from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from portops._primitives.logic import (
     bitwise_and,
@@ -55,6 +57,23 @@ from portops._primitives.logic import (
     not_equal,
     signbit,
 )
+from portops._primitives.manipulation import (
+    broadcast_arrays,
+    broadcast_shapes,
+    concat,
+    expand_dims,
+    flip,
+    meshgrid,
+    moveaxis,
+    repeat,
+    roll,
+    squeeze,
+    stack,
+    tile,
+    tril,
+    triu,
+    unstack,
+)
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.powers import pow
 from portops._primitives.products import cumulative_prod, prod
@@ -68,7 +87,17 @@ from portops._primitives.rounding import (
     round,
     trunc,
 )
+from portops._primitives.searching import argmax, argmin, nonzero, searchsorted
 from portops._primitives.signs import abs, conj, copysign, imag, real, sign
+from portops._primitives.sorting import (
+    argsort,
+    isin,
+    sort,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 from portops._primitives.statistics import count_nonzero, mean, std, var
 from portops._primitives.trigonometric import acos, asin, atan, atan2, cos, hypot, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
@@ -113,6 +142,9 @@ __all__ = [
     "add",
     "all",
     "any",
+    "argmax",
+    "argmin",
+    "argsort",
     "asin",
     "asinh",
     "astype",
@@ -126,10 +158,13 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "broadcast_arrays",
+    "broadcast_shapes",
     "broadcast_to",
     "ceil",
     "checkpoint",
     "clip",
+    "concat",
     "config",
     "conj",
     "copysign",
@@ -141,11 +176,15 @@ __all__ = [
     "diff",
     "divide",
     "elementwise",
+    "empty_like",
     "equal",
     "exp",
+    "expand_dims",
     "expm1",
+    "flip",
     "floor",
     "floor_divide",
+    "full_like",
     "grad",
     "greater",
     "greater_equal",
@@ -154,6 +193,7 @@ __all__ = [
     "hypot",
     "imag",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jacobian",
@@ -177,13 +217,17 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "meshgrid",
     "min",
     "minimum",
+    "moveaxis",
     "multiply",
     "namespace",
     "negative",
     "nextafter",
+    "nonzero",
     "not_equal",
+    "ones_like",
     "op",
     "permute_dims",
     "positive",
@@ -194,10 +238,13 @@ __all__ = [
     "reduction",
     "relu",
     "remainder",
+    "repeat",
     "reshape",
+    "roll",
     "round",
     "rrelu",
     "rsqrt",
+    "searchsorted",
     "sigmoid",
     "sign",
     "signbit",
@@ -205,15 +252,28 @@ __all__ = [
     "sinh",
     "softmax",
     "softplus",
+    "sort",
     "sqrt",
     "square",
+    "squeeze",
+    "stack",
     "std",
     "stop_gradient",
     "subtract",
     "sum",
+    "take",
+    "take_along_axis",
     "tan",
     "tanh",
+    "tile",
+    "tril",
+    "triu",
     "trunc",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "unstack",
     "using_config",
     "value_and_grad",
     "var",
@@ -221,4 +281,5 @@ __all__ = [
     "vmap",
     "where",
     "xlogy",
+    "zeros_like",
 ]

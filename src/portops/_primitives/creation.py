@@ -12,15 +12,20 @@ from portops._core import (
     DType,
     Namespace,
     Shape,
+    device_of,
     execute,
     is_array,
+    is_scalar,
     member,
     normalize_shape,
     op,
 )
+from portops._core.backend import backend_of
+from portops._core.dtypes import PYTHON_SCALARS
 from portops._core.op import Op
 from portops._core.trace import ACTIVE
-from portops._core.tracer import unwrap
+from portops._core.tracer import Tracer, unwrap
+from portops._primitives.passthrough import passthrough
 
 
 def on_device(xp: Namespace, device: Device) -> AbstractContextManager[Any]:
@@ -61,6 +66,21 @@ def _iota(xp: Namespace, shape: Shape, dtype: DType, device: Device, /) -> Array
 def flat_index(xp: Namespace, shape: Shape, *, dtype: DType, device: Device = None) -> Array:
     """Return each element's row-major index. In a kernel this takes no memory."""
     return _create(xp, _iota, tuple(shape), dtype, device)
+
+
+@member("_index_dtype")
+def index_dtype(xp: Namespace, device: Device = None) -> DType:
+    """Return the dtype of the library's own indices on `device`."""
+    if xp._backend.name in ("numpy", "cupy", "torch", "dask"):
+        return xp.int64
+    return xp.native.__array_namespace_info__().default_dtypes(device=device)["indexing"]
+
+
+@member("_positions")
+def positions(xp: Namespace, shape: Shape, like: Array) -> Array:
+    """Return `flat_index` as indices into `like`."""
+    device = device_of(like)
+    return flat_index(xp, shape, dtype=index_dtype(xp, device), device=device)
 
 
 @member("full")
@@ -114,3 +134,163 @@ def eye(
     """Return a matrix with ones on its `k`-th diagonal."""
     with on_device(xp, device):
         return created(xp, xp.native.eye(n_rows, n_cols, k=k, dtype=dtype, device=device))
+
+
+@member("empty")
+def empty(
+    xp: Namespace, shape: int | Shape, *, dtype: DType = None, device: Device = None
+) -> Array:
+    """Return an array to be written to. It holds zeros, since garbage could reach a derivative."""
+    return zeros(xp, shape, dtype=dtype, device=device)
+
+
+@passthrough
+def full_like(
+    xp: Namespace, x: Array, /, fill_value: Any, *, dtype: DType = None, device: Device = None
+) -> Array:
+    """Return an array like `x`, filled with one value."""
+    dtype = x.dtype if dtype is None else dtype
+    dtype = dtype if getattr(dtype, "isnative", True) else dtype.newbyteorder("=")
+    device = device_of(x) if device is None else device
+    return full(xp, tuple(x.shape), fill_value, dtype=dtype, device=device)
+
+
+@passthrough
+def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
+    """Return zeros in an array like `x`."""
+    return xp.full_like(
+        x, _typed(xp, 0, x.dtype if dtype is None else dtype), dtype=dtype, device=device
+    )
+
+
+@passthrough
+def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
+    """Return ones in an array like `x`."""
+    return xp.full_like(
+        x, _typed(xp, 1, x.dtype if dtype is None else dtype), dtype=dtype, device=device
+    )
+
+
+@passthrough
+def empty_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
+    """Return an array like `x`, to be written to. It holds zeros."""
+    return xp.zeros_like(x, dtype=dtype, device=device)
+
+
+def _number(value: Any) -> Any:
+    """Return a traced bound as a Python number, which raises if it has a derivative."""
+    if not isinstance(value, Tracer):
+        return value
+    return float(value) if value._backend.dtypes[value.dtype].inexact else int(value)
+
+
+@member("arange")
+def arange(
+    xp: Namespace,
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+) -> Array:
+    """Return the values from `start` up to `stop`, `step` apart."""
+    bounds = map(_number, (0, start, step) if stop is None else (start, stop, step))
+    with on_device(xp, device):
+        return created(xp, xp.native.arange(*bounds, dtype=dtype, device=device))
+
+
+@member("linspace")
+def linspace(
+    xp: Namespace,
+    start: Any,
+    stop: Any,
+    /,
+    num: int,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    endpoint: bool = True,
+) -> Array:
+    """Return `num` evenly spaced values. The ends may be arrays, and then have derivatives."""
+    if type(start) in PYTHON_SCALARS and type(stop) in PYTHON_SCALARS:
+        placed = {} if device is None else {"device": device}
+        with on_device(xp, device):
+            values = xp.native.linspace(start, stop, num, dtype=dtype, endpoint=endpoint, **placed)
+        return created(xp, values)
+    ends = xp.stack(xp.broadcast_arrays(*as_arrays(xp, (start, stop))))
+    wide = ends.dtype if xp._info(ends.dtype).inexact else None
+    share = linspace(xp, 0.0, 1.0, num, dtype=wide, device=device_of(ends), endpoint=endpoint)
+    start, stop = xp.unstack(xp.astype(ends, share.dtype, copy=False))
+    share = xp.reshape(share, (num, *[1] * start.ndim))
+    return asarray(xp, (1 - share) * start + share * stop, dtype=dtype, device=device)
+
+
+def as_arrays(xp: Namespace, values: Any) -> list[Array]:
+    """Return `values` with each Python number as the 0-d array that it acts as among them."""
+    like = next(filter(is_array, values), None)
+    if like is None:
+        return [asarray(xp, each) for each in values]
+    return [xp._scalar_like(each, like) if is_scalar(each) else each for each in values]
+
+
+def _find_array(nested: Any) -> Any:
+    """Return the first array or traced number in nested sequences, or None."""
+    if not isinstance(nested, (tuple, list)):
+        return nested if backend_of(nested) is not None else None
+    if PYTHON_SCALARS.issuperset(map(type, nested)):
+        return None
+    return next((found for each in nested if (found := _find_array(each)) is not None), None)
+
+
+@member("asarray")
+def asarray(
+    xp: Namespace,
+    obj: Any,
+    /,
+    *,
+    dtype: DType = None,
+    device: Device = None,
+    copy: bool | None = None,
+) -> Array:
+    """Return `obj` as an array. Tracers keep their derivatives, in nested lists too."""
+    found = _find_array(obj)
+    if found is not None and backend_of(found) is not xp._backend:
+        if isinstance(obj, Tracer):
+            obj = obj._reveal("conversion to another library", smooth=True)
+    elif found is obj and is_array(obj):
+        dtype = obj.dtype if dtype is None else dtype
+        same = dtype == obj.dtype and (device is None or device == device_of(obj))
+        if copy is False and not same:
+            raise ValueError("asarray: a new dtype or device needs a copy, but copy is False")
+        if isinstance(obj, Tracer) or xp._backend.name != "numpy":
+            keep = same and not copy
+            return created(xp, obj if keep else xp.astype(obj, dtype, device=device))
+    elif found is not None:
+        if copy is False:
+            raise ValueError(f"asarray: a {type(obj).__name__} must be copied, but copy is False")
+        if found is obj:
+            return full(xp, (), obj, dtype=dtype, device=device)
+        device = device_of(found) if device is None and is_array(found) else device
+        rows = [
+            each if is_scalar(each) else asarray(xp, each, dtype=dtype, device=device)
+            for each in obj
+        ]
+        return asarray(xp, xp.stack(as_arrays(xp, rows)), dtype=dtype, device=device)
+    with on_device(xp, device):
+        return created(xp, xp.native.asarray(obj, dtype=dtype, device=device, copy=copy))
+
+
+@member("from_dlpack")
+def from_dlpack(
+    xp: Namespace, x: Any, /, *, device: Device = None, copy: bool | None = None
+) -> Array:
+    """Return an array with the data of `x`, which may belong to another library."""
+    if isinstance(x, Tracer) and x._backend is xp._backend:
+        return asarray(xp, x, device=device, copy=copy)
+    if not hasattr(xp.native, "from_dlpack"):
+        raise NotImplementedError(f"from_dlpack: {xp._backend.name} does not support DLPack")
+    given = {"device": device, "copy": copy}  # older libraries take neither
+    options = {name: value for name, value in given.items() if value is not None}
+    return created(xp, xp.native.from_dlpack(x, **options))

@@ -1,4 +1,7 @@
-"""The four primitives that only re-index an array. Kernels fold them into their addressing."""
+"""The four primitives that only re-index an array, and the two that write through slices.
+
+Kernels fold the four into their addressing.
+"""
 
 from __future__ import annotations
 
@@ -104,9 +107,27 @@ def as_slices(ranges: Ranges) -> tuple[slice, ...]:
     return tuple(slices)
 
 
+def along(shape: Shape, axis: int, picked: range) -> Ranges:
+    """Return the ranges that pick `picked` on one axis and all of each other."""
+    return (*map(range, shape[:axis]), picked, *map(range, shape[axis + 1 :]))
+
+
+def _ascending(xp: Namespace, x: Array, ranges: Ranges) -> tuple[Array, tuple[slice, ...]]:
+    """Flip `x` where `ranges` descend, and return slices that do not."""
+    axes = tuple(axis for axis, picked in enumerate(ranges) if picked.step < 0)
+    slices = as_slices(tuple(picked[::-1] if picked.step < 0 else picked for picked in ranges))
+    return xp.native.flip(x, axis=axes) if axes else x, slices
+
+
 @linear_op(primitive=True, view=True)
 def _slice(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
     return x[as_slices(ranges)] if ranges else x
+
+
+@_slice.register("torch")  # it has no negative steps
+def _(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
+    slices = as_slices(tuple(picked[::-1] if picked.step < 0 else picked for picked in ranges))
+    return _ascending(xp, x[slices], ranges)[0]
 
 
 @linear_op(primitive=True, widen=False, fusible=False)
@@ -115,6 +136,11 @@ def _unslice(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
     result = xp.zeros(shape, dtype=x.dtype, device=device_of(x))
     result[as_slices(ranges)] = x
     return result
+
+
+@_unslice.register("torch", "jax", "dask")
+def _(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
+    return xp._set_slice(xp.zeros(shape, dtype=x.dtype, device=device_of(x)), x, ranges)
 
 
 _slice.deftranspose("x")(lambda g, xp, ranges, x_shape: xp._unslice(g, ranges, x_shape))
@@ -126,3 +152,51 @@ _unslice.defshape(lambda x, shape: (shape, x.dtype))
 @_unslice.defbatch
 def _(size: int, xp: Namespace, x: Array, ranges: Ranges, shape: Shape) -> Array:
     return xp._unslice(x, (range(size), *ranges), (size, *shape))
+
+
+@linear_op(primitive=True, widen=False, fusible=False)
+def _set_slice(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
+    """Return a copy of `x` with `value`, of the same rank and dtype, broadcast to `ranges`."""
+    result = xp.native.astype(x, x.dtype, copy=True)
+    result[as_slices(ranges)] = value
+    return result
+
+
+@_set_slice.register("jax")
+def _(x: Array, value: Array, ranges: Ranges, /) -> Array:
+    return x.at[as_slices(ranges)].set(value)
+
+
+@_set_slice.register("dask")
+def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
+    result = x.copy()
+    if all(ranges):
+        value, slices = _ascending(xp, value, ranges)
+        result[slices] = value
+    return result
+
+
+@_set_slice.register("torch")
+def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
+    # Out of place, since under torch.vmap `value` may be batched where `x` is not.
+    value, slices = _ascending(xp, value.expand(tuple(map(len, ranges))), ranges)
+    for axis, picked in reversed(list(enumerate(slices))):
+        if value.shape[axis] != x.shape[axis]:
+            value = x[slices[:axis]].slice_scatter(
+                value, axis, picked.start, picked.stop, picked.step or 1
+            )
+    return value.clone() if tuple(map(len, ranges)) == x.shape else value
+
+
+_set_slice.deftranspose("value")(lambda g, xp, ranges: xp._slice(g, ranges))
+_set_slice.defshape(lambda x: (tuple(x.shape), x.dtype))
+
+
+@_set_slice.deftranspose("x")
+def _(g: Array, xp: Namespace, ranges: Ranges) -> Array:
+    return xp._set_slice(g, xp.zeros((1,) * g.ndim, dtype=g.dtype, device=device_of(g)), ranges)
+
+
+@_set_slice.defbatch
+def _(size: int, xp: Namespace, x: Array, value: Array, ranges: Ranges) -> Array:
+    return xp._set_slice(xp.broadcast_to(x, (size, *x.shape[1:])), value, (range(size), *ranges))

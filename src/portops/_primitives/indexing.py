@@ -1,0 +1,244 @@
+"""``x[index]`` and ``x[index] = value`` with NumPy's meaning, made of primitives.
+
+An index is a basic part (ints, slices, None), which gives a view, and then index arrays.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from portops._core import (
+    Array,
+    Namespace,
+    Shape,
+    broadcast_shapes,
+    device_of,
+    is_array,
+    is_scalar,
+    member,
+)
+from portops._core.backend import backend_of
+from portops._core.tracer import Tracer
+from portops._primitives.gather import replaced
+from portops._primitives.views import Ranges, _slice, reshape
+
+
+class _Plan(NamedTuple):
+    #: What the basic part picks from each axis, and the shape of the view that it gives.
+    ranges: Ranges
+    shape: Shape
+    #: Each index array or mask, by the first axis of the view that it applies to.
+    arrays: dict[int, Array]
+    #: Whether something stands between index arrays, which sends their axes to the front.
+    separated: bool
+
+
+def _item(xp: Namespace, item: Any, x: Array) -> Any:
+    """Return one entry of an index as an int, a slice of ints, None, Ellipsis or an array."""
+    if type(item) is int or item is None or item is Ellipsis:
+        return item
+    if type(item) is slice:
+        bounds = (item.start, item.stop, item.step)
+        return slice(*[each if each is None else operator.index(each) for each in bounds])
+    if isinstance(item, (bool, np.bool_)):
+        item = xp.full((), bool(item), dtype=xp.bool, device=device_of(x))
+    elif isinstance(item, (list, tuple, range)):
+        item = xp.asarray(item if type(item) is list else list(item), device=device_of(x))
+        item = item if 0 not in item.shape else xp.astype(item, xp._index_dtype(device_of(x)))
+    elif isinstance(item, np.integer) or (not is_array(item) and hasattr(item, "__index__")):
+        return operator.index(item)
+    elif isinstance(item, np.ndarray) and backend_of(item) is not xp._backend:
+        item = xp.asarray(item, device=device_of(x))
+    if not is_array(item) or xp._info(item.dtype).inexact:
+        found = f"an array of {item.dtype}" if is_array(item) else repr(item)
+        raise IndexError(
+            "an index is made of ints, slices, None, an ellipsis and arrays of integers or "
+            f"booleans; got {found}"
+        )
+    return item
+
+
+def _items(xp: Namespace, index: Any, x: Array) -> tuple[Any, ...]:
+    return tuple([_item(xp, each, x) for each in (index if isinstance(index, tuple) else (index,))])
+
+
+def _is_mask(xp: Namespace, item: Array) -> bool:
+    return xp._info(item.dtype).kind == "bool"
+
+
+def _axes_used(xp: Namespace, item: Any) -> int:
+    if type(item) is int or type(item) is slice:
+        return 1
+    if item is None or item is Ellipsis:
+        return 0
+    return item.ndim if _is_mask(xp, item) else 1
+
+
+def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
+    spare = len(shape) - sum([_axes_used(xp, item) for item in items])
+    if spare < 0:
+        raise IndexError(f"{len(shape) - spare} indices are too many for shape {shape}")
+    if [item is Ellipsis for item in items].count(True) > 1:
+        raise IndexError("an index can have only one ellipsis")
+    ranges: list[range] = []
+    view: list[int] = []
+    arrays, advanced = {}, []
+    for place, item in enumerate(items):
+        axis = len(ranges)
+        if type(item) is int:
+            if not -shape[axis] <= item < shape[axis]:
+                raise IndexError(f"index {item} is out of bounds for axis {axis} of shape {shape}")
+            start = item % shape[axis]
+            ranges.append(range(start, start + 1))
+            advanced.append(place)  # beside an index array, an int counts as one
+        elif type(item) is slice:
+            ranges.append(range(shape[axis])[item])
+            view.append(len(ranges[-1]))
+        elif item is None:
+            view.append(1)
+        else:
+            covered = shape[axis : axis + (spare if item is Ellipsis else _axes_used(xp, item))]
+            ranges += map(range, covered)
+            if item is not Ellipsis:
+                if _is_mask(xp, item) and item.shape != covered and math.prod(item.shape):
+                    raise IndexError(f"a mask of shape {item.shape} does not match axes {covered}")
+                if not covered:  # a 0-d mask acts on a new axis
+                    item, covered = xp.reshape(item, (1,)), (1,)
+                arrays[len(view)] = item
+                advanced.append(place)
+            view += covered
+    rest = shape[len(ranges) :]
+    separated = bool(arrays) and advanced[-1] - advanced[0] >= len(advanced)
+    return _Plan((*ranges, *map(range, rest)), (*view, *rest), arrays, separated)
+
+
+def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
+    """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
+    value = x._read() if isinstance(x, Tracer) else x
+    if plan.ranges != tuple(map(range, x.shape)):
+        value = _slice.apply(xp._backend, (value, plan.ranges))
+    if value.shape != plan.shape:
+        value = reshape.apply(xp._backend, (value, plan.shape, None))
+    return Tracer(value, xp._backend) if isinstance(x, Tracer) else value
+
+
+class _Selection:
+    """The index arrays of a plan, merged into one `index` along one `axis`."""
+
+    def __init__(self, xp: Namespace, plan: _Plan) -> None:
+        axes, sizes, indices = [], [], []
+        for axis, array in plan.arrays.items():
+            mask = _is_mask(xp, array)
+            covered = range(axis, axis + (array.ndim if mask else 1))
+            axes += covered
+            sizes.append(math.prod(plan.shape[each] for each in covered))
+            indices.append(xp._true_positions(array) if mask else array)
+        try:
+            broadcast_shapes(*[tuple(index.shape) for index in indices])
+        except ValueError as error:
+            raise IndexError(f"the index arrays' {error}") from None
+        self.index = indices[0] if len(indices) == 1 else xp._ravel(tuple(sizes), *indices)
+        self.axis = 0 if plan.separated else axes[0]
+        others = [axis for axis in range(len(plan.shape)) if axis not in axes]
+        self._order = (*others[: self.axis], *axes, *others[self.axis :])
+        self._unmerged = tuple(plan.shape[axis] for axis in self._order)
+        self.shape = replaced(self._unmerged, self.axis, len(axes), (math.prod(sizes),))
+        self._xp, self._separated = xp, plan.separated
+
+    def merge(self, view: Array) -> Array:
+        """Bring the indexed axes of `view` together, as one."""
+        view = self._xp.permute_dims(view, self._order) if self._separated else view
+        return view if view.shape == self.shape else self._xp.reshape(view, self.shape)
+
+    def unmerge(self, merged: Array) -> Array:
+        """Undo `merge`."""
+        view = self._xp.reshape(merged, self._unmerged)
+        inverse = tuple(map(self._order.index, range(view.ndim)))
+        return self._xp.permute_dims(view, inverse) if self._separated else view
+
+
+@member("_getitem")
+def getitem(xp: Namespace, x: Array, index: Any) -> Array:
+    """Return ``x[index]``."""
+    items = _items(xp, index, x)
+    plan = _plan(xp, items, tuple(x.shape))
+    view = _view(xp, x, plan)
+    if plan.arrays:
+        selection = _Selection(xp, plan)
+        return xp._gather(selection.merge(view), selection.index, selection.axis)
+    if isinstance(x, Tracer) and (plan.shape or Ellipsis in items):  # else NumPy gives a scalar
+        view._share_memory(x, items)
+    return view
+
+
+def _as_value(xp: Namespace, value: Any, x: Array) -> Array:
+    """Return what is assigned as an array with the dtype of `x`."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if is_scalar(value):
+        return xp.full((), value, dtype=x.dtype, device=device_of(x))
+    if not is_array(value):
+        return xp.asarray(value, dtype=x.dtype, device=device_of(x))
+    if backend_of(value) is not xp._backend:
+        raise TypeError(f"cannot assign a {type(value).__name__} to a {xp._backend.name} array")
+    if xp._info(value.dtype).kind == "complex" != xp._info(x.dtype).kind:
+        raise TypeError(f"assigning {value.dtype} to {x.dtype} would drop the imaginary part")
+    return value if value.dtype == x.dtype else xp.astype(value, x.dtype)
+
+
+def _fitted(xp: Namespace, value: Array, shape: Shape) -> Array:
+    """Give `value` the rank of `shape`, to which it must broadcast."""
+    padded = (*[1] * len(shape), *value.shape)
+    extra, fitted = padded[: value.ndim], padded[value.ndim :]
+    if math.prod(extra) != 1 or any(a not in (1, b) for a, b in zip(fitted, shape, strict=True)):
+        raise ValueError(f"cannot assign shape {tuple(value.shape)} to a selection of {shape}")
+    return value if value.shape == fitted else xp.reshape(value, fitted)
+
+
+def _mask_as_condition(xp: Namespace, plan: _Plan, value: Array) -> tuple[Array, Array] | None:
+    """Return the arguments of a `where`, if one mask selects and each hit gets the same value."""
+    (axis, mask), *others = plan.arrays.items()
+    if others or not _is_mask(xp, mask) or mask.shape != plan.shape[axis : axis + mask.ndim]:
+        return None
+    after = plan.shape[axis + mask.ndim :]
+    if math.prod(value.shape[: max(value.ndim - len(after), 0)]) != 1:
+        return None
+    return xp.reshape(mask, (*mask.shape, *[1] * len(after))), _fitted(xp, value, after)
+
+
+def _write_selection(xp: Namespace, view: Array, plan: _Plan, value: Array) -> Array:
+    """Have each target read the last value meant for it, so that derivatives agree with it."""
+    selection = _Selection(xp, plan)
+    index, axis, shape = selection.index, selection.axis, selection.shape
+    selected, count = replaced(shape, axis, 1, tuple(index.shape)), math.prod(index.shape)
+    value = xp.broadcast_to(_fitted(xp, value, selected), selected)
+    if not count:
+        return view
+    source = xp._last_mention(xp.reshape(index, (count,)), shape[axis])
+    values = xp._gather(xp.reshape(value, replaced(shape, axis, 1, (count,))), source, axis)
+    written = xp.reshape(source >= 0, (shape[axis], *[1] * (len(shape) - axis - 1)))
+    return selection.unmerge(xp.where(written, values, selection.merge(view)))
+
+
+@member("_setitem")
+def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
+    """Return a new array: `x` as it would be after ``x[index] = value``."""
+    plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
+    value = _as_value(xp, value, x)
+    if plan.arrays:
+        view = _view(xp, x, plan)
+        choice = _mask_as_condition(xp, plan, value)
+        value = xp.where(*choice, view) if choice else _write_selection(xp, view, plan, value)
+        if value is not view and plan.ranges == tuple(map(range, x.shape)):
+            return xp.reshape(value, tuple(x.shape))
+    sliced = tuple(map(len, plan.ranges))
+    if math.prod(value.shape) == 1:
+        sliced = (1,) * len(sliced)
+    elif value.shape != plan.shape:
+        value = xp.broadcast_to(_fitted(xp, value, plan.shape), plan.shape)
+    value = value if value.shape == sliced else xp.reshape(value, sliced)
+    return xp._set_slice(x, value, plan.ranges)

@@ -1,0 +1,152 @@
+"""Functions that find positions. Their results are integers, and have no derivative."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, NoReturn
+
+from portops._core import Array, Namespace, device_of, is_array, is_scalar, normalize_axis, op
+from portops._core.op import Op
+from portops._core.shapes import reduced_shape
+from portops._primitives.gather import check_indices
+
+
+def shape_depends_on_data(primitive: Op[..., Any], what: str, instead: str) -> None:
+    """Declare that `fuse` and `vmap`, which need shapes in advance, must refuse `primitive`."""
+
+    def refuse(where: str) -> NoReturn:
+        raise TypeError(
+            f"the shape of {what} depends on the data, which is not supported {where}; {instead}"
+        )
+
+    primitive.defshape(lambda: refuse("under fuse"))
+    primitive.defbatch(lambda size: refuse("under vmap"))
+    if primitive.name.startswith("_"):  # other ops would meet its unknown shape
+        primitive.register("dask")(lambda *values: refuse("on lazy Dask arrays"))
+
+
+@op(primitive=True, widen=False, fusible=False)
+def nonzero(xp: Namespace, x: Array, /) -> tuple[Array, ...]:
+    """Return the indices of the elements that are not zero, as one array for each axis."""
+    if not x.ndim:
+        raise ValueError("x must have at least one dimension")
+    return tuple(xp.native.nonzero(x))
+
+
+@op(accepts="bool", primitive=True, widen=False, fusible=False)
+def _true_positions(xp: Namespace, mask: Array, /) -> Array:
+    return xp.native.nonzero(xp.reshape(mask, (math.prod(mask.shape),)))[0]
+
+
+@op(accepts="integer", primitive=True, widen=False, fusible=False)
+def _repeated_positions(xp: Namespace, counts: Array, /) -> Array:
+    """Return each position in `counts`, as many times as it says there."""
+    positions = xp._positions(counts.shape, counts)
+    counts = xp.astype(counts, positions.dtype)
+    if xp.any(counts < 0):  # the counts have to be read in any case
+        raise ValueError(f"repeats must not be negative, got {int(xp.min(counts))}")
+    return xp.native.repeat(positions, counts.tolist() if xp._backend.name == "cupy" else counts)
+
+
+shape_depends_on_data(nonzero, "the result", "select with where instead")
+shape_depends_on_data(_true_positions, "boolean indexing", "select with where instead")
+shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
+
+
+def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
+    axes = tuple(range(x.ndim)) if axis is None else (normalize_axis(axis, x.ndim),)
+    if any(x.shape[each] == 0 for each in axes):
+        raise ValueError("there is no element to choose from along an empty axis")
+    if xp._info(x.dtype).kind == "bool":
+        x = xp.astype(x, xp.int8)
+    found = getattr(xp.native, name)(x, axis=axis if axis is None else axes[0])
+    return xp.reshape(found, reduced_shape(x.shape, axes, True)) if keepdims else found
+
+
+@op(accepts="real", primitive=True, widen=False, fusible=False)
+def argmax(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Return the index of the first largest element along `axis`, or in the flattened array."""
+    return _search_extreme(xp, "argmax", x, axis, keepdims)
+
+
+@op(accepts="real", primitive=True, widen=False, fusible=False)
+def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+    """Return the index of the first smallest element along `axis`, or in the flattened array."""
+    return _search_extreme(xp, "argmin", x, axis, keepdims)
+
+
+def _batch_extreme(search: Op[..., Any]) -> None:
+    @search.defbatch
+    def _(size: int, xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> Array:
+        if axis is not None:
+            return search(x, axis=normalize_axis(axis, x.ndim - 1) + 1, keepdims=keepdims)
+        found = search(xp.reshape(x, (size, math.prod(x.shape[1:]))), axis=1)
+        return xp.reshape(found, (size, *[1] * (x.ndim - 1))) if keepdims else found
+
+
+_batch_extreme(argmax)
+_batch_extreme(argmin)
+
+
+@op(primitive=True, widen=False, fusible=False)
+def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
+    """Search each row of `x1` for the matching row of `x2`. Both are matrices."""
+    if x1.shape[0] == 1 and xp._backend.name != "dask":
+        return xp.native.searchsorted(x1[0, :], xp.reshape(x2, (-1,), copy=True), side=side)[
+            None, :
+        ]
+    # No library but PyTorch searches many rows at once, so bisect them all in step.
+    length = x1.shape[1]
+    found = xp.zeros(x2.shape, dtype=xp._index_dtype(device_of(x2)), device=device_of(x2))
+    for bit in reversed(range(length.bit_length())):
+        further = found + 2**bit
+        probe = xp.take_along_axis(x1, xp.minimum(further, length) - 1, axis=1)
+        # NaN sorts last.
+        if side == "left":
+            passed = (probe < x2) | ((x2 != x2) & (probe == probe))
+        else:
+            passed = (probe <= x2) | (x2 != x2)
+        found = xp.where(passed & (further <= length), further, found)
+    return found
+
+
+_searchsorted.defshape(lambda xp, x2: (tuple(x2.shape), xp._index_dtype()))
+
+
+@_searchsorted.defbatch
+def _(size: int, xp: Namespace, x1: Array, x2: Array, side: str) -> Array:
+    (_, rows, length), count = x1.shape, x2.shape[2]
+    if x1.shape[0] == rows == 1:
+        x1, x2 = xp.reshape(x1, (1, length)), xp.reshape(x2, (1, size * count))
+    else:
+        x1, x2 = (
+            xp.reshape(xp.broadcast_to(x, (size, *x.shape[1:])), (size * rows, x.shape[2]))
+            for x in (x1, x2)
+        )
+    return xp.reshape(xp._searchsorted(x1, x2, side), (size, rows, count))
+
+
+@op(accepts="real", composite=True, widen=False, fusible=False)
+def searchsorted(
+    xp: Namespace,
+    x1: Array,
+    x2: Array | float,
+    /,
+    *,
+    side: Literal["left", "right"] = "left",
+    sorter: Array | None = None,
+) -> Array:
+    """Return where the elements of `x2` would go in `x1`, a sorted vector, to keep it sorted."""
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' or 'right', got {side!r}")
+    if not is_array(x1) or x1.ndim != 1:
+        raise ValueError("x1 must have one dimension")
+    if sorter is not None:
+        check_indices(xp, sorter, "sorter")
+        if sorter.shape != x1.shape:
+            raise ValueError(f"sorter must have the shape of x1, got {tuple(sorter.shape)}")
+        x1 = xp.take(x1, sorter)
+    wanted: Array = xp._scalar_like(x2, x1) if is_scalar(x2) else x2
+    row = xp.reshape(wanted, (1, math.prod(wanted.shape)))
+    found = xp._searchsorted(xp.reshape(x1, (1, x1.shape[0])), row, side)
+    return xp.reshape(found, tuple(wanted.shape))
