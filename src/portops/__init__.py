@@ -10,13 +10,18 @@ from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._ops import simplex as _simplex  # noqa: F401 - adds to `xp`
+from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import relu
 from portops._ops.average import average
 from portops._ops.basic import linear_interpolate, rsqrt
+from portops._ops.cross_entropy import cross_entropy
 from portops._ops.entropy import xlogy
 from portops._ops.logistic import log_sigmoid, sigmoid, softplus
+from portops._ops.logsumexp import logsumexp
+from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
 from portops._ops.rrelu import rrelu
-from portops._ops.softmax import logsumexp, softmax
+from portops._ops.softmax import log_softmax, softmax
 from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,
@@ -152,6 +157,7 @@ __all__ = [
     "atan2",
     "atanh",
     "average",
+    "batch_norm",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -171,6 +177,7 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
+    "cross_entropy",
     "cumulative_prod",
     "cumulative_sum",
     "diff",
@@ -188,6 +195,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "group_norm",
     "hessian",
     "hvp",
     "hypot",
@@ -198,6 +206,7 @@ __all__ = [
     "isnan",
     "jacobian",
     "jvp",
+    "layer_norm",
     "less",
     "less_equal",
     "linalg",
@@ -208,6 +217,7 @@ __all__ = [
     "log2",
     "log10",
     "log_sigmoid",
+    "log_softmax",
     "logaddexp",
     "logical_and",
     "logical_not",
@@ -226,6 +236,7 @@ __all__ = [
     "negative",
     "nextafter",
     "nonzero",
+    "normalize",
     "not_equal",
     "ones_like",
     "op",
@@ -240,6 +251,7 @@ __all__ = [
     "remainder",
     "repeat",
     "reshape",
+    "rms_norm",
     "roll",
     "round",
     "rrelu",

@@ -1,139 +1,142 @@
-"""`logsumexp` and its gradient, `softmax`."""
+"""`softmax` and `log_softmax`, and the shifted exponentials that the log domain shares."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from portops._core import (
-    Array,
-    Axes,
-    Namespace,
-    is_array,
-    normalize_axes,
-    op,
-    reduction,
-)
+from portops._core import Array, Axes, Namespace, broadcast_shapes, is_array, normalize_axes, op
+from portops._ops.simplex import AxisTuple, total
 
 
-def _masked(xp: Namespace, x: Array, where: Any, weights: Any = None) -> Array:
-    """Return `x` with ``-inf`` wherever it does not count."""
-    x = x if where is None else xp.where(where, x, -xp.inf)
-    return x if weights is None else xp.where(weights == 0, -xp.inf, x)
+def masked(xp: Namespace, x: Array, where: Array | None, fill: float) -> Array:
+    """Return `x` with `fill` wherever a mask, if there is one, is false."""
+    return x if where is None else xp.where(where, x, fill)
 
 
-def _shifted(xp: Namespace, x: Array, axis: tuple[int, ...]) -> tuple[Array, Array, Array]:
-    """Return the largest element, where it stands, and ``x`` less it."""
-    peak = xp.max(x, axis=axis, keepdims=True)
-    return peak, x == peak, x - peak
-
-
-def _check_mask(xp: Namespace, where: Any) -> None:
+def check_mask(xp: Namespace, where: Any) -> None:
+    """Raise unless `where` is None or a boolean array."""
     if where is not None and not (is_array(where) and xp._info(where.dtype).kind == "bool"):
         raise TypeError(f"where must be a boolean array, got {getattr(where, 'dtype', where)}")
 
 
-@reduction(accepts="real floating", discrete=("where",), lift_scalars=True)
-def logsumexp(
-    xp: Namespace,
-    x: Array,
-    /,
-    axis: Axes = None,
-    *,
-    keepdims: bool = False,
-    where: Array | None = None,
-    weights: Array | None = None,
-) -> Array:
-    """Return ``log(sum(weights * exp(x)))`` over `axis`, without overflow.
+def peak_of(xp: Namespace, x: Array, axes: AxisTuple) -> Array:
+    """Return the largest element over `axes`, and ``-inf`` if there is none."""
+    if 0 in x.shape:
+        return total(xp, x, axes) - xp.inf
+    return xp.max(x, axis=axes, keepdims=True)
 
-    An empty axis or a row of ``-inf`` gives ``-inf``, with gradient 0. Entries of ``+inf``
-    share a gradient of 1.
+
+def exp_of_difference(xp: Namespace, a: Array, b: Array) -> Array:
+    """Return ``exp(a - b)``, corrected for the rounding of ``a - b``, which `exp` magnifies."""
+    difference = a - b
+    minus_b = difference - a
+    lost = (a - (difference - minus_b)) - (b + minus_b)  # Knuth's two-sum
+    rough = xp.exp(difference)
+    corrected = xp._multiply_add(rough, lost, rough)
+    return xp.where(corrected > 0, corrected, rough)  # `lost` is NaN at an infinity
+
+
+def log_of_terms(xp: Namespace, top: Array, terms: Array, axes: AxisTuple) -> Array:
+    """Return the logarithm of the sum of `terms`, counting each as 1 where `top` holds.
+
+    One of those ones is left out of the sum, so that the other terms are not rounded away.
+    """
+    ties = total(xp, xp.astype(top, terms.dtype), axes)
+    return xp.log1p(total(xp, xp.where(top, 0, terms), axes) + (ties - 1))
+
+
+def log_probability(xp: Namespace, chosen: Array, x: Array, axes: AxisTuple) -> Array:
+    """Return ``chosen - logsumexp(x)``, for `chosen` elements of `x`."""
+    peak = peak_of(xp, x, axes)
+    spread = log_of_terms(xp, x == peak, exp_of_difference(xp, x, peak), axes)
+    return xp.where(chosen == peak, 0, chosen - peak) - xp.where(peak == -xp.inf, xp.inf, spread)
+
+
+def _axes_of(x: Array, axis: Axes, where: Array | None) -> AxisTuple:
+    shape = x.shape if where is None else broadcast_shapes(tuple(x.shape), tuple(where.shape))
+    return normalize_axes(axis, len(shape))
+
+
+@op(discrete=("where",))
+def _softmax(xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /) -> Array:
+    x = masked(xp, x, where, -xp.inf)
+    peak = peak_of(xp, x, axes)
+    terms = xp.where(x == peak, 1, exp_of_difference(xp, x, peak))
+    return masked(xp, terms * xp.where(peak == -xp.inf, 0, 1 / total(xp, terms, axes)), where, 0)
+
+
+@_softmax.defvjp("x")
+@_softmax.defjvp("x")
+def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
+    return xp._covariance(t, out, axes)
+
+
+# Composite, so that the result that the rules keep is the one before rounding to 16 bits.
+@op(accepts="real floating", discrete=("where",), composite=True)
+def softmax(xp: Namespace, x: Array, /, axis: Axes = -1, *, where: Array | None = None) -> Array:
+    """Return ``exp(x) / sum(exp(x))`` over `axis`.
+
+    A row of ``-inf`` gives 0, with gradient 0. Entries of ``+inf`` share 1.
 
     Parameters
     ----------
     x
         A real floating-point array.
     axis
-        None for all axes, an int, or a tuple of ints.
-    keepdims
-        Keep the reduced axes, with length 1.
+        An int, a tuple of ints, or None for all axes.
     where
-        A boolean array: which elements count.
-    weights
-        Non-negative factors, differentiable too. An element of weight 0 does not count.
-
-    Examples
-    --------
-    >>> po.logsumexp(np.array([[1000.0, 1000.0], [0.0, -np.inf]]), axis=1)
-    array([1000.69314718,    0.        ])
-    """
-    x = _masked(xp, x, where, weights)
-    if 0 in x.shape:
-        return xp.log(xp.sum(x, axis=axis, keepdims=True))
-    peak, top, below = _shifted(xp, x, axis)
-    # The peak's own term, 1, is left out of the sum, so that the others are not rounded away.
-    terms = xp.where(top, 0, xp.exp(below))
-    if weights is None:
-        ties = xp.sum(xp.astype(top, x.dtype), axis=axis, keepdims=True)
-        return peak + xp.log1p(xp.sum(terms, axis=axis, keepdims=True) + (ties - 1))
-    lead = xp.sum(xp.where(top, weights, 0), axis=axis, keepdims=True)
-    rest = xp.sum(weights * terms, axis=axis, keepdims=True)
-    large, small = xp.maximum(lead, rest), xp.minimum(lead, rest)
-    return peak + xp.log(large) + xp.log1p(xp._chain_quotient(small, large))
-
-
-logsumexp.defcheck(_check_mask)
-
-
-def _slope(xp: Namespace, x: Array, axis: Axes, where: Any, weights: Any) -> Array:
-    if weights is None:
-        return xp.softmax(x, axis, where=where)
-    return xp._chain(weights, _slope_in_weights(xp, x, axis, where, weights))
-
-
-def _slope_in_weights(xp: Namespace, x: Array, axis: Axes, where: Any, weights: Array) -> Array:
-    """Return ``exp(x - logsumexp(x, weights=weights))``, without rounding that difference."""
-    x = _masked(xp, x, where)
-    counted = _masked(xp, x, None, weights)
-    if 0 in counted.shape:
-        return counted
-    peak = xp._stop_gradient(xp.max(counted, axis=axis, keepdims=True))
-    terms = xp.exp(xp.where(xp.isinf(peak) & (x == peak), 0, x - peak))
-    terms = xp.where(x == -xp.inf, 0, terms)
-    return xp._chain_quotient(terms, xp.sum(xp._chain(weights, terms), axis=axis, keepdims=True))
-
-
-logsumexp.defpartials(x=_slope, weights=_slope_in_weights)
-
-
-@op(accepts="real floating", discrete=("where",))
-def softmax(xp: Namespace, x: Array, /, axis: Axes = -1, *, where: Array | None = None) -> Array:
-    """Return ``exp(x) / sum(exp(x))`` over `axis`.
-
-    Elements where `where` is false get 0, as does a whole row of ``-inf``. Entries of
-    ``+inf`` share 1.
+        A boolean array that broadcasts against `x`. Where it is false, the result is 0.
 
     Examples
     --------
     >>> po.softmax(np.array([0.0, 0.0, -np.inf]))
     array([0.5, 0.5, 0. ])
     """
-    x = _masked(xp, x, where)
-    axes = normalize_axes(axis, x.ndim)
-    if 0 in x.shape:
-        return xp.exp(x)
-    peak, top, below = _shifted(xp, x, axes)
-    terms = xp.where(top, 1, xp.exp(below))
-    scale = xp.where(peak == -xp.inf, 0, 1 / xp.sum(terms, axis=axes, keepdims=True))
-    return terms * scale
+    return xp._softmax(x, _axes_of(x, axis, where), where)
 
 
-softmax.defcheck(_check_mask)
+softmax.defcheck(check_mask)
 
 
-@softmax.defvjp("x")
-@softmax.defjvp("x")
-def _(t: Array, xp: Namespace, out: Array, axis: Axes) -> Array:
-    # Shifting `t` changes nothing, but zeroing it at a dominant entry saves that from cancelling.
-    dominant = xp.sum(xp.where(out > 0.75, t, 0), axis=axis, keepdims=True)
-    shifted = t - xp.where(xp.isfinite(dominant), dominant, 0)
-    return xp._chain(out, shifted - xp.sum(xp._chain(out, shifted), axis=axis, keepdims=True))
+@op(accepts="real floating", discrete=("where",))
+def log_softmax(
+    xp: Namespace, x: Array, /, axis: Axes = -1, *, where: Array | None = None
+) -> Array:
+    """Return ``x - logsumexp(x)`` over `axis`, accurately even at an entry that dominates.
+
+    A row of ``-inf`` gives ``-inf``; there `logsumexp` has gradient 0, so each result has
+    slope 1 in its own entry. If k entries are ``+inf``, each of them gives ``-log(k)``.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    axis
+        An int, a tuple of ints, or None for all axes.
+    where
+        A boolean array that broadcasts against `x`. Where it is false, the result is a
+        constant ``-inf``.
+
+    Examples
+    --------
+    >>> po.log_softmax(np.array([40.0, 0.0]))
+    array([-4.24835426e-18, -4.00000000e+01])
+    """
+    axes = _axes_of(x, axis, where)
+    x = masked(xp, x, where, -xp.inf)
+    return masked(xp, log_probability(xp, x, x, axes), where, -xp.inf)
+
+
+log_softmax.defcheck(check_mask)
+
+
+@log_softmax.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array, axis: Axes, where: Array | None) -> Array:
+    axes = _axes_of(x, axis, where)
+    return xp._balanced(masked(xp, g, where, 0), xp._softmax(x, axes, where), axes)
+
+
+@log_softmax.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, axis: Axes, where: Array | None) -> Array:
+    axes = _axes_of(x, axis, where)
+    return masked(xp, xp._centered(t, xp._softmax(x, axes, where), axes), where, 0)

@@ -1,0 +1,157 @@
+"""`logsumexp`, with and without weights."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
+from portops._ops.simplex import AxisTuple, total
+from portops._ops.softmax import check_mask, exp_of_difference, log_of_terms, masked, peak_of
+
+
+@reduction(accepts="real floating", discrete=("where",), lift_scalars=True)
+def logsumexp(
+    xp: Namespace,
+    x: Array,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    where: Array | None = None,
+    weights: Array | None = None,
+) -> Array:
+    """Return ``log(sum(weights * exp(x)))`` over `axis`, without overflow.
+
+    An empty axis or a row of ``-inf`` gives ``-inf``, with gradient 0. Entries of ``+inf``
+    share a gradient of 1. `x`, `where` and `weights` broadcast against each other.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+    where
+        A boolean array: which elements count.
+    weights
+        Non-negative factors, differentiable too. An element of weight 0 does not count, and
+        a negative weight gives NaN.
+
+    Examples
+    --------
+    >>> po.logsumexp(np.array([[1000.0, 1000.0], [0.0, -np.inf]]), axis=1)
+    array([1000.69314718,    0.        ])
+    """
+    axes: Any = axis
+    if weights is not None:
+        return _weighted_logsumexp(xp, *_counted(xp, x, weights, where), axes)
+    x = masked(xp, x, where, -xp.inf)
+    peak = peak_of(xp, x, axes)
+    return peak + log_of_terms(xp, x == peak, xp.exp(x - peak), axes)
+
+
+logsumexp.defcheck(check_mask)
+
+
+def _slope_in_x(xp: Namespace, x: Array, axis: AxisTuple, where: Any, weights: Any) -> Array:
+    if weights is None:
+        return xp._softmax(x, axis, where)
+    return xp._weighted_softmax(*_counted(xp, x, weights, where), axis)
+
+
+def _slope_in_weights(xp: Namespace, x: Array, axis: AxisTuple, where: Any, weights: Any) -> Array:
+    return xp._share_per_weight(*_counted(xp, x, weights, where), axis)
+
+
+logsumexp.defpartials(x=_slope_in_x, weights=_slope_in_weights)
+
+
+def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:
+    """Return `x` and `weights` with the mask applied, and in one shape."""
+    x, weights = masked(xp, x, where, -xp.inf), masked(xp, weights, where, 0)
+    shape = broadcast_shapes(tuple(x.shape), tuple(weights.shape))
+    return xp.broadcast_to(x, shape), xp.broadcast_to(weights, shape)
+
+
+class _Terms(NamedTuple):
+    """The terms ``weights * exp(x)``, measured against the largest, ``weight * exp(peak)``."""
+
+    peak: Array
+    weight: Array
+    top: Array  # where the largest stands
+    ratios: Array
+    root: Array  # ``exp((x - peak) / 2)``, which is in range whenever its term matters
+
+
+def _weighted_terms(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> _Terms:
+    counted = xp.where(weights == 0, -xp.inf, x)
+    highest = peak_of(xp, counted, axes)
+    score = xp.where(counted == highest, 0, counted - highest) + xp.log(weights)
+    best_score = peak_of(xp, score, axes)
+    best = (score == best_score) | xp.isnan(best_score)
+    peak = peak_of(xp, xp.where(best, counted, -xp.inf), axes)
+    peak = xp.where(xp.isnan(best_score), xp.nan, peak)
+    weight = peak_of(xp, xp.where(best & (counted == peak), weights, 0), axes)
+    root = xp.where(x == peak, 1, exp_of_difference(xp, 0.5 * x, 0.5 * peak))
+    root = xp.where(x == -xp.inf, 0, root)
+    # Either order of the factors leaves the range for some weights, but never both.
+    relative = weights / weight
+    in_range = (relative >= float(xp.finfo(x.dtype).smallest_normal)) & (relative < xp.inf)
+    ratios = xp.where(in_range, relative * root * root, xp._chain(weights * root, root / weight))
+    top = (counted == peak) & (weights == weight) & (peak != -xp.inf)
+    ratios = xp.where(counted == -xp.inf, 0, xp.where(top, 1, ratios))
+    return _Terms(peak, weight, top, ratios, root)
+
+
+def _weighted_logsumexp(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
+    peak, weight, top, ratios, root = _weighted_terms(xp, x, weights, axes)
+    spread = xp.log(weight) + log_of_terms(xp, top, ratios, axes)
+    # Those two logarithms cancel if the terms add up to about 1, as with probabilities.
+    others = total(xp, xp.where(top, 0, xp._chain(weights, root) * root), axes)
+    excess = (total(xp, xp.where(top, weights, 0), axes) - 1) + others
+    spread = xp.where(xp.abs(excess) < 0.5, xp.log1p(excess), spread)
+    return xp.where(peak == -xp.inf, peak, peak + spread)
+
+
+@op
+def _weighted_softmax(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
+    """Return ``weights * exp(x) / sum(weights * exp(x))``."""
+    ratios = _weighted_terms(xp, x, weights, axes).ratios
+    return xp._chain_quotient(ratios, total(xp, ratios, axes))
+
+
+@op
+def _share_per_weight(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
+    """Return ``exp(x) / sum(weights * exp(x))``."""
+    terms = _weighted_terms(xp, x, weights, axes)
+    share = xp._chain_quotient(terms.root, total(xp, terms.ratios, axes))
+    return xp._chain(share, terms.root / terms.weight)
+
+
+@_weighted_softmax.defvjp("x")
+@_weighted_softmax.defjvp("x")
+def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
+    return xp._covariance(t, out, axes)
+
+
+# The two mixed derivatives of `logsumexp` are each other's transposes.
+@_weighted_softmax.defjvp("weights")
+@_share_per_weight.defvjp("x")
+def _(t: Array, xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
+    scaled = xp._chain(t, xp._share_per_weight(x, weights, axes))
+    return xp._balanced(scaled, xp._weighted_softmax(x, weights, axes), axes)
+
+
+@_weighted_softmax.defvjp("weights")
+@_share_per_weight.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
+    centered = xp._centered(t, xp._weighted_softmax(x, weights, axes), axes)
+    return xp._chain(centered, xp._share_per_weight(x, weights, axes))
+
+
+@_share_per_weight.defvjp("weights")
+@_share_per_weight.defjvp("weights")
+def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
+    return xp._chain(out, -total(xp, xp._chain(t, out), axes))
