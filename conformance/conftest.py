@@ -1,0 +1,29 @@
+import pytest
+
+from conformance.record import select
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("portops")
+    group.addoption("--op", default="", metavar="NAMES", help="check only these ops or topics")
+    group.addoption(
+        "--thorough",
+        action="store_true",
+        help="check every op as fully as the founding ones: compiling takes most of the time",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "record" in metafunc.fixturenames:
+        try:
+            records = select(metafunc.config.getoption("op", "").replace(",", " ").split())
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
+        wanted = getattr(metafunc.function, "wanted", lambda record: True)
+        records = list(filter(wanted, records))
+        metafunc.parametrize("record", records, ids=[each.label for each in records])
+
+
+@pytest.fixture
+def thorough(record, pytestconfig):
+    return record.topic == "founding" or pytestconfig.getoption("thorough", False)

@@ -1,0 +1,172 @@
+"""Each record's samples: against the truth on NumPy, and then against NumPy everywhere."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import portops as po
+from conformance.driver import Refusals, all_trials, make_trial, noting, only, trials
+from conformance.exact import check_exactly
+from conformance.record import Exact, all_records
+from portops._core.namespace import OPS
+from portops.testing._compare import assert_close, failing_as, is_floating
+from portops.testing._trial import Trial
+
+
+def test_every_public_op_has_a_record():
+    public = {name for name in OPS if not name.rpartition(".")[2].startswith("_")}
+    public -= {name for name in public if name.startswith("special.")}  # other names for ops
+    assert sorted(public - {record.name for record in all_records()}) == []
+
+
+def test_truth(record):
+    assert record.samples
+    for trial in all_trials(record):
+        trial.check_derivatives()
+        if isinstance(record.reference, Exact):
+            check_exactly(trial, record.reference)
+        elif record.reference is not None:
+            trial.check_reference(record.reference)
+        else:
+            assert trial.random, "only a random op may go without a reference"
+
+
+def _runs(record, target, thorough):
+    """Yield each ``(trial, precision, order)`` to check.
+
+    Kernels take long to compile, so unless `thorough` they see each sample to first order in
+    float32, and only the first sample in float64 too.
+    """
+    for kind in record.dtypes.split():
+        for index, trial in enumerate(trials(record, kind)):
+            for precision in trial.precisions(target):
+                if thorough or (index == 0 and not target.compiled):
+                    yield trial, precision, 2
+                elif precision == "float32" or len(trial.precisions(target)) == 1:
+                    yield trial, precision, 1
+                elif precision == "float64" and index == 0:
+                    yield trial, precision, 1
+
+
+def test_back_end(record, portops_target, thorough):
+    refusals = Refusals(record, portops_target)
+    for trial, precision, order in _runs(record, portops_target, thorough):
+        with refusals.allowed():
+            trial.check_on(portops_target, precision, order=order, may_wait=record.data_dependent)
+    refusals.require_one()
+
+
+def _strided(x):
+    """Return `x` with its axes in the opposite order in memory, backwards and with gaps."""
+    room = np.zeros([2 * length for length in x.shape], x.dtype, order="F")
+    view = room[(*[slice(None, None, -2)] * x.ndim, ...)]
+    view[...] = x
+    return view
+
+
+def _read_only(x):
+    x.flags.writeable = False
+    return x
+
+
+def _unaligned(x):
+    view = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    view[...] = x
+    return view
+
+
+def _byte_swapped(x):
+    return x.astype(x.dtype.newbyteorder())
+
+
+def _repeating_first_row(x):
+    return np.broadcast_to(x[:1], x.shape) if is_floating(x) and x.ndim else x
+
+
+def _broadcast(x):
+    repeated = _repeating_first_row(x)
+    return repeated if np.array_equal(repeated, x) else x
+
+
+def _strided_on(target):
+    def strided(x):
+        xp = target.backend.native
+        return xp.stack([x, x], axis=-1)[..., 1] if x.ndim else x
+
+    return strided
+
+
+def test_layouts(record, portops_target, thorough):
+    target, refusals = portops_target, Refusals(record, portops_target)
+    trial = all_trials(record)[0]
+    runs = [(trial, _strided_on(target))]
+    if target.library == "numpy":
+        runs = [(trial, each) for each in (_strided, _read_only, _unaligned, _byte_swapped)]
+        if not record.name.startswith("linalg."):  # equal rows would make a matrix singular
+            args, params = trial.arguments(list(map(_repeating_first_row, trial.value.inputs)))
+            runs.append((Trial(record.function, args, params, order=trial.order, wrt=record.wrt), _broadcast))
+    if not thorough and (target.compiled or target.library != "numpy"):
+        runs = runs[:1]
+    for trial, layout in runs:
+        precisions = trial.precisions(target)
+        for precision in precisions[:2] if thorough else precisions[:2][-1:]:
+            order = 2 if thorough else 0 if target.compiled else 1
+            with refusals.allowed(), noting(f"layout: {layout.__name__}"):
+                trial.check_on(
+                    target, precision, order=order, may_wait=record.data_dependent, layout=layout
+                )
+
+
+@only(lambda record: hasattr(po, "fuse"))
+def test_fuse(record, portops_target, thorough):
+    target, refusals = portops_target, Refusals(record, portops_target)
+    if not target.compiled:
+        return
+    for trial in all_trials(record)[: None if thorough else 1]:
+        precision = trial.precisions(target)[:2][-1]
+        if record.data_dependent:
+            with pytest.raises(TypeError):
+                po.fuse(trial.value.function)(*trial.value.inputs)
+        else:
+            with refusals.allowed():
+                trial.check_on(target, precision, order=2 if thorough else 1, transform=po.fuse)
+
+
+def _check_vmap(trial, other, mapped):
+    """Map over the inputs at `mapped`, which take their values from two draws of a sample."""
+    for probe in trial.probes[:3]:
+        count = len(other.value.inputs)
+        second = [
+            other.value.inputs[at] if at in mapped and at < count else each
+            for at, each in enumerate(probe.inputs)
+        ]
+        members = [probe.inputs, second, probe.inputs]
+        axes = [0 if at in mapped else None for at in range(len(second))]
+        inputs = [
+            np.stack(each) if axis == 0 else each[0]
+            for axis, *each in zip(axes, *members, strict=True)
+        ]
+        found = probe.under(functools.partial(po.vmap, in_axes=tuple(axes))).on_host(inputs)
+        looped = zip(probe.outputs, probe.on_host(second), probe.outputs, strict=True)
+        for index, (actual, expected) in enumerate(zip(found, looped, strict=True)):
+            dtype = actual.dtype.name if is_floating(actual) else "float64"
+            tolerance = max(each.tolerance(probe, dtype) for each in (trial, other))
+            what = f"{probe.describe(index)}, mapped over inputs {mapped},"
+            assert actual.dtype == expected[0].dtype, what
+            assert_close(actual, np.stack(expected), tolerance, what, "a loop's")
+
+
+def test_vmap(record):
+    kind = record.dtypes.split()[0]
+    for index, (sample, trial) in enumerate(zip(record.samples, trials(record, kind), strict=True)):
+        everything = list(range(len(trial.value.inputs)))
+        if record.data_dependent:
+            with pytest.raises(TypeError):
+                po.vmap(trial.value.function)(*[each[None] for each in trial.value.inputs])
+            return
+        other = make_trial(record, sample, kind, seed=1)
+        alone = [[at] for at in everything] if index == 0 and len(everything) > 1 else []
+        for mapped in [everything, *alone] if everything else []:
+            with failing_as(f"vmap of {trial.where()}"):
+                _check_vmap(trial, other, mapped)

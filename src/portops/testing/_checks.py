@@ -1,0 +1,129 @@
+"""`check_op` and `check_grads`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from portops._core.dtypes import DTYPES
+from portops._core.tree import tree_map
+from portops.testing._compare import failing_as
+from portops.testing._probe import arrays_in
+from portops.testing._targets import choose
+from portops.testing._trial import ULPS, Trial
+
+_PRECISIONS = [name for name, info in DTYPES.items() if info.kind == "real"]
+
+
+def _seeded(function: Callable[..., Any], params: dict[str, Any]) -> dict[str, Any]:
+    """Fix `rng`, since calls that draw afresh cannot be compared."""
+    try:
+        takes_rng = "rng" in params or "rng" in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        takes_rng = False
+    if not takes_rng or type(params.get("rng")) is int:
+        return params
+    return {**params, "rng": int(np.random.default_rng(params.get("rng") or 0).integers(2**31))}
+
+
+def _with_an_array(args: Sequence[Any]) -> Sequence[Any]:
+    """With no array at all, Python floats stand for 0-d arrays, as they do for `grad`."""
+    if arrays_in(args):
+        return args
+    return tree_map(lambda x: np.asarray(x) if type(x) in (float, complex) else x, args)
+
+
+def check_op(
+    op: Callable[..., Any],
+    /,
+    *args: Any,
+    order: int = 2,
+    reference: Callable[..., Any] | None = None,
+    wrt: Collection[int | str] | None = None,
+    backends: Iterable[str] | None = None,
+    dtypes: Iterable[str] | None = None,
+    ulps: float = ULPS,
+    **params: Any,
+) -> None:
+    """Check ``op(*args, **params)`` on every installed back end, in every floating dtype.
+
+    On NumPy in float64, each JVP and VJP up to `order`, in every sequence of modes, must match
+    numerical derivatives and the adjoint identity. Every back end and dtype, compiled and
+    unfused, must then give those same values and derivatives; keep the array type, dtype and
+    device; leave the inputs unchanged; and neither copy to the host nor wait for the device.
+    Without a GPU, the checks on devices need array-api-strict.
+
+    Parameters
+    ----------
+    op
+        An op, or any function of ops.
+    *args, **params
+        One sample. Its arrays, of any library, are copied to each back end.
+    order
+        The highest derivative to check; 0 for an op that has none.
+    reference
+        A function with the same parameters that gives the right value for NumPy arrays.
+    wrt
+        The positions or names of the arguments to differentiate. By default, all that hold
+        floating-point arrays.
+    backends
+        Names such as "numpy-jit" or "torch". One that cannot run here is a failure. By default,
+        those given to pytest's ``--portops-backend``, or else all that can run.
+    dtypes
+        Which of "float64", "float32", "float16" and "bfloat16" to check. Complex arguments
+        take the same precision.
+    ulps
+        The error allowed, in epsilons times the size of the largest result or lower derivative.
+        16-bit dtypes are allowed a sixteenth as many.
+
+    Raises
+    ------
+    AssertionError
+        Naming the op, the back end, the dtype, the argument, the worst element and its error.
+
+    Examples
+    --------
+    >>> x = np.array([0.25, 4.0])
+    >>> po.testing.check_op(po.rsqrt, x, reference=lambda x: x**-0.5, backends=["numpy"])
+    """
+    if type(order) is not int or order < 0:
+        raise ValueError(f"check_op: order must be an int of 0 or more, got {order!r}")
+    wanted = _PRECISIONS if dtypes is None else [dtypes] if isinstance(dtypes, str) else [*dtypes]
+    for dtype in wanted:
+        if not isinstance(dtype, str) or dtype not in _PRECISIONS:
+            raise ValueError(f"check_op: dtypes must be among {_PRECISIONS}, got {dtype!r}")
+    targets = choose(backends)
+    trial = Trial(op, _with_an_array(args), _seeded(op, params), order=order, wrt=wrt, ulps=ulps)
+    if not trial.value.inputs:
+        raise TypeError("check_op: there is no array among the arguments; convert one with asarray")
+    if wrt is not None and order and not trial.value.moving:
+        raise ValueError(f"check_op: wrt={wrt!r} names no floating-point array; or pass order=0")
+    trial.check_derivatives()
+    if reference is not None:
+        trial.check_reference(reference)
+    with failing_as(trial.where()):
+        runs = [(each, name) for each in targets for name in trial.precisions(each)]
+    runs = [(target, precision) for target, precision in runs if precision in wanted]
+    if not runs:
+        raise ValueError(f"check_op: none of the back ends can run {trial.name} in {wanted}")
+    for target, precision in runs:
+        trial.check_on(target, precision)
+
+
+def check_grads(f: Callable[..., Any], /, *args: Any, order: int = 2, **options: Any) -> None:
+    """Check ``f(*args)`` and its derivatives as `check_op` does, for any function of arrays.
+
+    Arguments and results may be nested containers. `f` is always called as it is inside a
+    transform, on tracers, so it may use ``x.__array_namespace__()``, write in place and branch
+    on values. `options` are those of `check_op`.
+
+    Examples
+    --------
+    >>> def f(x, y):
+    ...     return po.logsumexp(x * y)
+    >>> po.testing.check_grads(f, np.array([1.0, 2.0]), np.array(0.5), backends=["numpy"])
+    """
+    check_op(f, *args, order=order, **options)
