@@ -24,6 +24,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("record", records, ids=[each.label for each in records])
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("op", ""):
+        items[:] = [item for item in items if "record" in getattr(item, "fixturenames", ())]
+
+
 @pytest.fixture
 def thorough(record, pytestconfig):
     return record.topic == "founding" or pytestconfig.getoption("thorough", False)

@@ -145,7 +145,9 @@ def on_tracers(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def traced(*args: Any, **params: Any) -> Any:
-        return po.jvp(lambda args, params: function(*args, **params), (args, params), (None,) * 2)[0]
+        return po.jvp(lambda args, params: function(*args, **params), (args, params), (None,) * 2)[
+            0
+        ]
 
     return traced
 

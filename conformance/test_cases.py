@@ -28,7 +28,9 @@ def _arguments(call, dtype, target):
     info = DTYPES[dtype]
     precision = dtype if info.kind == "real" else f"float{info.bits if info.inexact else 32}"
     host = "float64" if info.kind == "real" else dtype
-    given = realize({**dict(enumerate(call.args)), **call.params}, host, np.random.default_rng(0), host)
+    given = realize(
+        {**dict(enumerate(call.args)), **call.params}, host, np.random.default_rng(0), host
+    )
 
     def move(leaf):
         if not isinstance(leaf, np.ndarray):
@@ -50,13 +52,15 @@ def _assert_right(result, expected, what, target):
     expected, tolerance = np.asarray(expected), 0
     if is_floating(actual):
         with np.errstate(all="ignore"):
-            expected = expected.astype(np.result_type(actual, 1j if expected.dtype.kind == "c" else 0))
+            expected = expected.astype(
+                np.result_type(actual, 1j if expected.dtype.kind == "c" else 0)
+            )
             size = np.where(np.isfinite(expected), abs(expected), 0)
             epsilon, tiny = limits(dtype)
             spacing = np.ldexp(epsilon, np.frexp(np.maximum(size, tiny).astype(float))[1] - 1)
         tolerance = np.where(size == 0, 0, ULPS * spacing)
         if target.library in FLUSHING:
-            tolerance = np.where((0 < size) & (size < tiny), tiny, tolerance)
+            tolerance = np.where((size > 0) & (size < tiny), tiny, tolerance)
     if expected.ndim == 0:
         expected = np.broadcast_to(expected, actual.shape)
     assert_close(actual, expected, tolerance, what, "the expected one")
@@ -96,7 +100,10 @@ def _check_edge(record, edge, dtype, target):
         return _real_sum(po.grad(total)(x))
 
     weights = None if edge.weights is None else target.from_host(np.asarray(edge.weights), dtype)
-    for name, f, expected in (("gradient", total, edge.grad), ("second derivative", total_gradient, edge.second)):
+    for name, f, expected in (
+        ("gradient", total, edge.grad),
+        ("second derivative", total_gradient, edge.second),
+    ):
         if expected is not None:
             x = arguments[edge.wrt]
             for how, wrap in wrappers.items():

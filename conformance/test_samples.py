@@ -105,7 +105,12 @@ def test_layouts(record, portops_target, thorough):
         runs = [(trial, each) for each in (_strided, _read_only, _unaligned, _byte_swapped)]
         if not record.name.startswith("linalg."):  # equal rows would make a matrix singular
             args, params = trial.arguments(list(map(_repeating_first_row, trial.value.inputs)))
-            runs.append((Trial(record.function, args, params, order=trial.order, wrt=record.wrt), _broadcast))
+            runs.append(
+                (
+                    Trial(record.function, args, params, order=trial.order, wrt=record.wrt),
+                    _broadcast,
+                )
+            )
     if not thorough and (target.compiled or target.library != "numpy"):
         runs = runs[:1]
     for trial, layout in runs:

@@ -96,7 +96,9 @@ RECORDS = [
         cases=[
             Call([0, inf, -1]).gives([0, inf, nan], grad=[inf, 0, nan]),
             Call([0, 4]).gives(grad=[0, 0.25], weights=[0, 1]),
-            Call([1e-25, 1e24]).gives(second=[-7.905694094769151e36, -2.49999986564e-37], dtype="float32"),
+            Call([1e-25, 1e24]).gives(
+                second=[-7.905694094769151e36, -2.49999986564e-37], dtype="float32"
+            ),
             Call(INTEGERS).raises(TypeError, "floating"),
         ],
     ),

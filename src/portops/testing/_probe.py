@@ -138,6 +138,9 @@ class Probe:
             level = [
                 derivative
                 for each in level
-                for derivative in (each.forward(each.tangents(rng)), each.reverse(each.cotangents(rng)))
+                for derivative in (
+                    each.forward(each.tangents(rng)),
+                    each.reverse(each.cotangents(rng)),
+                )
             ]
             yield from level
