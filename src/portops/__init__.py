@@ -22,7 +22,9 @@ from portops._ops.logsumexp import logsumexp
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
 from portops._ops.rrelu import rrelu
 from portops._ops.softmax import log_softmax, softmax
+from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
 from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
+from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,
     divide,
@@ -158,6 +160,7 @@ __all__ = [
     "atanh",
     "average",
     "batch_norm",
+    "bincount",
     "bitwise_and",
     "bitwise_invert",
     "bitwise_left_shift",
@@ -238,8 +241,10 @@ __all__ = [
     "nonzero",
     "normalize",
     "not_equal",
+    "one_hot",
     "ones_like",
     "op",
+    "pad",
     "permute_dims",
     "positive",
     "pow",
@@ -256,7 +261,9 @@ __all__ = [
     "round",
     "rrelu",
     "rsqrt",
+    "scatter_add",
     "searchsorted",
+    "segment_sum",
     "sigmoid",
     "sign",
     "signbit",
@@ -265,6 +272,7 @@ __all__ = [
     "softmax",
     "softplus",
     "sort",
+    "split",
     "sqrt",
     "square",
     "squeeze",

@@ -15,39 +15,68 @@ from portops._core import (
     is_scalar,
     member,
 )
+from portops._core.backend import Backend
+from portops._core.define import Forward
+from portops._core.kinds import Elementwise
+from portops._core.op import P, R
+from portops._core.signature import Values
 
 
-@elementwise(
-    accepts="any",
-    primitive=True,
-    fusible=True,
-    view=lambda x, dtype, copy: not copy and x.dtype == dtype,
-)
+@elementwise(accepts="any", primitive=True, widen=False, fusible=False)
+def _transfer(
+    xp: Namespace, x: Array, source: tuple[DType, Device], target: tuple[DType, Device], /
+) -> Array:
+    """Cast and move in one step, since either device may lack the other's dtype."""
+    dtype, device = target
+    if xp._backend.name == "numpy":
+        raise ValueError(f"NumPy has no device {device!r}")
+    return xp.native.astype(x, dtype, device=device)
+
+
+@_transfer.defjvp("x")
+def _(t: Array, xp: Namespace, source: Any, target: Any) -> Array:
+    return xp._transfer(t, source, target)
+
+
+@_transfer.defvjp("x")
+def _(g: Array, xp: Namespace, source: Any, target: Any) -> Array:
+    g = g if xp._info(source[0]).kind == "complex" else xp.real(g)
+    return xp._transfer(g, target, source)
+
+
+_transfer.defshape(lambda x, target: (tuple(x.shape), target[0]))
+
+
+class _Cast(Elementwise[P, R]):
+    """Leaves a move to `_transfer`, which knows the way back without keeping its input."""
+
+    def apply(self, backend: Backend, values: Values) -> Any:
+        x, dtype, copy, device = values
+        if device is not None and device != device_of(x):
+            return _transfer.apply(backend, (x, (x.dtype, device_of(x)), (dtype, device)))
+        return super().apply(backend, (x, dtype, copy, None))
+
+
+def _cast(forward: Forward[P, R]) -> _Cast[P, R]:
+    def is_same(x: Array, dtype: DType, copy: bool, device: Device) -> bool:
+        return not copy and x.dtype == dtype and (device is None or device == device_of(x))
+
+    return _Cast(forward, accepts="any", primitive=True, fusible=True, view=is_same)
+
+
+@_cast
 def astype(
     xp: Namespace, x: Array, dtype: DType, /, *, copy: bool = True, device: Device = None
 ) -> Array:
     """Convert `x` to `dtype`, and move it to `device` if one is given."""
-    moved = {} if device is None or device == device_of(x) else {"device": device}
-    return xp.native.astype(x, dtype, copy=copy, **moved)
+    if device is not None and device != device_of(x):
+        return xp._transfer(x, (x.dtype, device_of(x)), (dtype, device))
+    if xp._backend.name == "numpy":
+        return x.astype(dtype, copy=copy)
+    return xp.native.astype(x, dtype, copy=copy)
 
 
-@astype.register("numpy")
-def _(
-    xp: Namespace, x: Array, dtype: DType, /, *, copy: bool = True, device: Device = None
-) -> Array:
-    if device not in (None, "cpu"):
-        raise ValueError(f"NumPy has no device {device!r}")
-    return x.astype(dtype, copy=copy)
-
-
-@astype.defjvp("x")
-def _(t: Array, xp: Namespace, device: Device) -> Array:
-    return t if device is None else xp.astype(t, t.dtype, device=device)
-
-
-@astype.defvjp("x")
-def _(g: Array) -> Array:
-    return g
+astype.defpartials(x=lambda: 1)
 
 
 def _dtype_of(value: Any) -> Any:
@@ -75,7 +104,7 @@ def finfo(xp: Namespace, type: Any, /) -> Any:
     if xp._backend.compiles and xp._info(dtype).name == "bfloat16":
         import ml_dtypes  # noqa: PLC0415 - already loaded by whoever made the dtype
 
-        return ml_dtypes.finfo(dtype)
+        return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call, unused-ignore]
     return xp.native.finfo(dtype)
 
 

@@ -35,6 +35,8 @@ class _Plan(NamedTuple):
     arrays: dict[int, Array]
     #: Whether something stands between index arrays, which sends their axes to the front.
     separated: bool
+    #: Whether the view has every element, in order.
+    whole: bool
 
 
 def _item(xp: Namespace, item: Any, x: Array) -> Any:
@@ -47,11 +49,13 @@ def _item(xp: Namespace, item: Any, x: Array) -> Any:
     if isinstance(item, (bool, np.bool_)):
         item = xp.full((), bool(item), dtype=xp.bool, device=device_of(x))
     elif isinstance(item, (list, tuple, range)):
-        item = xp.asarray(item if type(item) is list else list(item), device=device_of(x))
+        item = xp.asarray(list(item), device=device_of(x))
         item = item if 0 not in item.shape else xp.astype(item, xp._index_dtype(device_of(x)))
     elif isinstance(item, np.integer) or (not is_array(item) and hasattr(item, "__index__")):
         return operator.index(item)
-    elif isinstance(item, np.ndarray) and backend_of(item) is not xp._backend:
+    elif backend_of(item) not in (None, xp._backend):
+        if not isinstance(item, np.ndarray):
+            raise TypeError(f"cannot index a {xp._backend.name} array with another library's")
         item = xp.asarray(item, device=device_of(x))
     if not is_array(item) or xp._info(item.dtype).inexact:
         found = f"an array of {item.dtype}" if is_array(item) else repr(item)
@@ -113,13 +117,14 @@ def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
             view += covered
     rest = shape[len(ranges) :]
     separated = bool(arrays) and advanced[-1] - advanced[0] >= len(advanced)
-    return _Plan((*ranges, *map(range, rest)), (*view, *rest), arrays, separated)
+    picked = (*ranges, *map(range, rest))
+    return _Plan(picked, (*view, *rest), arrays, separated, picked == tuple(map(range, shape)))
 
 
 def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
     """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
     value = x._read() if isinstance(x, Tracer) else x
-    if plan.ranges != tuple(map(range, x.shape)):
+    if not plan.whole:
         value = _slice.apply(xp._backend, (value, plan.ranges))
     if value.shape != plan.shape:
         value = reshape.apply(xp._backend, (value, plan.shape, None))
@@ -130,7 +135,8 @@ class _Selection:
     """The index arrays of a plan, merged into one `index` along one `axis`."""
 
     def __init__(self, xp: Namespace, plan: _Plan) -> None:
-        axes, sizes, indices = [], [], []
+        axes: list[int] = []
+        sizes, indices = [], []
         for axis, array in plan.arrays.items():
             mask = _is_mask(xp, array)
             covered = range(axis, axis + (array.ndim if mask else 1))
@@ -147,6 +153,7 @@ class _Selection:
         self._order = (*others[: self.axis], *axes, *others[self.axis :])
         self._unmerged = tuple(plan.shape[axis] for axis in self._order)
         self.shape = replaced(self._unmerged, self.axis, len(axes), (math.prod(sizes),))
+        self.selected = replaced(self.shape, self.axis, 1, tuple(self.index.shape))
         self._xp, self._separated = xp, plan.separated
 
     def merge(self, view: Array) -> Array:
@@ -199,6 +206,10 @@ def _fitted(xp: Namespace, value: Array, shape: Shape) -> Array:
     return value if value.shape == fitted else xp.reshape(value, fitted)
 
 
+def _spread(xp: Namespace, value: Array, shape: Shape) -> Array:
+    return value if value.shape == shape else xp.broadcast_to(_fitted(xp, value, shape), shape)
+
+
 def _mask_as_condition(xp: Namespace, plan: _Plan, value: Array) -> tuple[Array, Array] | None:
     """Return the arguments of a `where`, if one mask selects and each hit gets the same value."""
     (axis, mask), *others = plan.arrays.items()
@@ -214,8 +225,7 @@ def _write_selection(xp: Namespace, view: Array, plan: _Plan, value: Array) -> A
     """Have each target read the last value meant for it, so that derivatives agree with it."""
     selection = _Selection(xp, plan)
     index, axis, shape = selection.index, selection.axis, selection.shape
-    selected, count = replaced(shape, axis, 1, tuple(index.shape)), math.prod(index.shape)
-    value = xp.broadcast_to(_fitted(xp, value, selected), selected)
+    value, count = _spread(xp, value, selection.selected), math.prod(index.shape)
     if not count:
         return view
     source = xp._last_mention(xp.reshape(index, (count,)), shape[axis])
@@ -233,12 +243,28 @@ def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
         view = _view(xp, x, plan)
         choice = _mask_as_condition(xp, plan, value)
         value = xp.where(*choice, view) if choice else _write_selection(xp, view, plan, value)
-        if value is not view and plan.ranges == tuple(map(range, x.shape)):
+        if value is not view and plan.whole:
             return xp.reshape(value, tuple(x.shape))
     sliced = tuple(map(len, plan.ranges))
     if math.prod(value.shape) == 1:
         sliced = (1,) * len(sliced)
-    elif value.shape != plan.shape:
-        value = xp.broadcast_to(_fitted(xp, value, plan.shape), plan.shape)
+    else:
+        value = _spread(xp, value, plan.shape)
     value = value if value.shape == sliced else xp.reshape(value, sliced)
     return xp._set_slice(x, value, plan.ranges)
+
+
+def add_at(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
+    """Return `x` plus the transpose of ``x[index]`` applied to `value`."""
+    plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
+    floating = xp._info(value.dtype).inexact if is_array(value) else type(value) is float
+    if floating and not xp._info(x.dtype).inexact:
+        raise TypeError(f"adding floating-point values to {x.dtype} would drop their fractions")
+    value = _as_value(xp, value, x)
+    if plan.arrays:
+        selection = _Selection(xp, plan)
+        size = selection.shape[selection.axis]
+        value = _spread(xp, value, selection.selected)
+        value = selection.unmerge(xp._ungather(value, selection.index, selection.axis, size))
+    value = xp.reshape(_spread(xp, value, plan.shape), tuple(map(len, plan.ranges)))
+    return xp.add(x, value if plan.whole else xp._unslice(value, plan.ranges, tuple(x.shape)))
