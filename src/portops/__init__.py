@@ -17,8 +17,17 @@ from portops._ops.average import average
 from portops._ops.basic import linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
 from portops._ops.entropy import xlogy
+from portops._ops.logcumsumexp import logcumsumexp
 from portops._ops.logistic import log_sigmoid, sigmoid, softplus
 from portops._ops.logsumexp import logsumexp
+from portops._ops.losses import (
+    binary_cross_entropy,
+    gaussian_kl_divergence,
+    gaussian_nll,
+    hinge_loss,
+    huber_loss,
+    poisson_nll,
+)
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
 from portops._ops.rrelu import rrelu
 from portops._ops.softmax import log_softmax, softmax
@@ -160,6 +169,7 @@ __all__ = [
     "atanh",
     "average",
     "batch_norm",
+    "binary_cross_entropy",
     "bincount",
     "bitwise_and",
     "bitwise_invert",
@@ -195,11 +205,15 @@ __all__ = [
     "floor",
     "floor_divide",
     "full_like",
+    "gaussian_kl_divergence",
+    "gaussian_nll",
     "grad",
     "greater",
     "greater_equal",
     "group_norm",
     "hessian",
+    "hinge_loss",
+    "huber_loss",
     "hvp",
     "hypot",
     "imag",
@@ -222,6 +236,7 @@ __all__ = [
     "log_sigmoid",
     "log_softmax",
     "logaddexp",
+    "logcumsumexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -246,6 +261,7 @@ __all__ = [
     "op",
     "pad",
     "permute_dims",
+    "poisson_nll",
     "positive",
     "pow",
     "prod",
