@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from portops import _bridges, linalg
+from portops import _bridges, fft, linalg
 from portops._core import hooks as _hooks
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
@@ -16,9 +16,11 @@ from portops._ops.activations import relu
 from portops._ops.average import average
 from portops._ops.basic import linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
+from portops._ops.einsum import einsum
 from portops._ops.entropy import xlogy
 from portops._ops.logcumsumexp import logcumsumexp
 from portops._ops.logistic import log_sigmoid, sigmoid, softplus
+from portops._ops.logmatmulexp import logmatmulexp
 from portops._ops.logsumexp import logsumexp
 from portops._ops.losses import (
     binary_cross_entropy,
@@ -51,6 +53,7 @@ from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
 from portops._primitives.gather import take, take_along_axis
 from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
+from portops._primitives.linalg import matrices as _matrices  # noqa: F401 - adds to `xp`
 from portops._primitives.logic import (
     bitwise_and,
     bitwise_invert,
@@ -90,6 +93,7 @@ from portops._primitives.manipulation import (
     triu,
     unstack,
 )
+from portops._primitives.matmul import matmul, matrix_transpose, tensordot, vecdot
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.powers import pow
 from portops._primitives.products import cumulative_prod, prod
@@ -195,12 +199,14 @@ __all__ = [
     "cumulative_sum",
     "diff",
     "divide",
+    "einsum",
     "elementwise",
     "empty_like",
     "equal",
     "exp",
     "expand_dims",
     "expm1",
+    "fft",
     "flip",
     "floor",
     "floor_divide",
@@ -241,7 +247,10 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logmatmulexp",
     "logsumexp",
+    "matmul",
+    "matrix_transpose",
     "max",
     "maximum",
     "mean",
@@ -301,6 +310,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "tril",
     "triu",
@@ -313,6 +323,7 @@ __all__ = [
     "using_config",
     "value_and_grad",
     "var",
+    "vecdot",
     "vjp",
     "vmap",
     "where",

@@ -1,0 +1,1 @@
+"""The `linalg` extension, by topic."""

@@ -1,0 +1,160 @@
+"""Determinants. That of a singular matrix has derivatives too, of every order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from portops._core import Array, Namespace, op
+from portops._primitives.linalg.matrices import (
+    adjoint,
+    chained,
+    check_square,
+    diagonal_matrix,
+    from_library,
+    on_diagonal,
+    real_dtype,
+    run_dask_by_matrix,
+)
+from portops._primitives.matmul import transposed
+from portops._primitives.signs import is_complex
+
+
+class SlogdetResult(NamedTuple):
+    """What `slogdet` returns."""
+
+    sign: Array
+    logabsdet: Array
+
+
+@op(name="linalg.slogdet", primitive=True, accepts="floating", fusible=False)
+def slogdet(xp: Namespace, x: Array, /) -> SlogdetResult:
+    """Return the sign of each determinant and the logarithm of its magnitude.
+
+    A singular matrix gives 0 and ``-inf``, with derivative NaN unless the cotangent is zero.
+    """
+    return SlogdetResult(*from_library(xp, "slogdet")(x))
+
+
+slogdet.defcheck(check_square)
+slogdet.defshape(lambda xp, x: [(x.shape[:-2], x.dtype), (x.shape[:-2], real_dtype(xp, x))])
+slogdet.defbatch(lambda size, x: slogdet(x))
+run_dask_by_matrix(slogdet, SlogdetResult)
+
+
+def _log_slope(xp: Namespace, x: Array, singular: Array) -> Array:
+    """Return the transposed inverse, and NaN where the library would raise."""
+    singular = singular[..., None, None]
+    identity = xp.astype(on_diagonal(xp, x.shape[-1], x), x.dtype)
+    inverse = xp.linalg.inv(xp.where(singular, identity, x))
+    return xp.where(singular, xp.nan, transposed(xp, inverse))
+
+
+@slogdet.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, out: tuple[Array, Array]) -> tuple[Array, Array]:
+    sign, _ = out
+    change = xp.sum(xp._chain(t, _log_slope(xp, x, sign == 0)), axis=(-2, -1))
+    return (1j * sign * xp.imag(change) if is_complex(xp, x) else None), xp.real(change)
+
+
+@slogdet.defvjp("x")
+def _(g: tuple[Array, Array], xp: Namespace, x: Array, out: tuple[Array, Array]) -> Array:
+    (g_sign, weight), (sign, _) = g, out
+    if is_complex(xp, x):
+        turn = g_sign * sign
+        weight = weight + 0.5 * (turn - xp.conj(turn))
+    return xp._chain(weight[..., None, None], _log_slope(xp, x, sign == 0))
+
+
+@op(name="linalg.det", primitive=True, accepts="floating", fusible=False)
+def det(xp: Namespace, x: Array, /) -> Array:
+    """Return each determinant. Its derivatives are right at singular matrices too.
+
+    The first two cost O(n^3), and each further order `n` times more.
+    """
+    return from_library(xp, "det")(x)
+
+
+det.defcheck(check_square)
+det.defshape(lambda x: (x.shape[:-2], x.dtype))
+det.defbatch(lambda size, x: det(x))
+det.defjvp("x")(lambda t, xp, x: xp.sum(xp._chain(t, _det_slope(xp, x)), axis=(-2, -1)))
+det.defvjp("x")(lambda g, xp, x: xp._chain(g[..., None, None], _det_slope(xp, x)))
+run_dask_by_matrix(det)
+
+
+def _det_slope(xp: Namespace, x: Array) -> Array:
+    """Return the cofactors, written out for the smallest matrices."""
+    n = x.shape[-1]
+    if n < 2:
+        return xp.ones_like(x)
+    if n == 2:
+        opposite = xp.flip(x, axis=(-2, -1))
+        return xp.where(on_diagonal(xp, 2, x), opposite, -opposite)
+    if n == 3:
+        return xp.linalg.cross(xp.roll(x, -1, axis=-2), xp.roll(x, -2, axis=-2))
+    return xp._cofactors(x)
+
+
+@op(primitive=True, fusible=False)
+def _cofactors(xp: Namespace, x: Array, /) -> Array:
+    """Return ``det(x) * inv(x)^T``, or its limit."""
+    determinant = xp.linalg.det(x)
+    unusable = xp.abs(determinant) < xp.finfo(x.dtype).smallest_normal
+    direct = determinant[..., None, None] * _log_slope(xp, x, unusable)
+    usable = xp.all(xp.isfinite(direct), axis=(-2, -1), keepdims=True)
+    if xp._backend.name == "numpy" and usable.all():  # on the host, looking is cheap
+        return direct
+    u, s, vh, phase = _diagonalized(xp, x)
+    all_but_one = xp.prod(s[..., :-1], axis=-1, keepdims=True) * _ratio(xp, s[..., -1:], s)
+    return xp.where(usable, direct, phase * xp.conj(xp.matmul(u * all_but_one[..., None, :], vh)))
+
+
+def _diagonalized(xp: Namespace, x: Array) -> tuple[Array, Array, Array, Array]:
+    """Return the SVD and ``det(U @ Vh)``, which is NaN if `x` is not finite."""
+    finite = xp.all(xp.isfinite(x), axis=(-2, -1), keepdims=True)
+    u, s, vh = xp.linalg.svd(xp.where(finite, x, 0))
+    phase = xp.linalg.slogdet(xp.matmul(u, vh)).sign[..., None, None]
+    return u, s, vh, xp.where(finite, phase, xp.nan)
+
+
+def _ratio(xp: Namespace, small: Array, large: Array) -> Array:
+    return xp.where(small == large, 1, small / large)
+
+
+@op(fusible=False)
+def _cofactors_along(xp: Namespace, x: Array, step: Array, /) -> Array:
+    """Return the derivative of the cofactors along `step`: the Hessian of `det` times `step`."""
+    u, s, vh, phase = _diagonalized(xp, x)
+    turned = chained(xp, adjoint(xp, u), step, adjoint(xp, vh))
+    # The product of all singular values but two, dividing only by what is at least as large.
+    pair = s[..., :, None], s[..., None, :]
+    all_but_two = (
+        xp.prod(s[..., :-2], axis=-1)[..., None, None]
+        * _ratio(xp, s[..., -2:-1, None], xp.maximum(*pair))
+        * _ratio(xp, s[..., -1:, None], xp.minimum(*pair))
+    )
+    all_but_two = xp.where(on_diagonal(xp, x.shape[-1], x), 0, all_but_two)
+    diagonal = xp.sum(xp._chain(all_but_two, xp.linalg.diagonal(turned)[..., None, :]), axis=-1)
+    change = diagonal_matrix(xp, diagonal) - xp._chain(all_but_two, transposed(xp, turned))
+    return xp._chain(phase, chained(xp, xp.conj(u), change, xp.conj(vh)))
+
+
+# Derivatives of a scalar function are symmetric, so each rule serves both modes.
+_cofactors.defvjp("x")(_cofactors.defjvp("x")(lambda t, x: _cofactors_along(x, t)))
+_cofactors.defshape(lambda x: (x.shape, x.dtype))
+_cofactors.defbatch(lambda size, x: _cofactors(x))
+_cofactors_along.defvjp("step")(
+    _cofactors_along.defjvp("step")(lambda t, x: _cofactors_along(x, t))
+)
+
+
+@_cofactors_along.defvjp("x")
+@_cofactors_along.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, step: Array) -> Array:
+    # `det` is linear in each row, so its derivative is a sum over rows replaced by those of `t`.
+    replaced = on_diagonal(xp, x.shape[-1], x)[:, :, None]
+    each = _cofactors_along(
+        xp.where(replaced, t[..., None, :, :], x[..., None, :, :]),
+        xp.where(replaced, 0, step[..., None, :, :]),
+    )
+    return xp.sum(xp.where(replaced, 0, each), axis=-3)

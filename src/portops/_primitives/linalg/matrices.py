@@ -1,0 +1,103 @@
+"""What the `linalg` ops share: parts of matrices, checks, and the way to each library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from portops._core import Array, DType, Namespace, Shape, device_of
+from portops._core.op import Op
+from portops._primitives.matmul import check_matrices, conjugate, transposed
+from portops._primitives.signs import is_complex
+
+
+def check_square(x_shape: Shape) -> None:
+    """Raise unless this is the shape of a square matrix or of a stack of them."""
+    check_matrices(x_shape)
+    if x_shape[-2] != x_shape[-1]:
+        raise ValueError(f"expected square matrices, got shape {x_shape}")
+
+
+def real_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the real dtype with the precision of `x`."""
+    return getattr(xp, f"float{xp._info(x.dtype).bits}") if is_complex(xp, x) else x.dtype
+
+
+def complex_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the complex dtype with the precision of `x`, or the nearest above it."""
+    return xp.complex128 if xp._info(x.dtype).bits == 64 else xp.complex64
+
+
+def adjoint(xp: Namespace, x: Array) -> Array:
+    """Return the conjugate transpose."""
+    return conjugate(xp, transposed(xp, x))
+
+
+def hermitian_part(xp: Namespace, x: Array) -> Array:
+    """Return ``(x + x^H) / 2``, which is exactly `x` if that is Hermitian and finite."""
+    return x + 0.5 * (adjoint(xp, x) - x)
+
+
+def skew_part(xp: Namespace, x: Array) -> Array:
+    """Return ``(x - x^H) / 2``."""
+    return 0.5 * (x - adjoint(xp, x))
+
+
+def on_diagonal(xp: Namespace, n: int, like: Array) -> Array:
+    """Return the mask of the diagonal of an `n` by `n` matrix."""
+    return xp.eye(n, dtype=xp.bool, device=device_of(like))
+
+
+def diagonal_matrix(xp: Namespace, v: Array) -> Array:
+    """Return the matrices that have the vectors `v` on their diagonals."""
+    return xp.where(on_diagonal(xp, v.shape[-1], v), v[..., None, :], 0)
+
+
+def lower_half(xp: Namespace, x: Array) -> Array:
+    """Return the lower triangle, with the diagonal halved."""
+    return xp.where(on_diagonal(xp, x.shape[-1], x), 0.5 * x, xp.tril(x))
+
+
+def gaps(xp: Namespace, values: Array) -> Array:
+    """Return ``values[j] - values[i]`` at ``(i, j)``, to divide by: the diagonal is inf."""
+    differences = values[..., None, :] - values[..., :, None]
+    return xp.where(on_diagonal(xp, values.shape[-1], values), xp.inf, differences)
+
+
+def chained(xp: Namespace, *matrices: Array) -> Array:
+    """Multiply matrices from the left, where zero wins over inf and NaN."""
+    return reduce(xp._chain_matmul, matrices)
+
+
+def from_library(xp: Namespace, name: str) -> Callable[..., Any]:
+    """Return the library's own function from its `linalg`, or raise."""
+    function = getattr(getattr(xp.native, "linalg", None), name, None)
+    if function is None:
+        raise NotImplementedError(f"this version of {xp._backend.name} has no linalg.{name}")
+    return function
+
+
+def run_dask_by_matrix(op: Op[..., Any], results: Callable[..., Any] | None = None) -> None:
+    """On Dask, run the primitive `op` lazily on chunks that hold whole matrices.
+
+    It must have a shape rule. `results` is its named tuple, if it has several.
+    """
+
+    @op.register("dask")
+    def _(xp: Namespace, /, *args: Any, **keywords: Any) -> Any:
+        assert op.shape_rule is not None
+        described = op.shape_rule((), xp, op.parameters.bind(*args, **keywords), None)
+        shapes, dtypes = zip(*(described if results else [described]), strict=True)
+        cores = [shape[args[0].ndim - 2 :] for shape in shapes]
+        taken = ",".join(f"(rows{at},columns{at})" for at in range(len(args)))
+        given = ",".join("(" + ",".join(f"n{size}" for size in core) + ")" for core in cores)
+        out = xp.native.apply_gufunc(
+            partial(op, **keywords),
+            f"{taken}->{given}",
+            *[x.rechunk({x.ndim - 2: -1, x.ndim - 1: -1}) for x in args],
+            output_dtypes=dtypes if results else dtypes[0],
+            output_sizes={f"n{size}": size for core in cores for size in core},
+            allow_rechunk=True,
+        )
+        return results(*out) if results else out

@@ -1,0 +1,210 @@
+"""The singular value decomposition, and the rank and pseudo-inverse that it gives."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
+from portops._primitives.linalg.factorizations import pull_basis, push_basis
+from portops._primitives.linalg.matrices import (
+    adjoint,
+    chained,
+    diagonal_matrix,
+    from_library,
+    gaps,
+    hermitian_part,
+    on_diagonal,
+    real_dtype,
+    run_dask_by_matrix,
+    skew_part,
+)
+from portops._primitives.matmul import check_matrices, conjugate, transposed
+from portops._primitives.signs import is_complex
+
+Triple = tuple[Array, Array, Array]
+
+
+class SVDResult(NamedTuple):
+    """What `svd` returns."""
+
+    U: Array
+    S: Array
+    Vh: Array
+
+
+@op(name="linalg.svd", primitive=True, accepts="floating", fusible=False)
+def svd(xp: Namespace, x: Array, /, *, full_matrices: bool = True) -> SVDResult:
+    """Return `U`, the descending singular values `S`, and `Vh`, with ``(U * S) @ Vh == x``.
+
+    The vectors of a repeated singular value have no derivative, nor have those of a zero one
+    unless `x` is real and square: using one gives inf or NaN, or huge values after rounding,
+    while the others are unaffected. The common phase of a complex pair of vectors is arbitrary,
+    as are the vectors that `full_matrices` adds but for their span. The derivative is right for
+    any function that does not depend on those choices.
+    """
+    return SVDResult(*from_library(xp, "svd")(x, full_matrices=bool(full_matrices)))
+
+
+svd.defbatch(lambda size, x, full_matrices: svd(x, full_matrices=full_matrices))
+run_dask_by_matrix(svd, SVDResult)
+
+
+@svd.defshape
+def _(xp: Namespace, x: Array, full_matrices: bool) -> Any:
+    *stack, m, n = x.shape
+    k = min(m, n)
+    return [
+        ((*stack, m, m if full_matrices else k), x.dtype),
+        ((*stack, k), real_dtype(xp, x)),
+        ((*stack, n if full_matrices else k, n), x.dtype),
+    ]
+
+
+def _sums(xp: Namespace, s: Array, vectors: Array) -> Array:
+    """Return ``s[i] + s[j]``, to divide by. The diagonal turns phases, so it is inf if real."""
+    sums = s[..., None, :] + s[..., :, None]
+    if is_complex(xp, vectors):
+        return sums
+    return xp.where(on_diagonal(xp, s.shape[-1], s), xp.inf, sums)
+
+
+@svd.defjvp("x")
+def _(t: Array, xp: Namespace, out: Triple) -> Triple:
+    left, s, right = out[0], out[1], adjoint(xp, out[2])
+    k = s.shape[-1]
+    turned = chained(xp, adjoint(xp, left[..., :k]), t, right[..., :k])
+    together = xp._chain_quotient(hermitian_part(xp, turned), gaps(xp, s))
+    apart = xp._chain_quotient(skew_part(xp, turned), _sums(xp, s, left))
+
+    def escape(t: Array, own: Array, other: Array, turned: Array) -> Array | None:
+        if own.shape[-2] == k:
+            return None
+        outside = chained(xp, t, other[..., :k]) - chained(xp, own[..., :k], turned)
+        return xp._chain_quotient(outside, s[..., None, :])
+
+    du = push_basis(xp, left, together + apart, escape(t, left, right, turned))
+    escape_right = escape(adjoint(xp, t), right, left, adjoint(xp, turned))
+    dv = push_basis(xp, right, together - apart, escape_right)
+    return du, xp.real(xp.linalg.diagonal(turned)), adjoint(xp, dv)
+
+
+@svd.defvjp("x")
+def _(g: Triple, xp: Namespace, out: Triple) -> Array:
+    left, s, right = conjugate(xp, out[0]), out[1], transposed(xp, out[2])
+    k = s.shape[-1]
+    turn_u, escape_u = pull_basis(xp, left, g[0], k)
+    turn_v, escape_v = pull_basis(xp, right, adjoint(xp, g[2]), k)
+    together = xp._chain_quotient(turn_u + turn_v, gaps(xp, s))
+    apart = xp._chain_quotient(turn_u - turn_v, _sums(xp, s, left))
+    turned = hermitian_part(xp, together) + skew_part(xp, apart) + diagonal_matrix(xp, g[1])
+    u, vh = left[..., :k], adjoint(xp, right[..., :k])
+    result = chained(xp, u, turned, vh)
+    if escape_u is not None:
+        result = result + chained(xp, xp._chain_quotient(escape_u, s[..., None, :]), vh)
+    if escape_v is not None:
+        result = result + chained(xp, u, adjoint(xp, xp._chain_quotient(escape_v, s[..., None, :])))
+    return result
+
+
+@op(name="linalg.svdvals", primitive=True, accepts="floating", fusible=False)
+def svdvals(xp: Namespace, x: Array, /) -> Array:
+    """Return the descending singular values of each matrix.
+
+    At a repeated value the gradient is finite, and right for any function that treats the copies
+    alike; a second derivative that involves them is inf or NaN. At a zero one it is the slope
+    on one side.
+    """
+    return from_library(xp, "svdvals")(x)
+
+
+svdvals.defshape(lambda xp, x: ((*x.shape[:-2], min(x.shape[-2:])), real_dtype(xp, x)))
+svdvals.defbatch(lambda size, x: svdvals(x))
+run_dask_by_matrix(svdvals)
+svd.defcheck(check_matrices)
+svdvals.defcheck(check_matrices)
+
+
+@svdvals.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array) -> Array:
+    u, _, vh = xp.linalg.svd(x, full_matrices=False)
+    return xp.real(xp.sum(xp._chain(conjugate(xp, u), chained(xp, t, adjoint(xp, vh))), axis=-2))
+
+
+@svdvals.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array) -> Array:
+    u, _, vh = xp.linalg.svd(x, full_matrices=False)
+    return conjugate(xp, chained(xp, xp._chain(u, g[..., None, :]), vh))
+
+
+def _negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:
+    """Tell which singular values count as zero."""
+    if rtol is None:
+        rtol = max(x_shape[-2:]) * float(xp.finfo(s.dtype).eps)
+    largest = s[..., : min(s.shape[-1], 1)]
+    return s <= (rtol[..., None] if is_array(rtol) else rtol) * largest
+
+
+def _check_tolerance(xp: Namespace, x_shape: Shape, rtol: Any) -> None:
+    check_matrices(x_shape)
+    if is_array(rtol):
+        if is_complex(xp, rtol):
+            raise TypeError(f"rtol must be real, got {rtol.dtype}")
+        broadcast_shapes(x_shape[:-2], tuple(rtol.shape))
+
+
+@op(name="linalg.matrix_rank", composite=True, accepts="floating", fusible=False)
+def matrix_rank(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
+    """Count the singular values above `rtol` times the largest; by default ``max(m, n) * eps``."""
+    s = svdvals(xp._stop_gradient(x))
+    return xp.count_nonzero(~_negligible(xp, s, x.shape, rtol), axis=-1)
+
+
+@op(name="linalg.pinv", accepts="floating", fusible=False)
+def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
+    """Return the pseudo-inverse, dropping the singular values that `matrix_rank` does not count.
+
+    Derivatives hold that rank fixed, and are right at repeated singular values too.
+    """
+    u, s, vh = xp.linalg.svd(x, full_matrices=False)
+    kept = xp.where(_negligible(xp, s, x.shape, rtol), xp.inf, s)
+    return xp.matmul(adjoint(xp, vh) / kept[..., None, :], adjoint(xp, u))
+
+
+matrix_rank.defcheck(_check_tolerance)
+pinv.defcheck(_check_tolerance)
+pinv.defconstant("rtol")
+
+
+@pinv.defjvp("x")
+def _push_pinv(t: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Array:
+    # Golub and Pereyra's formula, ordered so that no product is larger than `x` or the result.
+    th, outh = adjoint(xp, t), adjoint(xp, out)
+    if x.shape[-2] < x.shape[-1]:
+        return adjoint(xp, _push_pinv(th, xp, adjoint(xp, x), outh, rtol))
+    off_range = th - chained(xp, th, x, out)
+    through = chained(xp, th, outh, out)
+    off_rows = through - chained(xp, out, x, through)
+    result = chained(xp, out, chained(xp, outh, off_range)) + off_rows - chained(xp, out, t, out)
+    return result if rtol is None else result + adjoint(xp, _from_dropped(xp, t, x, rtol))
+
+
+@pinv.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Array:
+    # `pinv(x)^H` is the gradient of the sum of the kept `log(s)`, so its Jacobian is symmetric.
+    return transposed(xp, _push_pinv(transposed(xp, g), xp, x, out, rtol))
+
+
+def _from_dropped(xp: Namespace, t: Array, x: Array, rtol: Any) -> Array:
+    """Return what the tangent of ``pinv(x)^H`` gains where dropped values are not zero."""
+    u, s, vh = xp.linalg.svd(x, full_matrices=False)
+    dropped = _negligible(xp, s, x.shape, rtol)
+    kept = xp.where(dropped, xp.inf, s)[..., :, None]
+    small = xp.where(dropped, s, 0)[..., None, :]
+    turned = chained(xp, adjoint(xp, u), t, adjoint(xp, vh))
+
+    def weighted(part: Array, gap: Array) -> Array:
+        weight = xp._chain_quotient(xp._chain_quotient(xp._chain_quotient(small, gap), kept), kept)
+        return xp._chain(part, weight + transposed(xp, weight))
+
+    together = weighted(hermitian_part(xp, turned), kept - small)
+    return chained(xp, u, together - weighted(skew_part(xp, turned), kept + small), vh)
