@@ -32,6 +32,12 @@ def test_truth(record):
             assert trial.random, "only a random op may go without a reference"
 
 
+def _usual(trial, target):
+    """Return float32 if the trial can take it."""
+    precisions = trial.precisions(target)
+    return "float32" if "float32" in precisions else precisions[0]
+
+
 def _runs(record, target, thorough):
     """Yield each ``(trial, precision, order)`` to check.
 
@@ -43,9 +49,7 @@ def _runs(record, target, thorough):
             for precision in trial.precisions(target):
                 if thorough or (index == 0 and not target.compiled):
                     yield trial, precision, 2
-                elif precision == "float32" or len(trial.precisions(target)) == 1:
-                    yield trial, precision, 1
-                elif precision == "float64" and index == 0:
+                elif precision == _usual(trial, target) or (precision, index) == ("float64", 0):
                     yield trial, precision, 1
 
 
@@ -114,8 +118,7 @@ def test_layouts(record, portops_target, thorough):
     if not thorough and (target.compiled or target.library != "numpy"):
         runs = runs[:1]
     for trial, layout in runs:
-        precisions = trial.precisions(target)
-        for precision in precisions[:2] if thorough else precisions[:2][-1:]:
+        for precision in trial.precisions(target) if thorough else [_usual(trial, target)]:
             order = 2 if thorough else 0 if target.compiled else 1
             with refusals.allowed(), noting(f"layout: {layout.__name__}"):
                 trial.check_on(
@@ -129,7 +132,7 @@ def test_fuse(record, portops_target, thorough):
     if not target.compiled:
         return
     for trial in all_trials(record)[: None if thorough else 1]:
-        precision = trial.precisions(target)[:2][-1]
+        precision = _usual(trial, target)
         if record.data_dependent:
             with pytest.raises(TypeError):
                 po.fuse(trial.value.function)(*trial.value.inputs)

@@ -118,7 +118,7 @@ def check_derivatives(probes: Sequence[Probe], rng: np.random.Generator) -> None
     for probe in probes:
         size = max(size, magnitude(probe.outputs))
         epsilon = max(limits(probe.outputs[at].dtype.name)[0] for at in probe.floating)
-        groups = [(at,) for at in probe.moving]
+        groups: list[tuple[int, ...]] = [(at,) for at in probe.moving]
         groups += [probe.moving] * (len(groups) > 1) + [probe.seeds] * bool(probe.seeds)
         with np.errstate(all="ignore"):
             for group in groups:

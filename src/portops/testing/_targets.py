@@ -127,7 +127,7 @@ class _Jax(Target):
     @contextmanager
     def running(self) -> Iterator[None]:
         jax = __import__("jax.experimental")
-        enable_x64 = getattr(jax, "enable_x64", None) or jax.experimental.enable_x64
+        enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
         with super().running(), enable_x64(True):
             yield
 
@@ -204,7 +204,8 @@ def to_host(array: Array) -> Array:
     if backend.name == "cupy":
         array = array.get()
     elif backend.name == "dask":
-        array = array.compute(scheduler="synchronous")
+        with np.errstate(all="ignore"):
+            array = array.compute(scheduler="synchronous")
     elif backend.name == _STRICT:
         array = np.from_dlpack(array.to_device(backend.native.Device("CPU_DEVICE")))
     return np.array(array)

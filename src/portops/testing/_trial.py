@@ -68,7 +68,8 @@ class Trial:
         self._leaves, self._structure = flatten((tuple(args), params))
         self._slots = [at for at, leaf in enumerate(self._leaves) if is_array(leaf)]
         inputs = tuple(_in_double(self._leaves[at]) for at in self._slots)
-        names, moving = [], []
+        names: list[str] = []
+        moving = []
         labels = [*_positional_names(function, len(args)), *params]
         keys = [*range(len(args)), *params]
         for key, label, value in zip(keys, labels, [*args, *params.values()], strict=True):

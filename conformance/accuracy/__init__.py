@@ -1,0 +1,1 @@
+"""The worst errors of each elementwise op over its whole domain."""
