@@ -124,7 +124,7 @@ def render(results, points):
             for record in sorted(results, key=lambda record: record.label)
         ]
         sections.append(
-            f"## {dtype}\n\nThe worst error in ULP: value / first derivative / second derivative.\n\n"
+            f"## {dtype}\n\nWorst ULP: value / first derivative / second derivative.\n\n"
             + _table(["Op", *columns], rows)
         )
     return "\n".join([*sections, f"## Back-end support\n\n{_support()}"])
