@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from portops import _bridges, fft, linalg
+from portops import _bridges, fft, linalg, random
 from portops._core import hooks as _hooks
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
@@ -30,6 +30,7 @@ from portops._ops.losses import (
     huber_loss,
     poisson_nll,
 )
+from portops._ops.noise import dropout, gumbel_softmax
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
 from portops._ops.rrelu import rrelu
 from portops._ops.softmax import log_softmax, softmax
@@ -199,6 +200,7 @@ __all__ = [
     "cumulative_sum",
     "diff",
     "divide",
+    "dropout",
     "einsum",
     "elementwise",
     "empty_like",
@@ -217,6 +219,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "group_norm",
+    "gumbel_softmax",
     "hessian",
     "hinge_loss",
     "huber_loss",
@@ -274,6 +277,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "random",
     "real",
     "reciprocal",
     "reduction",

@@ -1,0 +1,246 @@
+"""Random arrays. Each call draws one key, and each element follows from it and its index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from portops._core import (
+    Array,
+    Namespace,
+    Shape,
+    broadcast_shapes,
+    device_of,
+    exported,
+    is_array,
+    is_scalar,
+    member,
+    normalize_shape,
+    op,
+)
+from portops._core.backend import common_backend
+from portops._ops.threefry import (
+    Rng,
+    draw_key,
+    random_words,
+    representable_interval,
+    uniform_between,
+)
+
+
+def _folded_uniform(xp: Namespace, like: Array, key: tuple[Any, Any]) -> tuple[Array, Array]:
+    """Return whether a uniform number is above 1/2, and its distance from 0 or 1.
+
+    That distance is never 0 and has 62 bits, so both tails are as fine in float32 as in float64.
+    """
+    dtype = xp.float64 if xp._info(like.dtype).bits == 64 else xp.float32
+    left, right = random_words(xp, key, tuple(like.shape), device_of(like))
+    coarse, fine = (xp.astype(word & (2**31 - 1), dtype) for word in (left, right))
+    return left < 0, (coarse + (fine + 0.5) * 2.0**-31) * 2.0**-32
+
+
+def happens(xp: Namespace, p: Any, like: Array, key: tuple[Any, Any]) -> Array:
+    """Return a boolean array of the shape of `like`, true with probability `p`."""
+    upper, tail = _folded_uniform(xp, like, key)
+    return (upper & (tail >= 1 - p)) | (~upper & (tail < p))
+
+
+# These take only the shape, the dtype and the device of `like`.
+@op(widen=False)
+def _uniform(
+    xp: Namespace, like: Array, first: float, last: float, key0: float, key1: float, /
+) -> Array:
+    return uniform_between(xp, (key0, key1), first, last, like, tuple(like.shape))
+
+
+@op
+def _normal(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
+    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    lower = xp.ndtri(tail)
+    return xp.where(upper, -lower, lower)
+
+
+@op
+def _gumbel(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
+    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    return -xp.log(-xp.where(upper, xp.log1p(-tail), xp.log(tail)))
+
+
+@op
+def _bernoulli(xp: Namespace, like: Array, p: Array, key0: float, key1: float, /) -> Array:
+    outcome = xp.astype(happens(xp, p, like, (key0, key1)), like.dtype)
+    return outcome if is_scalar(p) else xp.where((p >= 0) & (p <= 1), outcome, xp.nan)
+
+
+for _sampler in (_uniform, _normal, _gumbel, _bernoulli):
+    _sampler.defconstant("like")
+_bernoulli.defconstant("p")
+
+
+def _template(name: str, shape: Any, like: Any, **parameters: Any) -> tuple[Namespace, Array]:
+    """Check the arguments, and return a stand-in for the result that takes no memory."""
+    if like is not None and not is_array(like):
+        raise TypeError(f"{name}: like must be an array, got {type(like).__name__}")
+    for label, value in parameters.items():
+        if not is_array(value) and (not is_scalar(value) or type(value) is complex):
+            raise TypeError(f"{name}: {label} must be a real number or array, got {value!r}")
+    arrays = {label: x for label, x in {"like": like, **parameters}.items() if is_array(x)}
+    xp = common_backend(arrays.values(), name).namespace
+    for label, array in arrays.items():
+        if xp._info(array.dtype).kind != "real":
+            raise TypeError(f"{name}: {label} must have a real floating dtype, got {array.dtype}")
+    shapes = [tuple(x.shape) for label, x in arrays.items() if shape is None or label != "like"]
+    try:
+        shape = broadcast_shapes(*shapes) if shape is None else normalize_shape(shape)
+        if min(shape, default=0) < 0:
+            raise ValueError(f"shape must not be negative, got {shape}")
+        if broadcast_shapes(shape, *shapes) != shape:
+            raise ValueError(f"the parameters' shapes {shapes} must broadcast to shape {shape}")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    model = next(iter(arrays.values()), None)
+    dtype, device = (xp.float64, None) if model is None else (model.dtype, device_of(model))
+    return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
+
+
+def _key(name: str, rng: Rng) -> tuple[Any, Any]:
+    try:
+        return draw_key(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _located(name: str, sampler: Any, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like, loc=loc, scale=scale)
+    if is_scalar(scale) and not scale >= 0:
+        raise ValueError(f"{name}: scale must not be negative, got {scale}")
+    sample = sampler(template, *_key(name, rng))
+    sample = sample if type(scale) in (int, float) and scale == 1 else xp.multiply(sample, scale)
+    sample = sample if type(loc) in (int, float) and loc == 0 else xp.add(sample, loc)
+    return xp.astype(sample, template.dtype, copy=False)
+
+
+@exported("random.uniform")
+def uniform(
+    shape: int | Shape | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return numbers that are uniform in ``[low, high)``. Rounding never gives `high`.
+
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like`.
+    low, high
+        Numbers with ``low < high``, whose difference is finite in the result's dtype.
+    like
+        A real floating-point array, whose library, dtype and device the result takes. Without
+        it, the result is a NumPy array of float64.
+    rng
+        None, a seed or a `numpy.random.Generator`. A seed gives the same stream on every back
+        end, and nearly the same numbers in every dtype.
+
+    Examples
+    --------
+    >>> po.random.uniform(3, like=np.ones(1, dtype=np.float32), rng=0).dtype
+    dtype('float32')
+    """
+    xp, template = _template("random.uniform", shape, like)
+    if any(is_array(bound) and bound.ndim for bound in (low, high)):
+        raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
+    low, high = float(low), float(high)
+    if not (low < high and max(high - low, high, -low) <= float(xp.finfo(template.dtype).max)):
+        raise ValueError(
+            f"random.uniform: low and high need low < high, within the range of "
+            f"{template.dtype}, got low={low} and high={high}"
+        )
+    interval = representable_interval(xp, low, high, template.dtype)
+    return _uniform(template, *interval, *_key("random.uniform", rng))
+
+
+@exported("random.normal")
+def normal(
+    shape: int | Shape | None = None,
+    loc: Array | float = 0.0,
+    scale: Array | float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return ``loc + scale * z`` for standard normal `z`, which is ``ndtri`` of a uniform number.
+
+    `loc` and `scale` may be arrays that broadcast to `shape`, and are differentiable. The first
+    such array stands in for a missing `like`. The other parameters are those of `uniform`.
+
+    Examples
+    --------
+    >>> po.random.normal((2,), 5.0, 0.0, rng=0)
+    array([5., 5.])
+    """
+    return _located("random.normal", _normal, shape, loc, scale, like, rng)
+
+
+@exported("random.gumbel")
+def gumbel(
+    shape: int | Shape | None = None,
+    loc: Array | float = 0.0,
+    scale: Array | float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return ``loc - scale * log(-log(u))`` for uniform `u`, which is never 0 or 1.
+
+    The parameters are those of `normal`.
+
+    Examples
+    --------
+    >>> po.random.gumbel(100_000, rng=0).mean().round(1)  # Euler's constant
+    np.float64(0.6)
+    """
+    return _located("random.gumbel", _gumbel, shape, loc, scale, like, rng)
+
+
+@exported("random.bernoulli")
+def bernoulli(
+    shape: int | Shape | None = None,
+    p: Array | float = 0.5,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return 1 with probability `p` and else 0, in the floating-point dtype of `like`.
+
+    `p` may be an array that broadcasts to `shape`; the derivative in it is 0, and an entry
+    outside ``[0, 1]`` gives NaN. The other parameters are those of `normal`.
+
+    Examples
+    --------
+    >>> po.random.bernoulli(p=np.array([0.0, 1.0]), rng=0)
+    array([0., 1.])
+    """
+    xp, template = _template("random.bernoulli", shape, like, p=p)
+    if is_scalar(p) and not 0 <= p <= 1:
+        raise ValueError(f"random.bernoulli: p must be from 0 to 1, got {p}")
+    outcome = _bernoulli(template, p, *_key("random.bernoulli", rng))
+    return xp.astype(outcome, template.dtype, copy=False)
+
+
+def _on_namespace(sampler: Callable[..., Array]) -> Callable[..., Array]:
+    """Return `sampler` as a member of `xp`: with no array, it samples in the library of `xp`."""
+
+    def sample(xp: Namespace, /, *args: Any, like: Array | None = None, **kwargs: Any) -> Array:
+        if like is None and not any(map(is_array, (*args[1:], *kwargs.values()))):
+            like = xp.zeros(())
+        return sampler(*args, like=like, **kwargs)
+
+    sample.__name__, sample.__doc__ = sampler.__name__, sampler.__doc__
+    return sample
+
+
+for _public in (uniform, normal, gumbel, bernoulli):
+    member(f"random.{_public.__name__}")(_on_namespace(_public))

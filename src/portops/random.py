@@ -1,0 +1,5 @@
+"""Random arrays, with the same stream for a seed on every back end."""
+
+from portops._ops.sampling import bernoulli, gumbel, normal, uniform
+
+__all__ = ["bernoulli", "gumbel", "normal", "uniform"]
