@@ -1,14 +1,150 @@
-"""Activation functions."""
+"""Activation functions that are made of pieces."""
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, elementwise
+from portops._core import Array, Namespace, elementwise, normalize_axis, op
+
+# With these, `selu` maps a standard normal to a mean of 0 and a variance of 1.
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 @elementwise(accepts="real floating")
 def relu(xp: Namespace, x: Array, /) -> Array:
-    """Return ``maximum(x, 0)``. The slope at 0 is 0."""
+    """Return ``maximum(x, 0)``. The slope at 0 is 0.
+
+    Examples
+    --------
+    >>> po.relu(np.array([-1.0, 0.0, 2.0]))
+    array([0., 0., 2.])
+    """
     return xp.maximum(x, 0)
 
 
+# The next op usually keeps the result anyway, so the rule reads that and lets `x` go.
 relu.defvjp("x")(relu.defjvp("x")(lambda t, xp, out: xp.where(out <= 0, 0, t)))
+
+
+@elementwise(accepts="real floating")
+def relu6(xp: Namespace, x: Array, /) -> Array:
+    """Return ``minimum(relu(x), 6)``. The slope at 0 and at 6 is 0.
+
+    Examples
+    --------
+    >>> po.relu6(np.array([-1.0, 2.0, 7.0]))
+    array([0., 2., 6.])
+    """
+    return xp.minimum(xp.maximum(x, 0), 6)
+
+
+relu6.defvjp("x")(relu6.defjvp("x")(lambda t, xp, out: xp.where((out <= 0) | (out >= 6), 0, t)))
+
+
+@elementwise(accepts="real floating")
+def hard_sigmoid(xp: Namespace, x: Array, /) -> Array:
+    """Return ``relu6(x + 3) / 6``. The slope is 1/6 between -3 and 3, and 0 at both.
+
+    Examples
+    --------
+    >>> po.hard_sigmoid(np.array([-4.0, 0.0, 1.5]))
+    array([0.  , 0.5 , 0.75])
+    """
+    return xp.relu6(x + 3) / 6
+
+
+@hard_sigmoid.defvjp("x")
+@hard_sigmoid.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array) -> Array:
+    return xp.where(xp.abs(x) >= 3, 0, t * (1 / 6))
+
+
+@elementwise(accepts="real floating", lift_scalars=True)
+def prelu(xp: Namespace, x: Array, /, slope: Array) -> Array:
+    """Return `x` where it is positive and ``slope * x`` elsewhere. The slope at 0 is `slope`.
+
+    `slope` broadcasts against `x` in the usual way, and has a derivative of its own.
+
+    Examples
+    --------
+    >>> po.prelu(np.array([[-1.0, -1.0], [2.0, 2.0]]), np.array([0.1, 0.5]))
+    array([[-0.1, -0.5],
+           [ 2. ,  2. ]])
+    """
+    # A slope of 0 gives 0 even at ``-inf``, but must not hide a NaN.
+    return xp.where(x <= 0, xp._chain(x, slope), x)
+
+
+prelu.defvjp("x")(
+    prelu.defjvp("x")(lambda t, xp, x, slope: xp.where(x <= 0, xp._chain(t, slope), t))
+)
+prelu.defpartials(slope=lambda xp, x: xp.where(x > 0, 0, x))
+
+
+@elementwise(accepts="real floating", composite=True)
+def leaky_relu(xp: Namespace, x: Array, /, slope: Array | float = 0.01) -> Array:
+    """Return `x` where it is positive and ``slope * x`` elsewhere. The slope at 0 is `slope`.
+
+    Examples
+    --------
+    >>> po.leaky_relu(np.array([-1.0, 2.0]))
+    array([-0.01,  2.  ])
+    """
+    return xp.prelu(x, slope)
+
+
+@elementwise(accepts="real floating", lift_scalars=True)
+def elu(xp: Namespace, x: Array, /, alpha: Array | float = 1) -> Array:
+    """Return `x` where it is positive and ``alpha * expm1(x)`` elsewhere.
+
+    The slope at 0 is `alpha`, and the limit at ``-inf`` is ``-alpha``.
+
+    Examples
+    --------
+    >>> po.elu(np.array([-np.inf, -1.0, 2.0]))
+    array([-1.        , -0.63212056,  2.        ])
+    """
+    return xp.where(x > 0, x, alpha * xp.expm1(x))
+
+
+elu.defpartials(
+    x=lambda xp, x, alpha: xp.where(x > 0, 1, alpha * xp.exp(x)),
+    alpha=lambda xp, x: xp.where(x > 0, 0, xp.expm1(x)),
+)
+
+
+@elementwise(accepts="real floating")
+def selu(xp: Namespace, x: Array, /) -> Array:
+    """Return ``1.0507... * elu(x, alpha=1.6732...)``, which keeps a unit normal's moments.
+
+    The slope at 0 is the one from the left, ``1.7580...``.
+
+    Examples
+    --------
+    >>> po.selu(np.array([-np.inf, 1.0]))
+    array([-1.75809934,  1.05070099])
+    """
+    return xp.where(x > 0, _SELU_SCALE * x, _SELU_SCALE * _SELU_ALPHA * xp.expm1(x))
+
+
+selu.defpartials(
+    x=lambda xp, x: xp.where(x > 0, _SELU_SCALE, _SELU_SCALE * _SELU_ALPHA * xp.exp(x))
+)
+
+
+@op(accepts="real floating", composite=True)
+def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
+    """Return ``a * sigmoid(b)``, where `a` and `b` are the two halves of `x` along `axis`.
+
+    A gate of ``-inf`` gives 0 whatever `a` is. An odd length raises ValueError.
+
+    Examples
+    --------
+    >>> po.glu(np.array([1.0, 2.0, 0.0, np.inf]))
+    array([0.5, 2. ])
+    """
+    axis = normalize_axis(axis, x.ndim)
+    half, odd = divmod(x.shape[axis], 2)
+    if odd:
+        raise ValueError(f"axis {axis} must have an even length, got {x.shape[axis]}")
+    before = (slice(None),) * axis
+    values, gates = (x[(*before, part, ...)] for part in (slice(None, half), slice(half, None)))
+    return xp._chain(values, xp.sigmoid(gates))

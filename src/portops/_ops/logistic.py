@@ -1,33 +1,158 @@
-"""The logistic function and its relatives."""
+"""The logistic function and its relatives.
+
+Everything is built on ``decay = exp(-abs(x))``, which cannot overflow and keeps both tails.
+"""
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, elementwise
+import math
+from typing import Any
+
+from portops._core import Array, Namespace, elementwise, is_scalar
+from portops._ops.entropy import log_ratio
+from portops._primitives.precision import by_precision
+
+
+def _decay(xp: Namespace, x: Array, error: Array | None) -> Array:
+    """Return ``exp(-abs(x + error))``, where `error` is what rounding took from `x`."""
+    decay = xp.exp(-xp.abs(x))
+    return decay if error is None else decay + decay * xp.where(x < 0, error, -error)
+
+
+def _sigmoid(xp: Namespace, x: Array, error: Array | None) -> Array:
+    decay = _decay(xp, x, error)
+    return xp.where(x < 0, decay, 1) / (1 + decay)
 
 
 @elementwise(accepts="real floating")
 def sigmoid(xp: Namespace, x: Array, /) -> Array:
-    """Return ``1 / (1 + exp(-x))``."""
-    decay = xp.exp(-xp.abs(x))
-    return xp.where(x < 0, decay, 1) / (1 + decay)
+    """Return ``1 / (1 + exp(-x))``: 0 at ``-inf`` and 1 at ``inf``.
+
+    Its derivatives stay accurate where the value rounds to 1.
+
+    Examples
+    --------
+    >>> po.sigmoid(np.array([-np.inf, 0.0, 2.0]))
+    array([0.        , 0.5       , 0.88079708])
+    >>> po.grad(po.sigmoid)(40.0)
+    array(4.24835426e-18)
+    """
+    return _sigmoid(xp, x, None)
 
 
-sigmoid.defpartials(x=lambda xp, x: xp.sigmoid(x) * xp.sigmoid(-x))
+@elementwise(widen=False)
+def _sigmoid_of_sum(xp: Namespace, x: Array, error: Array | None, /) -> Array:
+    """Return ``sigmoid(x + error)``, where `error` is what rounding took from `x`."""
+    return _sigmoid(xp, x, error)
 
 
-@elementwise(accepts="real floating")
-def softplus(xp: Namespace, x: Array, /, beta: float = 1) -> Array:
-    """Return ``log(1 + exp(beta * x)) / beta``."""
-    return xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(beta * x))) / beta
+@elementwise(widen=False)
+def _sigmoid_slope(xp: Namespace, x: Array, error: Array | None = None, /) -> Array:
+    decay = _decay(xp, x, error)
+    return decay / (1 + decay * (2 + decay))
 
 
-softplus.defpartials(x=lambda xp, x, beta: xp.sigmoid(beta * x))
+sigmoid.defpartials(x=lambda xp, x: xp._sigmoid_slope(x))
+_sigmoid_of_sum.defpartials(x=lambda xp, x, error: xp._sigmoid_slope(x, error))
+_sigmoid_of_sum.defconstant("error")
+_sigmoid_slope.defpartials(x=lambda xp, x, out: -xp.tanh(0.5 * x) * out)
+_sigmoid_slope.defconstant("error")
 
 
 @elementwise(accepts="real floating")
 def log_sigmoid(xp: Namespace, x: Array, /) -> Array:
-    """Return ``log(sigmoid(x))``."""
-    return xp.minimum(x, 0) - xp.log1p(xp.exp(-xp.abs(x)))
+    """Return ``log(sigmoid(x))``, which tends to `x` at ``-inf`` and to 0 at ``inf``.
+
+    Examples
+    --------
+    >>> po.log_sigmoid(np.array([-1000.0, 0.0]))
+    array([-1.00000000e+03, -6.93147181e-01])
+    """
+    return xp.where(x < 0, x, 0) - xp.log1p(_decay(xp, x, None))
 
 
 log_sigmoid.defpartials(x=lambda xp, x: xp.sigmoid(-x))
+
+
+def _times_beta(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array | None]:
+    """Return ``beta * x`` and its rounding error, which an exponential would magnify."""
+    if type(beta) in (int, float) and beta == 1:
+        return x, None
+    spread = beta * by_precision(xp, x, 2.0**29 + 1, 1.0)
+    high = spread - (spread - beta)  # as much of `beta` as the dtype holds
+    error = xp._product_error(x, high) + xp._stop_gradient(x) * (beta - high)
+    return x * high, xp.where(xp.isfinite(error), error, 0)
+
+
+@elementwise(accepts="real floating")
+def softplus(xp: Namespace, x: Array, /, beta: float = 1) -> Array:
+    """Return ``log(1 + exp(beta * x)) / beta``, a smooth `relu`, for a positive number `beta`.
+
+    It tends to 0 at ``-inf`` and to `x` at ``inf``. There is no linear cut-off, so the
+    curvature is right in the upper tail too.
+
+    Examples
+    --------
+    >>> po.softplus(np.array([-np.inf, 0.0, 30.0]))
+    array([ 0.        ,  0.69314718, 30.        ])
+    """
+    scaled, error = _times_beta(xp, x, beta)
+    excess = xp.log1p(_decay(xp, scaled, error))
+    return xp.where(scaled > 0, x, 0) + (excess if error is None else excess / beta)
+
+
+softplus.defpartials(x=lambda xp, x, beta: xp._sigmoid_of_sum(*_times_beta(xp, x, beta)))
+
+
+@softplus.defcheck
+def _(beta: Any) -> None:
+    if not is_scalar(beta) or type(beta) is complex:
+        raise TypeError(f"beta must be a real number, got {type(beta).__name__}")
+    if not 0 < beta < math.inf:
+        raise ValueError(f"beta must be positive and finite, got {beta}")
+
+
+@elementwise(accepts="real floating")
+def logit(xp: Namespace, x: Array, /) -> Array:
+    """Return ``log(x / (1 - x))``, the inverse of `sigmoid`.
+
+    It is ``-inf`` at 0 and ``inf`` at 1, with slope ``inf`` at both, and NaN beyond them.
+
+    Examples
+    --------
+    >>> po.logit(np.array([0.0, 0.5, 0.75]))
+    array([      -inf, 0.        , 1.09861229])
+    """
+    return log_ratio(xp, x, 1 - x, 2 * x - 1)
+
+
+@elementwise(widen=False)
+def _logit_slope(xp: Namespace, x: Array, /) -> Array:
+    return 1 / (x * (1 - x) + 0.0)  # the sum turns -0 into +0
+
+
+logit.defpartials(x=lambda xp, x: xp._logit_slope(x))
+_logit_slope.defpartials(x=lambda x, out: (2 * x - 1) * out * out)
+
+
+@elementwise(accepts="real floating")
+def log1mexp(xp: Namespace, x: Array, /) -> Array:
+    """Return ``log(1 - exp(x))`` for ``x < 0``, accurately at both ends.
+
+    It is ``-inf`` at 0, as is its slope, and NaN above.
+
+    Examples
+    --------
+    >>> po.log1mexp(np.array([-1e-20, -50.0]))
+    array([-4.60517019e+01, -1.92874985e-22])
+    """
+    return xp.where(x > -math.log(2), xp.log(-xp.expm1(x)), xp.log1p(-xp.exp(x)))
+
+
+@elementwise(widen=False)
+def _log1mexp_slope(xp: Namespace, x: Array, /) -> Array:
+    return -xp.exp(x) / (0.0 - xp.expm1(x))  # the divisor is +0 for both zeros
+
+
+log1mexp.defpartials(x=lambda xp, x: xp._log1mexp_slope(x))
+_log1mexp_slope.defpartials(x=lambda xp, x, out: out / (0.0 - xp.expm1(x)))

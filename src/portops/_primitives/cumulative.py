@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, DType, Namespace, device_of, is_scalar, linear_op, normalize_axis, op
+from portops._core import (
+    Array,
+    DType,
+    Namespace,
+    device_of,
+    is_scalar,
+    linear_op,
+    normalize_axis,
+    op,
+)
 
 
 def along(xp: Namespace, x: Array, axis: int, part: slice) -> Array:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, library_function
+import math
+
+from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.precision import round_once_on_numpy
 
 
 @library_function(accepts="floating")
@@ -25,46 +28,63 @@ expm1.defpartials(x=lambda xp, x: xp.exp(x))  # ``out + 1`` would cancel
 
 @library_function(accepts="floating")
 def log(xp: Namespace, x: Array, /) -> Array:
-    """Return the natural logarithm."""
+    """Return the natural logarithm. The slope at 0 is ``inf``."""
     return xp.native.log(x)
 
 
-log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, x)))
+# Here and below, adding 0.0 turns -0 into +0, so that the slope there has the right sign.
+log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, x + 0.0)))
+
+
+@library_function(accepts="floating")
+def log2(xp: Namespace, x: Array, /) -> Array:
+    """Return the logarithm to base 2. The slope at 0 is ``inf``."""
+    return xp.native.log2(x)
+
+
+log2.defpartials(x=lambda xp, x: xp.divide(math.log2(math.e), x + 0.0))
+
+
+@library_function(accepts="floating")
+def log10(xp: Namespace, x: Array, /) -> Array:
+    """Return the logarithm to base 10. The slope at 0 is ``inf``."""
+    return xp.native.log10(x)
+
+
+log10.defpartials(x=lambda xp, x: xp.divide(math.log10(math.e), x + 0.0))
 
 
 @library_function(accepts="floating")
 def log1p(xp: Namespace, x: Array, /) -> Array:
-    """Return ``log(1 + x)``, accurately near 0."""
+    """Return ``log(1 + x)``, accurately near 0. The slope at -1 is ``inf``."""
     return xp.native.log1p(x)
 
 
 log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x)))
 
-
-@library_function(accepts="floating")
-def log2(xp: Namespace, x: Array, /) -> Array:
-    """Return the logarithm to base 2."""
-    return xp.native.log2(x)
+round_once_on_numpy(exp, expm1, log, log1p)
 
 
-log2.defpartials(x=lambda x: 1.4426950408889634 / x)
-
-
-@library_function(accepts="floating")
-def log10(xp: Namespace, x: Array, /) -> Array:
-    """Return the logarithm to base 10."""
-    return xp.native.log10(x)
-
-
-log10.defpartials(x=lambda x: 0.4342944819032518 / x)
-
-
-@library_function(accepts="real floating")
+@elementwise(accepts="real floating", lift_scalars=True)
 def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``log(exp(x1) + exp(x2))``."""
-    return xp.native.logaddexp(x1, x2)
+    """Return ``log(exp(x1) + exp(x2))``.
+
+    Where both are ``-inf`` both slopes are 0, and where both are ``inf`` they are 1/2.
+    """
+    larger, smaller = xp.maximum(x1, x2), xp.minimum(x1, x2)
+    ratio = xp.exp(xp.where(x1 == x2, 0, smaller - larger))
+    # The exponential magnifies the rounding of the difference, so that is put back.
+    return larger + xp.log1p(ratio + ratio * xp._sum_error(smaller, -larger))
+
+
+def _share_of_sum(xp: Namespace, own: Array, other: Array) -> Array:
+    """Return ``exp(own) / (exp(own) + exp(other))``, without the rounded sum."""
+    lead = xp.where((own == xp.inf) & (other == xp.inf), 0, own - other)
+    lead = xp.where((own == -xp.inf) & (other == -xp.inf), -xp.inf, lead)
+    return xp._sigmoid_of_sum(lead, xp._sum_error(own, -other))
 
 
 logaddexp.defpartials(
-    x1=lambda xp, x1, x2: xp.sigmoid(x1 - x2), x2=lambda xp, x1, x2: xp.sigmoid(x2 - x1)
+    x1=lambda xp, x1, x2: _share_of_sum(xp, x1, x2),
+    x2=lambda xp, x1, x2: _share_of_sum(xp, x2, x1),
 )

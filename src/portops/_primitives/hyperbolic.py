@@ -1,8 +1,16 @@
-"""Hyperbolic functions and their inverses."""
+"""Hyperbolic functions and their inverses.
+
+Where a slope needs care, it is a private op with a rule of its own. The steps that keep it
+accurate then stay out of the higher derivatives.
+"""
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, library_function
+from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.signs import is_complex
+
+#: Beyond this, adding 1 to a square changes nothing, and the square might overflow.
+LARGE = 2.0**32
 
 
 @library_function(accepts="floating")
@@ -25,11 +33,20 @@ cosh.defpartials(x=lambda xp, x: xp.sinh(x))
 
 @library_function(accepts="floating")
 def tanh(xp: Namespace, x: Array, /) -> Array:
-    """Return the hyperbolic tangent."""
+    """Return the hyperbolic tangent. Its slope stays accurate where the value rounds to 1."""
     return xp.native.tanh(x)
 
 
-tanh.defpartials(x=lambda xp, x: xp.square(1 / xp.cosh(x)))
+@elementwise(widen=False)
+def _tanh_slope(xp: Namespace, x: Array, /) -> Array:
+    if is_complex(xp, x):
+        return xp.square(xp._chain_quotient(1.0, xp.cosh(x)))
+    decay = xp.exp(-2.0 * xp.abs(x))
+    return decay / (0.25 + decay * (0.5 + 0.25 * decay))
+
+
+tanh.defpartials(x=lambda xp, x: xp._tanh_slope(x))
+_tanh_slope.defpartials(x=lambda xp, x, out: -2 * xp.tanh(x) * out)
 
 
 @library_function(accepts="floating")
@@ -38,22 +55,49 @@ def asinh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.asinh(x)
 
 
-asinh.defpartials(x=lambda xp, x: 1 / xp.sqrt(1 + x * x))
+@elementwise(widen=False)
+def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
+    if is_complex(xp, x):
+        return xp._asin_slope(1j * x)
+    return 1 / xp.where(xp.abs(x) > LARGE, xp.abs(x), xp.sqrt(1 + x * x))
+
+
+asinh.defpartials(x=lambda xp, x: xp._asinh_slope(x))
+_asinh_slope.defpartials(x=lambda xp, x, out: -xp._chain(x, out) * xp._atan_slope(x))
 
 
 @library_function(accepts="floating")
 def acosh(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse hyperbolic cosine."""
+    """Return the inverse hyperbolic cosine. The slope at 1 is ``inf``."""
     return xp.native.acosh(x)
 
 
-acosh.defpartials(x=lambda xp, x: 1 / (xp.sqrt(x - 1) * xp.sqrt(x + 1)))
+@elementwise(widen=False)
+def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
+    if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
+        return 1 / xp.sqrt(x - 1) / xp.sqrt(x - -1)
+    return 1 / xp.where(x > LARGE, x, xp.sqrt((x - 1) * (x + 1)))
+
+
+acosh.defpartials(x=lambda xp, x: xp._acosh_slope(x))
+_acosh_slope.defpartials(x=lambda xp, x, out: -xp._chain(x, out) / (x - 1) / (x + 1))
 
 
 @library_function(accepts="floating")
 def atanh(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse hyperbolic tangent."""
+    """Return the inverse hyperbolic tangent. The slope at -1 and 1 is ``inf``."""
     return xp.native.atanh(x)
 
 
-atanh.defpartials(x=lambda x: 1 / ((1 - x) * (1 + x)))
+def one_minus_square(xp: Namespace, x: Array) -> Array:
+    """Return ``1 - x * x`` for a real `x`, without cancelling near 1."""
+    return xp.where(xp.abs(x) < 0.7, 1 - x * x, (1 - x) * (1 + x))
+
+
+@elementwise(widen=False)
+def _atanh_slope(xp: Namespace, x: Array, /) -> Array:
+    return 1 / (1 - x) / (1 + x) if is_complex(xp, x) else 1 / one_minus_square(xp, x)
+
+
+atanh.defpartials(x=lambda xp, x: xp._atanh_slope(x))
+_atanh_slope.defpartials(x=lambda x, out: 2 * (x * out) * out)

@@ -1,17 +1,80 @@
-"""Powers."""
+"""Powers, and their derivatives of every order in both arguments."""
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, library_function
+from typing import Any
+
+from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.signs import is_complex
+
+# For these exponents ``y * x ** (y - 1)`` is accurate: the difference is exact, and the factor
+# is too small to magnify an underflow much and too large to hide an overflow.
+_EASY_EXPONENTS = frozenset(half / 2 for half in range(-8, 9) if abs(half) > 1)
 
 
 @library_function(accepts="numeric")
 def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 ** x2``."""
+    """Return ``x1 ** x2``.
+
+    At ``x1 = 0`` the slope in `x1` is that of the monomial, so 0 for ``x2 = 0``, and the slope
+    in `x2` is 0 for ``x2 >= 0``. For a negative real `x1` the slope in `x2` is NaN.
+    """
     return xp.native.pow(x1, x2)
 
 
-pow.defpartials(
-    x1=lambda xp, x1, x2: xp._chain(x2, x1 ** (x2 - 1)),
-    x2=lambda xp, x1, out: xp._chain(out, xp.log(x1 + xp.zeros_like(out))),
+def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
+    if type(x2) in (int, float):
+        if x2 in (0, 1, 2):
+            return 2 * x1 if x2 == 2 else x2
+        if x2 in (0.5, -0.5):
+            root = xp.sqrt(x1) + 0.0  # the sum turns -0 into +0
+            return 0.5 / root if x2 > 0 else -0.5 / root / (x1 + 0.0)
+        if x2 in _EASY_EXPONENTS:
+            return x2 * xp.pow(x1, x2 - 1)
+    return xp._pow_derivative(x1, x2, 1, 0)
+
+
+pow.defpartials(x1=_slope_in_base, x2=lambda xp, x1, x2: xp._pow_derivative(x1, x2, 0, 1))
+
+
+@elementwise(accepts="numeric", lift_scalars=True)
+def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) -> Array:
+    """Differentiate ``x ** y``, `in_x` times in `x` and `in_y` times in `y`.
+
+    The result is ``x ** (y - in_x)`` times a polynomial in ``log(x)``.
+    """
+    dtype = xp.result_type(x, y)
+    x, y = xp.astype(x, dtype, copy=False), xp.astype(y, dtype, copy=False)
+    factor = _log_polynomial(xp, x, y, in_x, in_y)
+    if in_y and not in_x:  # ``0 ** y`` jumps at 0, and counts as flat there
+        factor = xp.where((x == 0) & (y == 0), 0, factor)
+    if is_complex(xp, x):
+        return xp._chain(factor, xp.pow(x, y - in_x))
+    if in_x:  # the power magnifies the rounding of its exponent, so that is put back
+        drift = xp._sum_error(y, -in_x) * xp.log(xp.abs(x))
+        factor = factor + xp._chain(factor, xp.where(xp.abs(drift) < 0.01, drift, 0))
+    if not in_y:
+        factor = xp._chain(factor, xp.where(x < 0, (-1) ** in_x * xp.pow(-1, y), 1))
+    # The power goes in by halves, since it may be out of range when the product is not.
+    half = xp.pow(xp.abs(x), 0.5 * (y - in_x))
+    return xp._chain(xp._chain(factor, half), half)
+
+
+def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> Array:
+    # It starts as ``log(x) ** in_y``; each derivative in `x` turns Q into ``(y - k) * Q + Q'``.
+    zero = xp._scalar_like(0, y)
+    coefficients = [zero] * in_y + [zero + 1]
+    for k in range(in_x):
+        derived = [power * each for power, each in enumerate(coefficients)][1:] + [zero]
+        coefficients = [(y - k) * old + new for old, new in zip(coefficients, derived, strict=True)]
+    total = coefficients.pop()
+    logarithm = xp.log(x) if in_y else None
+    for coefficient in reversed(coefficients):
+        total = xp._chain(total, logarithm) + coefficient
+    return total
+
+
+_pow_derivative.defpartials(
+    x=lambda xp, x, y, in_x, in_y: xp._pow_derivative(x, y, in_x + 1, in_y),
+    y=lambda xp, x, y, in_x, in_y: xp._pow_derivative(x, y, in_x, in_y + 1),
 )

@@ -1,4 +1,4 @@
-"""Rounding, and division with a remainder."""
+"""Rounding, and division with a remainder. A step has slope 0, at its jumps too."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from portops._core import Array, Namespace, library_function
 
 @library_function(accepts="real")
 def ceil(xp: Namespace, x: Array, /) -> Array:
-    """Round up."""
+    """Round up. The slope is 0."""
     return xp.native.ceil(x)
 
 
@@ -16,7 +16,7 @@ ceil.defconstant("x")
 
 @library_function(accepts="real")
 def floor(xp: Namespace, x: Array, /) -> Array:
-    """Round down."""
+    """Round down. The slope is 0."""
     return xp.native.floor(x)
 
 
@@ -25,7 +25,7 @@ floor.defconstant("x")
 
 @library_function(accepts="real")
 def trunc(xp: Namespace, x: Array, /) -> Array:
-    """Round towards zero."""
+    """Round towards zero. The slope is 0."""
     return xp.native.trunc(x)
 
 
@@ -34,7 +34,7 @@ trunc.defconstant("x")
 
 @library_function(accepts="numeric")
 def round(xp: Namespace, x: Array, /) -> Array:
-    """Round to the nearest integer, and halves to the even one."""
+    """Round to the nearest integer, and halves to the even one. The slope is 0."""
     return xp.native.round(x)
 
 
@@ -43,7 +43,7 @@ round.defconstant("x")
 
 @library_function(accepts="real")
 def floor_divide(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 // x2``."""
+    """Return ``x1 // x2``. Both slopes are 0."""
     return xp.native.floor_divide(x1, x2)
 
 
@@ -52,17 +52,18 @@ floor_divide.defconstant("x1", "x2")
 
 @library_function(accepts="real")
 def remainder(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 % x2``."""
+    """Return ``x1 % x2``, with the sign of `x2`. The slopes are 1 and ``-(x1 // x2)``."""
     return xp.native.remainder(x1, x2)
 
 
-remainder.defpartials(x1=lambda: 1, x2=lambda x1, x2: -(x1 // x2))
+remainder.defpartials(x1=lambda: 1, x2=lambda xp, x1, x2: -xp.floor_divide(x1, x2))
 
 
 @library_function(accepts="real floating")
 def nextafter(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the number next to `x1` on the side of `x2`."""
+    """Return the number next to `x1` on the side of `x2`. The slopes are 1 and 0."""
     return xp.native.nextafter(x1, x2)
 
 
-nextafter.defpartials(x1=lambda: 1, x2=lambda: 0)
+nextafter.defpartials(x1=lambda: 1)
+nextafter.defconstant("x2")

@@ -83,8 +83,9 @@ def _(g: Array, xp: Namespace) -> Array:
 
 @library_function(accepts="real floating")
 def copysign(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the magnitude of `x1` with the sign of `x2`."""
+    """Return the magnitude of `x1` with the sign of `x2`. The slope at ``x1 = 0`` is 0."""
     return xp.native.copysign(x1, x2)
 
 
-copysign.defpartials(x1=lambda xp, x1, out: xp.sign(x1) * xp.sign(out), x2=lambda: 0)
+copysign.defpartials(x1=lambda xp, x1, out: xp.sign(x1) * xp.sign(out))
+copysign.defconstant("x2")

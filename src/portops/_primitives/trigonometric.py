@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, library_function
+from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.hyperbolic import LARGE, one_minus_square
+from portops._primitives.precision import round_once_on_numpy
+from portops._primitives.signs import is_complex
 
 
 @library_function(accepts="floating")
@@ -29,25 +32,33 @@ def tan(xp: Namespace, x: Array, /) -> Array:
     return xp.native.tan(x)
 
 
-tan.defpartials(x=lambda out: 1 + out * out)
+# Far from the real axis the tangent rounds to ``1j``, and the sum would cancel.
+tan.defpartials(x=lambda xp, x, out: xp._tanh_slope(1j * x) if is_complex(xp, x) else 1 + out * out)
+round_once_on_numpy(tan)
 
 
 @library_function(accepts="floating")
 def asin(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse sine."""
+    """Return the inverse sine. The slope at -1 and 1 is ``inf``."""
     return xp.native.asin(x)
-
-
-asin.defpartials(x=lambda xp, x: 1 / xp.sqrt((1 - x) * (1 + x)))
 
 
 @library_function(accepts="floating")
 def acos(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse cosine."""
+    """Return the inverse cosine. The slope at -1 and 1 is ``-inf``."""
     return xp.native.acos(x)
 
 
-acos.defpartials(x=lambda xp, x: -1 / xp.sqrt((1 - x) * (1 + x)))
+@elementwise(widen=False)
+def _asin_slope(xp: Namespace, x: Array, /) -> Array:
+    if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
+        return 1 / xp.sqrt(-(x - 1)) / xp.sqrt(x - -1)
+    return 1 / xp.sqrt(one_minus_square(xp, x))
+
+
+asin.defpartials(x=lambda xp, x: xp._asin_slope(x))
+acos.defpartials(x=lambda xp, x: -xp._asin_slope(x))
+_asin_slope.defpartials(x=lambda xp, x, out: x * out * xp._atanh_slope(x))
 
 
 @library_function(accepts="floating")
@@ -56,28 +67,12 @@ def atan(xp: Namespace, x: Array, /) -> Array:
     return xp.native.atan(x)
 
 
-atan.defpartials(x=lambda x: 1 / (1 + x * x))
+@elementwise(widen=False)
+def _atan_slope(xp: Namespace, x: Array, /) -> Array:
+    if is_complex(xp, x):
+        return xp._atanh_slope(1j * x)
+    return xp.where(xp.abs(x) > LARGE, 1 / x / x, 1 / (1 + x * x))
 
 
-@library_function(accepts="real floating")
-def atan2(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the angle of the point ``(x2, x1)``."""
-    return xp.native.atan2(x1, x2)
-
-
-atan2.defpartials(
-    x1=lambda xp, x1, x2: xp._chain_quotient(x2, x1 * x1 + x2 * x2),
-    x2=lambda xp, x1, x2: xp._chain_quotient(-x1, x1 * x1 + x2 * x2),
-)
-
-
-@library_function(accepts="real floating")
-def hypot(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``sqrt(x1**2 + x2**2)``."""
-    return xp.native.hypot(x1, x2)
-
-
-hypot.defpartials(
-    x1=lambda xp, x1, out: xp._chain_quotient(x1, out),
-    x2=lambda xp, x2, out: xp._chain_quotient(x2, out),
-)
+atan.defpartials(x=lambda xp, x: xp._atan_slope(x))
+_atan_slope.defpartials(x=lambda xp, x, out: -2 * xp._chain(x, out) * out)

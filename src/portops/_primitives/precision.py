@@ -1,0 +1,61 @@
+"""Ways to keep the digits and the range that plain formulas lose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from portops._core import Array, Namespace, elementwise
+from portops._core.op import Op
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+def by_precision(xp: Namespace, x: Array, single: Any, double: Any) -> Any:
+    """Choose between two constants by the precision of `x`."""
+    return double if xp._info(x.dtype).bits == 64 else single
+
+
+def round_once_on_numpy(*ops: Op[..., Any]) -> None:
+    """Have NumPy compute these unary functions of float32 in float64.
+
+    Its float32 loops are off by up to 4 ULP, which is all that an op built on them may lose.
+    """
+    for op in ops:
+        op.register("numpy")(_through_float64(getattr(np, op.name)))
+
+
+def _through_float64(ufunc: np.ufunc) -> Any:
+    def stand_in(xp: Namespace, x: Array, /) -> Array:
+        if x.dtype != _FLOAT32:
+            return ufunc(x)
+        if x.size < 4096:  # a temporary is quicker to set up than the ufunc's buffers
+            return ufunc(x.astype(np.float64)).astype(_FLOAT32)
+        return ufunc(x, out=np.empty_like(x), dtype=np.float64)
+
+    return stand_in
+
+
+@elementwise(accepts="real floating", lift_scalars=True)
+def _sum_error(xp: Namespace, a: Array, b: Array, /) -> Array:
+    """Return the exact ``a + b`` less the rounded one, or 0 if that is not finite."""
+    total = a + b
+    from_b = total - a
+    error = (a - (total - from_b)) + (b - from_b)
+    return xp.where(xp.isfinite(error), error, 0)
+
+
+_sum_error.defconstant("a", "b")
+
+
+def rescaled(xp: Namespace, a: Array, b: Array) -> tuple[Array, Array, Array]:
+    """Return ``(a * scale, b * scale, scale)``, such that the sum of squares stays in range.
+
+    The scale is a power of two, and 1 for all but extreme values.
+    """
+    limit, step = by_precision(xp, a, (2.0**56, 2.0**87), (2.0**500, 2.0**564))
+    size = xp.abs(a) + xp.abs(b)
+    one = xp._scalar_like(1, size)
+    scale = xp.where(size > limit, 1 / step, xp.where(size < 1 / limit, step, one))
+    return a * scale, b * scale, scale
