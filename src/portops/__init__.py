@@ -12,14 +12,14 @@ from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._ops import simplex as _simplex  # noqa: F401 - adds to `xp`
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
-from portops._ops.activations import relu
+from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
 from portops._ops.average import average
 from portops._ops.basic import linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
 from portops._ops.einsum import einsum
-from portops._ops.entropy import xlogy
+from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
 from portops._ops.logcumsumexp import logcumsumexp
-from portops._ops.logistic import log_sigmoid, sigmoid, softplus
+from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
 from portops._ops.logmatmulexp import logmatmulexp
 from portops._ops.logsumexp import logsumexp
 from portops._ops.losses import (
@@ -33,10 +33,12 @@ from portops._ops.losses import (
 from portops._ops.noise import dropout, gumbel_softmax
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
 from portops._ops.rrelu import rrelu
+from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
 from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
 from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
+from portops._primitives import precision as _precision  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,
     divide,
@@ -96,6 +98,7 @@ from portops._primitives.manipulation import (
 )
 from portops._primitives.matmul import matmul, matrix_transpose, tensordot, vecdot
 from portops._primitives.piecewise import clip, maximum, minimum, where
+from portops._primitives.polar import atan2, hypot
 from portops._primitives.powers import pow
 from portops._primitives.products import cumulative_prod, prod
 from portops._primitives.reductions import all, any, max, min, sum
@@ -120,7 +123,7 @@ from portops._primitives.sorting import (
     unique_values,
 )
 from portops._primitives.statistics import count_nonzero, mean, std, var
-from portops._primitives.trigonometric import acos, asin, atan, atan2, cos, hypot, sin, tan
+from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
 from portops._transforms.batch import vmap
 from portops._transforms.forward import jvp
@@ -203,7 +206,9 @@ __all__ = [
     "dropout",
     "einsum",
     "elementwise",
+    "elu",
     "empty_like",
+    "entr",
     "equal",
     "exp",
     "expand_dims",
@@ -215,11 +220,13 @@ __all__ = [
     "full_like",
     "gaussian_kl_divergence",
     "gaussian_nll",
+    "glu",
     "grad",
     "greater",
     "greater_equal",
     "group_norm",
     "gumbel_softmax",
+    "hard_sigmoid",
     "hessian",
     "hinge_loss",
     "huber_loss",
@@ -233,12 +240,14 @@ __all__ = [
     "jacobian",
     "jvp",
     "layer_norm",
+    "leaky_relu",
     "less",
     "less_equal",
     "linalg",
     "linear_interpolate",
     "linear_op",
     "log",
+    "log1mexp",
     "log1p",
     "log2",
     "log10",
@@ -250,6 +259,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logit",
     "logmatmulexp",
     "logsumexp",
     "matmul",
@@ -260,6 +270,7 @@ __all__ = [
     "meshgrid",
     "min",
     "minimum",
+    "mish",
     "moveaxis",
     "multiply",
     "namespace",
@@ -276,12 +287,15 @@ __all__ = [
     "poisson_nll",
     "positive",
     "pow",
+    "prelu",
     "prod",
     "random",
     "real",
     "reciprocal",
     "reduction",
+    "rel_entr",
     "relu",
+    "relu6",
     "remainder",
     "repeat",
     "reshape",
@@ -293,9 +307,11 @@ __all__ = [
     "scatter_add",
     "searchsorted",
     "segment_sum",
+    "selu",
     "sigmoid",
     "sign",
     "signbit",
+    "silu",
     "sin",
     "sinh",
     "softmax",
@@ -331,6 +347,7 @@ __all__ = [
     "vjp",
     "vmap",
     "where",
+    "xlog1py",
     "xlogy",
     "zeros_like",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from portops._core import Array, Namespace, elementwise
 
 # The float32 nearest to 1 / e, and ``1 + log`` of it.
-_INVERSE_E, _INVERSE_E_EXCESS = 0.3678794503211975, 2.4871341464297786e-08
+_INVERSE_E, _INVERSE_E_EXCESS = 0.3678794503211975, 2.487161295355309e-08
 
 
 def log_ratio(xp: Namespace, a: Array, b: Array, difference: Array) -> Array:

@@ -10,18 +10,26 @@ from typing import Any
 
 from portops._core import Array, Namespace, elementwise, is_scalar
 from portops._ops.entropy import log_ratio
-from portops._primitives.precision import by_precision
+from portops._primitives.precision import by_precision, lifted_exp
 
 
-def _decay(xp: Namespace, x: Array, error: Array | None) -> Array:
-    """Return ``exp(-abs(x + error))``, where `error` is what rounding took from `x`."""
-    decay = xp.exp(-xp.abs(x))
+def _decay(xp: Namespace, x: Array) -> Array:
+    return xp.exp(-xp.abs(x))
+
+
+def _corrected(xp: Namespace, decay: Array, x: Array, error: Array | None) -> Array:
+    """Turn the decay of `x` into that of ``x + error``, where `error` is what rounding took."""
     return decay if error is None else decay + decay * xp.where(x < 0, error, -error)
 
 
-def _sigmoid(xp: Namespace, x: Array, error: Array | None) -> Array:
-    decay = _decay(xp, x, error)
+def _sigmoid(xp: Namespace, x: Array, error: Array | None = None) -> Array:
+    decay = _corrected(xp, _decay(xp, x), x, error)
     return xp.where(x < 0, decay, 1) / (1 + decay)
+
+
+def _bell(decay: Array) -> Array:
+    """Return the sigmoid's slope. Expanding the square of ``1 + decay`` saves an ULP."""
+    return decay / (1 + decay * (2 + decay))
 
 
 @elementwise(accepts="real floating")
@@ -37,19 +45,18 @@ def sigmoid(xp: Namespace, x: Array, /) -> Array:
     >>> po.grad(po.sigmoid)(40.0)
     array(4.24835426e-18)
     """
-    return _sigmoid(xp, x, None)
+    return _sigmoid(xp, x)
 
 
 @elementwise(widen=False)
-def _sigmoid_of_sum(xp: Namespace, x: Array, error: Array | None, /) -> Array:
+def _sigmoid_of_sum(xp: Namespace, x: Array, error: Array, /) -> Array:
     """Return ``sigmoid(x + error)``, where `error` is what rounding took from `x`."""
     return _sigmoid(xp, x, error)
 
 
 @elementwise(widen=False)
 def _sigmoid_slope(xp: Namespace, x: Array, error: Array | None = None, /) -> Array:
-    decay = _decay(xp, x, error)
-    return decay / (1 + decay * (2 + decay))
+    return _bell(_corrected(xp, _decay(xp, x), x, error))
 
 
 sigmoid.defpartials(x=lambda xp, x: xp._sigmoid_slope(x))
@@ -68,20 +75,29 @@ def log_sigmoid(xp: Namespace, x: Array, /) -> Array:
     >>> po.log_sigmoid(np.array([-1000.0, 0.0]))
     array([-1.00000000e+03, -6.93147181e-01])
     """
-    return xp.where(x < 0, x, 0) - xp.log1p(_decay(xp, x, None))
+    return xp.where(x < 0, x, 0) - xp.log1p(_decay(xp, x))
 
 
 log_sigmoid.defpartials(x=lambda xp, x: xp.sigmoid(-x))
 
 
-def _times_beta(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array | None]:
+def _is_one(beta: float) -> bool:
+    return type(beta) in (int, float) and beta == 1  # a traced number is not looked at
+
+
+def _times_beta(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array]:
     """Return ``beta * x`` and its rounding error, which an exponential would magnify."""
-    if type(beta) in (int, float) and beta == 1:
-        return x, None
     spread = beta * by_precision(xp, x, 2.0**29 + 1, 1.0)
     high = spread - (spread - beta)  # as much of `beta` as the dtype holds
-    error = xp._product_error(x, high) + xp._stop_gradient(x) * (beta - high)
+    error = xp._product_error(x, high) + x * (beta - high)
     return x * high, xp.where(xp.isfinite(error), error, 0)
+
+
+def _lifted_decay(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array]:
+    """Return the decay of ``beta * x`` as the two factors of `lifted_exp`."""
+    scaled, error = _times_beta(xp, x, beta)
+    decay, drop = lifted_exp(xp, -xp.abs(scaled))
+    return _corrected(xp, decay, scaled, error), drop
 
 
 @elementwise(accepts="real floating")
@@ -96,12 +112,28 @@ def softplus(xp: Namespace, x: Array, /, beta: float = 1) -> Array:
     >>> po.softplus(np.array([-np.inf, 0.0, 30.0]))
     array([ 0.        ,  0.69314718, 30.        ])
     """
-    scaled, error = _times_beta(xp, x, beta)
-    excess = xp.log1p(_decay(xp, scaled, error))
-    return xp.where(scaled > 0, x, 0) + (excess if error is None else excess / beta)
+    if _is_one(beta):
+        return xp.where(x > 0, x, 0) + xp.log1p(_decay(xp, x))
+    decay, drop = _lifted_decay(xp, x, beta)
+    return xp.where(x > 0, x, 0) + xp.log1p(decay) / beta * drop
 
 
-softplus.defpartials(x=lambda xp, x, beta: xp._sigmoid_of_sum(*_times_beta(xp, x, beta)))
+@elementwise(widen=False)
+def _softplus_slope(xp: Namespace, x: Array, beta: float, /) -> Array:
+    return _sigmoid(xp, *_times_beta(xp, x, beta))
+
+
+@elementwise(widen=False)
+def _softplus_curvature(xp: Namespace, x: Array, beta: float, /) -> Array:
+    decay, drop = _lifted_decay(xp, x, beta)
+    return _bell(decay) * beta * drop
+
+
+softplus.defpartials(
+    x=lambda xp, x, beta: xp.sigmoid(x) if _is_one(beta) else xp._softplus_slope(x, beta)
+)
+_softplus_slope.defpartials(x=lambda xp, x, beta: xp._softplus_curvature(x, beta))
+_softplus_curvature.defpartials(x=lambda xp, x, beta, out: -beta * xp.tanh(0.5 * beta * x) * out)
 
 
 @softplus.defcheck

@@ -6,30 +6,16 @@ side of 0. Those are three ops, so that the sides never show in a derivative.
 
 from __future__ import annotations
 
-import math
-
 from portops._core import Array, Namespace, elementwise
-from portops._primitives.precision import by_precision
+from portops._primitives.precision import lifted_exp
 
 # The tails have underflowed long before this. Stopping here keeps ``inf * 0`` out of them.
 _FAR = 2000.0
 
 
-def _lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
-    """Return two factors of ``exp(exponent)``, for ``exponent <= 0``.
-
-    The second is 1 but near underflow, where the first is still negligible beside 1. Applied
-    last, it keeps a large factor from magnifying the rounding of a subnormal number.
-    """
-    lift = by_precision(xp, exponent, 40.0, 350.0)
-    deep = exponent < -2 * lift
-    drop = xp.where(deep, math.exp(-lift), xp._scalar_like(1, exponent))
-    return xp.exp(xp.where(deep, exponent + lift, exponent)), drop
-
-
 def _decay_on_the_left(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """Return `_lifted_exp` of ``-abs(x)``, for a function that levels off on the right."""
-    decay, drop = _lifted_exp(xp, -xp.abs(x))
+    """Return `lifted_exp` of ``-abs(x)``, for a function that levels off on the right."""
+    decay, drop = lifted_exp(xp, -xp.abs(x))
     return decay, xp.where(x < 0, drop, 1)
 
 
@@ -73,7 +59,7 @@ def _silu_slope(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _silu_curvature(xp: Namespace, x: Array, /) -> Array:
     size = xp.abs(_clamped(xp, x))
-    decay, drop = _lifted_exp(xp, -size)
+    decay, drop = lifted_exp(xp, -size)
     numerator = decay * _polynomial(xp, decay, 2 - size, 2 + size)
     return numerator / _polynomial(xp, decay, 1, 3, 3, 1) * drop
 
@@ -124,7 +110,7 @@ def _mish_slope(xp: Namespace, x: Array, /) -> Array:
 def _mish_curvature(xp: Namespace, x: Array, /) -> Array:
     x = _clamped(xp, x)
     decay = xp.exp(-xp.abs(x))
-    tail, drop = _lifted_exp(xp, xp.where(x < 0, x, -2 * x))
+    tail, drop = lifted_exp(xp, xp.where(x < 0, x, -2 * x))
     coefficients = (2 + x, 4 + x, 1.5 * (2 - x), 1 - x)
     left, right = (_polynomial(xp, decay, *each) for each in (coefficients, coefficients[::-1]))
     denominator = _polynomial(xp, _mish_excess(xp, x, decay), 1, 3, 3, 1)

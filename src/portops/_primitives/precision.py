@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,18 @@ def _sum_error(xp: Namespace, a: Array, b: Array, /) -> Array:
 
 
 _sum_error.defconstant("a", "b")
+
+
+def lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
+    """Return two factors of ``exp(exponent)``, for ``exponent <= 0``.
+
+    The second is 1 but near underflow, where the first is still negligible beside 1. Applied
+    last, it keeps a large factor from magnifying the rounding of a subnormal number.
+    """
+    lift = by_precision(xp, exponent, 40.0, 350.0)
+    deep = exponent < -2 * lift
+    drop = xp.where(deep, math.exp(-lift), xp._scalar_like(1, exponent))
+    return xp.exp(xp.where(deep, exponent + lift, exponent)), drop
 
 
 def rescaled(xp: Namespace, a: Array, b: Array) -> tuple[Array, Array, Array]:
