@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from portops._core.namespace import OPS
 
 _STANDARD_NAMES = {
@@ -39,11 +41,18 @@ def _call_on_plain(function: Any, use: str, args: Any, kwargs: dict[str, Any]) -
     return function(*_plain(args, use), **{key: _plain(each, use) for key, each in kwargs.items()})
 
 
-def array_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def _is_for_floats_only(op: Any, inputs: tuple[Any, ...]) -> bool:
+    """Tell whether `op` would refuse these arrays as integers, which NumPy converts."""
+    arrays = [each for each in inputs if isinstance(getattr(each, "dtype", None), np.dtype)]
+    integers = arrays and all(each.dtype.kind in "biu" for each in arrays)
+    return bool(integers) and "signed" not in getattr(op, "kinds", ("signed",))
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Send a plain call of a ufunc to the op of the same meaning."""
     name = ufunc.__name__
-    op = OPS.get(_STANDARD_NAMES.get(name, name)) or OPS.get(f"special.{name}")
-    if op is not None and method == "__call__" and not kwargs:
+    op = OPS.get(f"special.{name}") or OPS.get(_STANDARD_NAMES.get(name, name))
+    if op and method == "__call__" and not kwargs and not _is_for_floats_only(op, inputs):
         return op(*inputs)
     use = f"the ufunc {name}" + ("" if method == "__call__" else f".{method}")
     use += " writing into a NumPy array" if "out" in kwargs else ""
@@ -54,6 +63,8 @@ def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any)
     """Let NumPy's other functions run only on values that no transform is following."""
     if function.__name__ in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
         return getattr(self, function.__name__)
+    if function.__name__ in ("iscomplexobj", "isrealobj"):
+        return function(np.empty(0, self.dtype))
     if function.__name__ == "result_type":
         return function(*[each.dtype if hasattr(each, "_reveal") else each for each in args])
     use = f"numpy.{function.__name__}"

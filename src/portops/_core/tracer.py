@@ -17,6 +17,9 @@ from portops._core.trace import Box
 if TYPE_CHECKING:
     from portops._core.backend import Backend
 
+#: The libraries whose arrays have no views, and whose ``+=`` makes a new array.
+VALUE_SEMANTICS = frozenset({"jax", "dask"})
+
 
 class _Memory:
     """Shared by tracers that would share memory in NumPy."""
@@ -24,24 +27,36 @@ class _Memory:
     writes = 0
 
 
+def _as_numpy_gives(result: Any) -> Any:
+    """Mark a 0-d result of an operator as the scalar that it would be in NumPy."""
+    if type(result) is Tracer and result._memory is None and result._backend.name == "numpy":
+        result._immutable = not result._value.shape
+    return result
+
+
 def _unary(name: str) -> Callable[[Tracer], Array]:
-    return lambda self: OPS[name](self)
+    return lambda self: _as_numpy_gives(OPS[name](self))
 
 
 def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
     def compare(self: Tracer, other: Any) -> Array:
-        return NotImplemented if other is None or type(other) is str else OPS[name](self, other)
+        if other is None or type(other) is str:
+            return NotImplemented
+        return _as_numpy_gives(OPS[name](self, other))
 
     return compare
 
 
 def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
     def in_place(self: Tracer, other: Any) -> Array:
-        return self._update(OPS[name](self, other), name)
+        result = OPS[name](self, other)
+        if self._immutable or self._backend.name in VALUE_SEMANTICS:
+            return _as_numpy_gives(result)
+        return self._update(result, name)
 
     return (
-        lambda self, other: OPS[name](self, other),
-        lambda self, other: OPS[name](other, self),
+        lambda self, other: _as_numpy_gives(OPS[name](self, other)),
+        lambda self, other: _as_numpy_gives(OPS[name](other, self)),
         in_place,
     )
 
@@ -53,7 +68,7 @@ class Tracer:
     other's writes, as in NumPy. Other views raise if they are read after one.
     """
 
-    __slots__ = ("_backend", "_memory", "_source", "_value", "_writes_seen")
+    __slots__ = ("_backend", "_immutable", "_memory", "_source", "_value", "_writes_seen")
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
     _weak = False
@@ -62,6 +77,8 @@ class Tracer:
         self._value = value
         self._backend = backend
         self._memory: _Memory | None = None
+        #: Whether it stands for a number, so that ``+=`` makes a new one.
+        self._immutable = False
 
     def _read(self) -> Any:
         """Return the current value: a box or a plain array."""
@@ -78,6 +95,8 @@ class Tracer:
 
     def _share_memory(self, base: Tracer, index: Any = None) -> None:
         """Record that this is a view of `base`: ``base[index]`` if an index is given."""
+        if self._backend.name in VALUE_SEMANTICS:
+            return
         if base._memory is None:
             base._memory, base._writes_seen, base._source = _Memory(), 0, None
         self._memory = base._memory
@@ -152,7 +171,7 @@ class Tracer:
         return self._backend.namespace
 
     def __getitem__(self, index: Any) -> Array:
-        return FUNCTIONS["_getitem"](self._backend.namespace, self, index)
+        return _as_numpy_gives(FUNCTIONS["_getitem"](self._backend.namespace, self, index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._write(FUNCTIONS["_setitem"](self._backend.namespace, self, index, value))
@@ -179,6 +198,9 @@ class Tracer:
             value = value.value
         shown = "" if value is None else f", value={value!r}"
         return f"Tracer(shape={self.shape}, dtype={self.dtype}{shown})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self._reveal("formatting", smooth=False), spec) if spec else repr(self)
 
     def __bool__(self) -> bool:
         return bool(self._reveal("bool()", smooth=False))
@@ -209,7 +231,9 @@ class Tracer:
     def __dlpack_device__(self) -> Any:
         return self._reveal("DLPack export", smooth=True).__dlpack_device__()
 
-    __array_ufunc__ = numpy_protocols.array_ufunc
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return _as_numpy_gives(numpy_protocols.call_ufunc(ufunc, method, inputs, kwargs))
+
     __array_function__ = numpy_protocols.array_function
 
     __neg__, __pos__, __abs__ = _unary("negative"), _unary("positive"), _unary("abs")

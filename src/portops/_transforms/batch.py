@@ -200,15 +200,15 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
     @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = flatten((args, kwargs))
-        leaves = [boundary.enter(leaf) for leaf in leaves]
+        given, structure = flatten((args, kwargs))
+        leaves = [boundary.enter(leaf) for leaf in given]
         assert structure is not None
         axes = flatten_like(structure.children[0], in_axes, "vmap: in_axes", spread=True)
         axes += [0 if is_array(leaf) else None for leaf in leaves[len(axes) :]]
         inputs = _mapped_inputs(leaves, axes)
         with BatchTrace(next(iter(inputs.values())).shape[0]) as trace:
-            boxed = [trace.box(inputs[at]) if at in inputs else x for at, x in enumerate(leaves)]
-            args, kwargs = boundary.as_tracers(unflatten(structure, boxed))
+            boxed = [trace.box(inputs[at]) if at in inputs else x for at, x in enumerate(given)]
+            args, kwargs = unflatten(structure, map(boundary.as_tracer, boxed))
             results, out_structure = flatten(f(*args, **kwargs))
             results = [boundary.enter(leaf) for leaf in results]
         targets = flatten_like(out_structure, out_axes, "vmap: out_axes", spread=True)

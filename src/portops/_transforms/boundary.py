@@ -19,23 +19,53 @@ from portops._core.backend import (
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.trace import ACTIVE, Box
-from portops._core.tracer import unwrap
-from portops._core.tree import tree_map
+from portops._core.tracer import VALUE_SEMANTICS, Tracer, unwrap
+from portops._core.tree import flatten, unflatten
+
+#: The kinds of NumPy dtype that no op takes: objects, strings and times.
+_NOT_NUMBERS = "OSUTMm"
+
+
+def _is_numpy(leaf: Any, kinds: str) -> bool:
+    return isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in kinds
 
 
 def enter(leaf: Any) -> Any:
     """Return an argument as a box, a plain array in native byte order, or as it is."""
     leaf = unwrap(leaf)
-    if isinstance(leaf, (np.ndarray, np.generic)) and backend_of(leaf) is not None:
+    if _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
         return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     if isinstance(leaf, Box):
         leaf.trace.check_alive()
     return leaf
 
 
+def standing_for(argument: Any, value: Any) -> Any:
+    """Return the tracer that holds `value` in place of an argument.
+
+    If that was a number, ``+=`` must leave its other names alone, as it did for the caller.
+    """
+    tracer = execute.wrap(value)
+    if isinstance(tracer, Tracer) and not is_scalar(tracer):
+        number = is_scalar(argument) or isinstance(argument, np.generic)
+        tracer._immutable = number or getattr(argument, "_immutable", False)
+    return tracer
+
+
+def as_tracer(leaf: Any) -> Any:
+    """Wrap an array, since other libraries refuse tracers beside plain arrays.
+
+    NumPy's integer scalars stay as they are, to serve as axes and keys.
+    """
+    if isinstance(leaf, (np.integer, np.bool)) or _is_numpy(leaf, _NOT_NUMBERS):
+        return leaf
+    return standing_for(leaf, enter(leaf)) if is_array(leaf) else leaf
+
+
 def as_tracers(tree: Any) -> Any:
-    """Wrap each array in `tree`, since other libraries refuse tracers beside plain arrays."""
-    return tree_map(lambda leaf: execute.wrap(enter(leaf)), tree)
+    """Wrap each array in `tree`. A container that holds none is passed on as the same object."""
+    leaves, structure = flatten(tree)
+    return unflatten(structure, map(as_tracer, leaves)) if any(map(is_array, leaves)) else tree
 
 
 def leave(leaf: Any) -> Any:
@@ -46,7 +76,7 @@ def leave(leaf: Any) -> Any:
 
 def is_inexact(value: Any) -> bool:
     """Tell whether `value` is a floating-point array, real or complex."""
-    backend = backend_of(value)
+    backend = None if _is_numpy(value, _NOT_NUMBERS) else backend_of(value)
     return backend is not None and backend.dtypes[value.dtype].inexact
 
 
@@ -94,7 +124,7 @@ class Outline(NamedTuple):
 def outline(value: Any) -> Outline | None:
     """Return the outline of a floating-point array, and None for anything else."""
     backend = backend_of(value)
-    if backend is None or not backend.dtypes[value.dtype].inexact:
+    if backend is None or not is_inexact(value):
         return None
     return Outline(backend, tuple(value.shape), value.dtype, device_of(value))
 
@@ -119,23 +149,30 @@ def match(seed: Any, like: Outline, what: str) -> Array:
 
 
 def _owner(array: Any) -> int:
-    base = getattr(array, "base", None)
+    base = getattr(array, "base", getattr(array, "_base", None))  # the second is PyTorch's
     return id(array if base is None else base)
+
+
+def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
+    """Tell whether writing to `array` could fail, or change some other element or array."""
+    if backend.name in VALUE_SEMANTICS:
+        return False
+    if backend.name not in ("numpy", "cupy", "torch"):  # the standard has no way to ask
+        return True
+    strides = array.stride() if backend.name == "torch" else array.strides
+    read_only = backend.name == "numpy" and not array.flags.writeable
+    return 0 in strides or read_only or _owner(array) in owners
 
 
 def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
     """Copy each result that is a broadcast or shares memory, so that callers may write to it."""
-    seen = {_owner(each) for each in given}
+    owners = {_owner(each) for each in given}
     owned = []
     for result in results:
-        backend = None if isinstance(result, Box) else backend_of(result)
+        backend = None if isinstance(result, (Box, Tracer)) else backend_of(result)
         if backend is not None:
-            stretched = 0 in getattr(result, "strides", ()) or (
-                backend.name == "torch" and 0 in result.stride()
-            )
-            read_only = type(result) is np.ndarray and not result.flags.writeable
-            if stretched or read_only or _owner(result) in seen:
-                result = backend.namespace.astype(result, result.dtype, copy=True)
-            seen.add(_owner(result))
+            if _may_be_borrowed(backend, result, owners):
+                result = unwrap(backend.namespace.astype(result, result.dtype, copy=True))
+            owners.add(_owner(result))
         owned.append(result)
     return owned

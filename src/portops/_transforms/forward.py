@@ -74,8 +74,9 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
         for at, value in zip(moving, entered, strict=True):
             if (like := boundary.outline(value)) is not None:
                 seeds[at] = boundary.match(seeds[at], like, "jvp: a tangent")
-                leaves[at] = Dual(trace, like.backend, value, seeds[at])
-        results, out_structure = flatten(f(*boundary.as_tracers(unflatten(structure, leaves))))
+                dual = Dual(trace, like.backend, value, seeds[at])
+                leaves[at] = boundary.standing_for(leaves[at], dual)
+        results, out_structure = flatten(f(*unflatten(structure, map(boundary.as_tracer, leaves))))
         results = [boundary.enter(leaf) for leaf in results]
     pairs = [_split(trace, leaf, entered) for leaf in results]
     values = [value for value, _ in pairs]

@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from portops._core import execute
 from portops._core.backend import is_array
 from portops._core.dtypes import Array
 from portops._core.namespace import OPS
@@ -19,6 +18,9 @@ from portops._transforms.reverse import Recording
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
+
+# Up to this many rows, a Jacobian is cheap to build row by row, however few its columns.
+_FEW_ROWS = 128
 
 
 class _Call:
@@ -38,17 +40,18 @@ class _Call:
         self.positions = [number % len(args) for number in numbers]
         if len(set(self.positions)) < len(self.positions):
             raise ValueError(f"{caller}: argnums {argnums} repeats an argument")
-        leaves, self.structure = flatten(tuple([args[at] for at in self.positions]))
-        everything = () if all(map(is_array, leaves)) else flatten((args, kwargs))[0]
-        self.inputs = boundary.differentiable(leaves, everything, caller)
+        self.leaves, self.structure = flatten(tuple([args[at] for at in self.positions]))
+        everything = () if all(map(is_array, self.leaves)) else flatten((args, kwargs))[0]
+        self.inputs = boundary.differentiable(self.leaves, everything, caller)
 
     def __call__(self, tracers: list[Any]) -> tuple[Any, Any]:
-        chosen = dict(zip(self.positions, unflatten(self.structure, tracers), strict=True))
+        traced = unflatten(self.structure, map(boundary.standing_for, self.leaves, tracers))
+        chosen = dict(zip(self.positions, traced, strict=True))
         args = [
             chosen[at] if at in chosen else boundary.as_tracers(arg)
             for at, arg in enumerate(self.args)
         ]
-        out = self.f(*args, **(self.kwargs and boundary.as_tracers(self.kwargs)))
+        out = self.f(*args, **{key: boundary.as_tracers(arg) for key, arg in self.kwargs.items()})
         if not self.has_aux:
             return out, None
         if not isinstance(out, (tuple, list)) or len(out) != 2:
@@ -132,79 +135,87 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     return gradient_of
 
 
-def _basis(like: boundary.Outline) -> Array:
-    """Return every one-hot array of this outline, stacked."""
+def _stacked(linear: Callable[[list[Any]], list[Any]], outlines: list[Any], index: int) -> Any:
+    """Apply `linear` to every one-hot array in slot `index`, and stack what it gives for each."""
+    like = outlines[index]
     xp, size = like.backend.namespace, math.prod(like.shape)
-    return xp.reshape(xp.eye(size, dtype=like.dtype, device=like.device), (size, *like.shape))
 
+    def apply(seed: Array) -> list[Any]:
+        return linear([boundary.enter(seed) if at == index else None for at in range(len(outlines))])
 
-def _only(index: int, count: int, seed: Any) -> list[Any]:
-    return [seed if at == index else None for at in range(count)]
-
-
-def _reverse_rows(recording: Recording, index: int) -> list[Any]:
-    """Return the Jacobian of one result in each input."""
-    like = boundary.outline(recording.results[index])
-    assert like is not None
-
-    def row(seed: Array) -> list[Any]:
-        return recording.pull(_only(index, len(recording.results), boundary.enter(seed)))
-
+    if not like.shape:
+        return apply(like.full(1))
+    basis = xp.reshape(xp.eye(size, dtype=like.dtype, device=like.device), (size, *like.shape))
     return [
-        rows if rows is None else OPS["reshape"](rows, (*like.shape, *rows.shape[1:]))
-        for rows in vmap(row)(_basis(like))
+        None if rows is None else xp.reshape(rows, (*like.shape, *rows.shape[1:]))
+        for rows in vmap(apply)(basis)
     ]
 
 
-def _forward_columns(call: _Call, index: int) -> Any:
-    """Return the Jacobian of each result in one input."""
-    like = boundary.outline(call.inputs[index])
-    if like is None:
-        return None
-    if like.backend.dtypes[like.dtype].kind == "complex":
-        raise TypeError(f"{call.caller}: complex results of complex inputs need vjp or jvp")
-    primals = [execute.wrap(each) for each in call.inputs]
+def _by_columns(pull: Function, outputs: list[Any], inputs: list[Any]) -> list[Any]:
+    """Return the blocks of a Jacobian with one pass for each element of the inputs.
 
-    def column(seed: Array) -> Any:
-        return jvp(lambda *xs: call(list(xs))[0], primals, _only(index, len(primals), seed))[1]
+    A pullback is linear, so its own pullback is the JVP. That needs no second call of the
+    function, and no JVP rule.
+    """
+    pushforward = Recording(
+        lambda seeds: pull([boundary.enter(seed) for seed in seeds]),
+        [like and like.full(1) for like in outputs],
+    )
 
-    def arrange(columns: Array) -> Array:
-        return (
-            columns
-            if columns is None
-            else OPS["reshape"](columns, (*columns.shape[:-1], *like.shape))
-        )
+    def inputs_last(block: Array, count: int) -> Array:
+        order = (*range(count, block.ndim), *range(count))
+        return OPS["permute_dims"](block, order)
 
-    return tree_map(arrange, vmap(column, out_axes=-1)(_basis(like)))
+    columns = [like and _stacked(pushforward.pull, inputs, at) for at, like in enumerate(inputs)]
+    return [
+        output
+        and [
+            like and inputs_last(column[at], len(like.shape))
+            for like, column in zip(inputs, columns, strict=True)
+        ]
+        for at, output in enumerate(outputs)
+    ]
 
 
-def _jacobian(call: _Call, *, forward: bool) -> Any:
+def _jacobian(call: _Call) -> Any:
     recording = Recording(call, call.inputs)
     assert recording.structure is not None
     out_structure, aux_structure = recording.structure.children
     count = len(flatten_like(out_structure, None, ""))
-    outlines = [boundary.outline(each) for each in recording.results[:count]]
-    for result, like in zip(recording.results, outlines, strict=False):
-        if like is None and result is not None:
-            raise TypeError(f"{call.caller}: the results must be floating-point arrays")
-    if forward or any(x and x.backend.dtypes[x.dtype].kind == "complex" for x in outlines):
-        columns = [
-            flatten_like(out_structure, _forward_columns(call, index), "")
-            for index in range(len(call.inputs))
-        ]
-        blocks = [[column[at] for column in columns] for at in range(count)]
+    results, aux = recording.results[:count], recording.results[count:]
+    results = boundary.differentiable(results, call.inputs, f"{call.caller}: a result")
+    outputs = [boundary.outline(x) for x in results]
+    inputs = [boundary.outline(x) for x in call.inputs]
+
+    def pull(seeds: list[Any]) -> list[Any]:
+        return recording.pull([*seeds, *[None] * len(aux)])
+
+    if _any_complex(outputs) and _any_complex(inputs):
+        raise TypeError(f"{call.caller}: complex results of complex inputs need vjp or jvp")
+    tall = _size(outputs) > max(2 * _size(inputs), _FEW_ROWS) and not _any_complex(inputs)
+    if tall or _any_complex(outputs):
+        blocks = _by_columns(pull, outputs, inputs)
     else:
-        blocks = [like and _reverse_rows(recording, at) for at, like in enumerate(outlines)]
-    result = unflatten(out_structure, [each and call.like_arguments(each) for each in blocks])
-    aux = unflatten(aux_structure, map(boundary.leave, recording.results[count:]))
-    return (result, aux) if call.has_aux else result
+        blocks = [like and _stacked(pull, outputs, at) for at, like in enumerate(outputs)]
+    result = unflatten(out_structure, [row and call.like_arguments(row) for row in blocks])
+    return (result, unflatten(aux_structure, map(boundary.leave, aux))) if call.has_aux else result
+
+
+def _size(outlines: list[Any]) -> int:
+    return sum(math.prod(like.shape) for like in outlines if like)
+
+
+def _any_complex(outlines: list[Any]) -> bool:
+    return any(like and like.backend.dtypes[like.dtype].kind == "complex" for like in outlines)
 
 
 def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """Make a function that returns the Jacobian of `f`, of shape ``(*out.shape, *x.shape)``.
 
     For nested results, each leaf holds its Jacobians in the structure of the argument.
-    `argnums` and `has_aux` are as in `grad`.
+    `argnums` and `has_aux` are as in `grad`. `f` is called once. Either the arguments or the
+    results may be complex, but not both.
 
     Examples
     --------
@@ -215,7 +226,7 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
 
     @functools.wraps(f, updated=())
     def jacobian_of(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(_Call(f, argnums, has_aux, "jacobian", args, kwargs), forward=False)
+        return _jacobian(_Call(f, argnums, has_aux, "jacobian", args, kwargs))
 
     return jacobian_of
 
@@ -229,11 +240,13 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])
     """
-    first = jacobian(f, argnums, has_aux)
+
+    def first(*args: Any, **kwargs: Any) -> Any:
+        return _jacobian(_Call(f, argnums, has_aux, "hessian", args, kwargs))
 
     @functools.wraps(f, updated=())
     def hessian_of(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(_Call(first, argnums, has_aux, "hessian", args, kwargs), forward=True)
+        return _jacobian(_Call(first, argnums, has_aux, "hessian", args, kwargs))
 
     return hessian_of
 
