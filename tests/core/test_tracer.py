@@ -153,6 +153,12 @@ def writes_through_slices(xp, x):
     return xp.concat([x, tail, last])
 
 
+def writes_through_flipped_and_expanded_views(xp, x):
+    flipped, expanded = xp.flip(x), xp.expand_dims(x, axis=0)
+    flipped[0] *= x[0] + x[1]
+    return expanded[0] * x
+
+
 def writes_to_rows_in_a_loop(xp, x):
     y = x[:, None] * x
     for row in y:
@@ -206,6 +212,7 @@ def copies_before_writing(xp, x):
         overwrites_what_a_rule_needs,
         writes_through_a_second_name,
         writes_through_slices,
+        writes_through_flipped_and_expanded_views,
         writes_to_rows_in_a_loop,
         writes_over_its_own_source,
         swaps_elements,
@@ -250,9 +257,7 @@ def test_jax_arrays_keep_their_value_semantics():
     assert_allclose(po.grad(f)(jnp.asarray(X)), 3 * X**2 + [1, 0, 0])
 
 
-@pytest.mark.parametrize(
-    "view", [lambda x: po.reshape(x, (3, 1)), po.flip, lambda x: po.expand_dims(x, axis=0)]
-)
+@pytest.mark.parametrize("view", [lambda x: po.reshape(x, (3, 1)), lambda x: x[None].T])
 @pytest.mark.parametrize("written", [0, 1])
 def test_other_views_are_never_stale(view, written):
     def f(x):

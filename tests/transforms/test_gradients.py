@@ -183,7 +183,9 @@ def test_jacobians_wide_and_tall(rows):
 
     calls = []
     curve, (square, nothing) = po.jacobian(f)({"a": X, "b": 3.0}, calls)
-    assert_allclose(curve["a"], np.stack([np.exp(2 * t), t * np.exp(2 * t), 0 * t], -1), strict=True)
+    assert_allclose(
+        curve["a"], np.stack([np.exp(2 * t), t * np.exp(2 * t), 0 * t], -1), strict=True
+    )
     assert_array_equal(curve["b"], np.ones_like(t), strict=True)
     assert_array_equal(square["a"], np.zeros(3), strict=True)
     assert (square["b"], nothing, calls) == (6, None, [1])

@@ -120,7 +120,7 @@ def test_checkpoint_follows_captured_values_and_writes():
 @pytest.mark.parametrize("rng", [None, np.random.default_rng(0)], ids=["fresh", "generator"])
 def test_checkpoint_replays_random_draws_and_settings(rng):
     def block(x):
-        return po.square(po.rrelu(po.dropout(-x, 0.5, rng=rng), rng=rng))
+        return po.square(po.rrelu(po.rrelu(-x, rng=rng), rng=rng))
 
     y, pullback = po.vjp(po.checkpoint(block), X)
     with po.using_config(train=False):

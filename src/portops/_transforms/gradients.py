@@ -141,7 +141,9 @@ def _stacked(linear: Callable[[list[Any]], list[Any]], outlines: list[Any], inde
     xp, size = like.backend.namespace, math.prod(like.shape)
 
     def apply(seed: Array) -> list[Any]:
-        return linear([boundary.enter(seed) if at == index else None for at in range(len(outlines))])
+        return linear(
+            [boundary.enter(seed) if at == index else None for at in range(len(outlines))]
+        )
 
     if not like.shape:
         return apply(like.full(1))
