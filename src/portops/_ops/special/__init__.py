@@ -1,0 +1,1 @@
+"""Special functions, written against the standard alone."""

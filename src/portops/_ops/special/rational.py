@@ -1,0 +1,40 @@
+"""Evaluate polynomials and the fitted tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+from portops._core import Array, Namespace
+
+Table: TypeAlias = Mapping[int, tuple[Sequence[float], Sequence[float]]]
+
+
+def bits_of(xp: Namespace, x: Array) -> int:
+    """Return 32 or 64."""
+    return xp._info(x.dtype).bits
+
+
+def polynomial(xp: Namespace, coefficients: Sequence[float], x: Array) -> Array:
+    """Evaluate a polynomial, given lowest power first. A constant one gives a Python number."""
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = xp._multiply_add(total, x, coefficient) if coefficient else total * x
+    return total
+
+
+def rational(xp: Namespace, table: Table, x: Array) -> Array:
+    """Evaluate the rational function that `table` holds for the dtype of `x`."""
+    numerator, denominator = table[bits_of(xp, x)]
+    top = polynomial(xp, numerator, x)
+    return top / polynomial(xp, denominator, x) if len(denominator) > 1 else top
+
+
+def at_most(xp: Namespace, x: Array, limit: float) -> Array:
+    """Return ``minimum(x, limit)``, in the form that is one instruction in a kernel."""
+    return xp.where(x > limit, limit, x)
+
+
+def flat_from(xp: Namespace, x: Array) -> float:
+    """Return the argument beyond which a table that reaches to infinity no longer changes."""
+    return 2.0**25 if bits_of(xp, x) == 32 else 2.0**54
