@@ -35,6 +35,15 @@ from portops._ops.normalization import batch_norm, group_norm, layer_norm, norma
 from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
+from portops._ops.special import bell as _bell  # noqa: F401 - adds to `xp`
+from portops._ops.special.bessel import i0e, i1e
+from portops._ops.special.beta import betaln
+from portops._ops.special.error_function import erf, erfc, erfcx
+from portops._ops.special.gamma import digamma, lgamma
+from portops._ops.special.gelu import gelu
+from portops._ops.special.normal import log_ndtr, ndtr
+from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
+from portops._ops.special.zeta import polygamma, zeta
 from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
 from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
@@ -177,6 +186,7 @@ __all__ = [
     "atanh",
     "average",
     "batch_norm",
+    "betaln",
     "binary_cross_entropy",
     "bincount",
     "bitwise_and",
@@ -202,6 +212,7 @@ __all__ = [
     "cumulative_prod",
     "cumulative_sum",
     "diff",
+    "digamma",
     "divide",
     "dropout",
     "einsum",
@@ -210,6 +221,11 @@ __all__ = [
     "empty_like",
     "entr",
     "equal",
+    "erf",
+    "erfc",
+    "erfcinv",
+    "erfcx",
+    "erfinv",
     "exp",
     "expand_dims",
     "expm1",
@@ -220,6 +236,7 @@ __all__ = [
     "full_like",
     "gaussian_kl_divergence",
     "gaussian_nll",
+    "gelu",
     "glu",
     "grad",
     "greater",
@@ -232,6 +249,8 @@ __all__ = [
     "huber_loss",
     "hvp",
     "hypot",
+    "i0e",
+    "i1e",
     "imag",
     "isfinite",
     "isin",
@@ -243,6 +262,7 @@ __all__ = [
     "leaky_relu",
     "less",
     "less_equal",
+    "lgamma",
     "linalg",
     "linear_interpolate",
     "linear_op",
@@ -251,6 +271,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "log_ndtr",
     "log_sigmoid",
     "log_softmax",
     "logaddexp",
@@ -274,6 +295,8 @@ __all__ = [
     "moveaxis",
     "multiply",
     "namespace",
+    "ndtr",
+    "ndtri",
     "negative",
     "nextafter",
     "nonzero",
@@ -285,6 +308,7 @@ __all__ = [
     "pad",
     "permute_dims",
     "poisson_nll",
+    "polygamma",
     "positive",
     "pow",
     "prelu",
@@ -350,4 +374,5 @@ __all__ = [
     "xlog1py",
     "xlogy",
     "zeros_like",
+    "zeta",
 ]

@@ -18,7 +18,7 @@ from portops._ops.special.rational import at_most, bits_of, flat_from, polynomia
 REACH = 40.0
 #: An exponent that is about to underflow is raised by this, so that the product which follows
 #: keeps its precision. Of the small integers, it has the most nearly representable exponential.
-HEADROOM = 12.0
+HEADROOM = 14.0
 
 
 class Bell(Enum):
