@@ -75,7 +75,9 @@ def true_values(record, point, names, dtype):
         return max(noise, abs(value - before)) <= max(mp.ldexp(abs(value), -_WANTED_BITS), floor)
 
     spread = max(max(map(mp.mag, point)), 0)
-    bits = _WANTED_BITS + 32 + spread + (0 if record.derivatives else 2 * _STEP_BITS)
+    # A squared step must show beside 1 at once: two precisions that both lost it would agree.
+    fineness = 0 if record.derivatives else -2 * min(map(mp.mag, steps))
+    bits = _WANTED_BITS + 32 + spread + fineness
     # A formula can cancel to exactly 0 at two precisions, so a zero is believed only beyond this.
     enough_for_zero = 2 * spread - mp.mag(floor) + _WANTED_BITS
     previous = None
