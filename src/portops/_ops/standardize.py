@@ -18,11 +18,12 @@ Measure = Literal["deviation", "rms", "norm"]
 
 
 class _Spread(NamedTuple):
-    """``c * unit`` and ``1 / sqrt(mean(c**2) + eps) / unit``, for a `unit` that keeps the range."""
+    """The size of each row, in a unit of its own that keeps every square in range."""
 
-    scaled: Array
-    inverse: Array
-    eps_share: Array  # ``eps / (mean(c**2) + eps)``
+    scaled: Array  # `c` in that unit
+    squares: Array  # the sum of ``scaled**2 + eps``, in that unit
+    eps_share: Array  # the part of that sum that `eps` makes up
+    inverse: Array  # `r` in that unit, so that ``y = scaled * inverse``
     r: Array
 
 
@@ -60,7 +61,7 @@ def _scaled_deviations(xp: Namespace, x: Array, axes: AxisTuple, eps: Any) -> tu
 def _spread(xp: Namespace, x: Array, axes: AxisTuple, eps: Any, measure: Measure) -> _Spread:
     if 0 in x.shape:
         nothing = total(xp, x, axes)
-        return _Spread(x, nothing, nothing, nothing)
+        return _Spread(x, nothing, nothing, nothing, nothing)
     if measure == "deviation":
         scaled, unit = _scaled_deviations(xp, x, axes, eps)
         floor = eps * unit * unit
@@ -71,10 +72,12 @@ def _spread(xp: Namespace, x: Array, axes: AxisTuple, eps: Any, measure: Measure
         # A true division, which makes a dominant entry exactly 1.
         scaled = xp.where(xp.abs(x) == size, xp.sign(x), x / size)
         floor = xp.square(root_eps / size)
-    square = _mean(xp, scaled * scaled, axes, measure) + floor
-    inverse = xp.where(square == 0, 0, 1 / xp.sqrt(square))
+    count = _count(x, axes, measure)
+    squares = total(xp, scaled * scaled, axes) + count * floor
+    squares = xp.where(squares == 0, xp.inf, squares)  # so that such a row gives 0
+    inverse = xp.sqrt(count / squares)
     r = inverse * unit if measure == "deviation" else inverse / size
-    return _Spread(scaled, inverse, xp._chain_quotient(floor, square), r)
+    return _Spread(scaled, squares, count * floor / squares, inverse, r)
 
 
 @op
@@ -120,10 +123,10 @@ def _standardize_slope(
     xp: Namespace, t: Array, x: Array, axes: AxisTuple, eps: float, measure: Measure, /
 ) -> Array:
     """Return the symmetric Jacobian of `y` times `t`: ``r * (t - mean(t) - y * mean(y * t))``."""
-    scaled, inverse, eps_share, r = _spread(xp, x, axes, eps, measure)
+    scaled, squares, eps_share, _, r = _spread(xp, x, axes, eps, measure)
 
     def along(t: Array) -> Array:
-        return _mean(xp, scaled * t, axes, measure) * inverse * inverse
+        return total(xp, scaled * t, axes) / squares
 
     t = _less_mean(xp, t, axes, measure)
     if _count(x, axes) == (2 if measure == "deviation" else 1):

@@ -1,0 +1,92 @@
+"""Each example runs as a script, and agrees with an answer that owes nothing to portops."""
+
+import functools
+import itertools
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import portops as po
+
+
+@functools.cache
+def run(name):
+    """Run an example as a script, and return its variables."""
+    path = Path(__file__).parents[1] / "examples" / f"{name}.py"
+    return SimpleNamespace(**runpy.run_path(str(path), run_name="__main__"))
+
+
+def test_logistic_regression_matches_scikit_learn():
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    example = run("logistic_regression")
+    model = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10)
+    model.fit(example.images[:1500], example.labels[:1500])
+    assert_allclose(example.parameters.reshape(-1, 10)[:-1], model.coef_.T, atol=1e-4)
+    assert (example.predicted == model.predict(example.images[1500:])).all()
+
+
+def test_gaussian_process_matches_scikit_learn():
+    process = pytest.importorskip("sklearn.gaussian_process")
+    example, kernels = run("gaussian_process"), process.kernels
+    kernel = kernels.ConstantKernel(1.0) * kernels.RBF(0.8) + kernels.WhiteKernel(0.05)
+    model = process.GaussianProcessRegressor(kernel, alpha=0, optimizer=None)
+    model.fit(example.inputs, example.targets)
+    value, gradient = model.log_marginal_likelihood(kernel.theta, eval_gradient=True)
+    assert_allclose(example.value, value, rtol=1e-10)
+    assert_allclose(example.gradient, gradient, rtol=1e-9)
+
+
+def test_sinkhorn_matches_matrix_scaling():
+    example = run("sinkhorn")
+    cost, a, b = example.two_histograms()
+    plan = np.exp(-cost / 0.1)
+    for _ in range(1000):
+        plan *= a / plan.sum(axis=1, keepdims=True)
+        plan *= b / plan.sum(axis=0, keepdims=True)
+    assert_allclose(example.value, np.sum(plan * (cost + 0.1 * np.log(plan / (a * b)))))
+    assert_allclose(example.plan, plan, atol=1e-10)
+    # Matrix scaling would start from all zeros here.
+    assert_allclose(example.transport_cost(cost + 1000, a, b), example.value + 1000, rtol=1e-12)
+
+
+def test_hidden_markov_model_matches_a_sum_over_all_paths():
+    example = run("hidden_markov")
+    likelihood, counts = 0.0, np.zeros((3, 3))
+    for path in itertools.product(range(3), repeat=len(example.OBSERVATIONS)):
+        steps = path[:-1], path[1:]
+        emitted = example.EMISSIONS[path, example.OBSERVATIONS].prod()
+        probability = example.START[path[0]] * example.TRANSITIONS[steps].prod() * emitted
+        likelihood += probability
+        np.add.at(counts, steps, probability)
+    assert_allclose(example.value, np.log(likelihood), rtol=1e-13)
+    assert_allclose(example.counts, counts / likelihood, rtol=1e-13)  # so its zeros are exact
+
+
+def _attention_loss(layers, first, second, targets):
+    (w1, b1), (w2, b2), (w3, b3) = (layers[name] for name in ("hidden", "gates", "regressor"))
+    hidden = np.hstack([first, second]) @ w1 + b1
+    gates = np.exp(np.where(hidden.real >= 0, hidden, hidden * 11 / 48) @ w2 + b2)
+    gates /= gates.sum(axis=1, keepdims=True)
+    predicted = np.hstack([gates[:, :1] * first, gates[:, 1:] * second]) @ w3 + b3
+    return np.mean((predicted[:, 0] - targets) ** 2)
+
+
+def test_attention_beats_every_linear_model_and_matches_numpy():
+    example = run("attention")
+    first, second, targets = data = example.held_out
+    features = np.hstack([first, second, np.ones((len(targets), 1))])
+    best_linear = np.linalg.lstsq(features, targets)[1][0] / len(targets)
+    loss = example.evaluate(example.layers, *data)
+    assert loss < best_linear / 4
+    assert_allclose(loss, _attention_loss(example.layers, *data), rtol=1e-12)
+
+    # The complex step gives a derivative of the NumPy version to full precision.
+    weights, bias = example.layers["hidden"]
+    stepped = {**example.layers, "hidden": (weights * (1 + 1e-30j), bias)}
+    with po.using_config(train=False):
+        slope = po.grad(example.loss)(example.layers, *data)["hidden"][0]
+    assert_allclose(np.sum(slope * weights), _attention_loss(stepped, *data).imag * 1e30)
