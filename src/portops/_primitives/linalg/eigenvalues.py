@@ -96,8 +96,9 @@ def eig(xp: Namespace, x: Array, /) -> EigResult:
     """Return the eigenvalues of each square matrix, and its unit eigenvectors as columns.
 
     Both are complex, in no set order. The derivative keeps the phase of each eigenvector's
-    largest entry, as LAPACK does. Repeated eigenvalues behave as in `eigh`; those of a matrix
-    that lacks a full set of eigenvectors have no derivative, and give huge values or raise.
+    largest entry, as LAPACK does. Repeated eigenvalues behave as in `eigh`, but may make any
+    second derivative NaN. A matrix that lacks a full set of eigenvectors has no derivative, and
+    gives huge values or raises.
     """
     results = from_library(xp, "eig")(x)
     return EigResult(*[xp.astype(each, complex_dtype(xp, x), copy=False) for each in results])
