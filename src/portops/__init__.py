@@ -10,6 +10,8 @@ from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._fuse.api import explain, fuse
+from portops._fuse.api import run_compiled as _run_compiled
 from portops._ops import simplex as _simplex  # noqa: F401 - adds to `xp`
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
@@ -153,7 +155,7 @@ __version__ = "0.1.0"
 _hooks.attach_bridge = _bridges.attach_bridge
 _hooks.op_jvp = _op_jvp
 _hooks.op_vjp = _op_vjp
-_hooks.run_compiled = lambda *_: NotImplemented
+_hooks.run_compiled = _run_compiled
 
 if _TYPE_CHECKING:
     from portops import testing as testing
@@ -228,12 +230,14 @@ __all__ = [
     "erfinv",
     "exp",
     "expand_dims",
+    "explain",
     "expm1",
     "fft",
     "flip",
     "floor",
     "floor_divide",
     "full_like",
+    "fuse",
     "gaussian_kl_divergence",
     "gaussian_nll",
     "gelu",

@@ -106,10 +106,12 @@ def _is_large(backend: Backend, values: Values) -> bool:
     return largest >= limit and settings.jit
 
 
-def try_compiled(backend: Backend, function: Callable[..., Any], values: Values) -> Any:
+def try_compiled(
+    backend: Backend, function: Callable[..., Any], values: Values, *, shared: bool
+) -> Any:
     """Run ``function(xp, *values)`` as kernels if that pays; else return NotImplemented."""
     if backend.compiles and _is_large(backend, values):
-        return hooks.run_compiled(backend, function, values)
+        return hooks.run_compiled(backend, function, values, shared)
     return NotImplemented
 
 
@@ -127,5 +129,5 @@ def run(backend: Backend, function: Callable[..., Any], values: Values) -> Any:
     """Call ``function(xp, *values)`` in the best way that the values allow."""
     if newest_trace(values) is not None:
         return run_traced(backend, function, values)
-    out = try_compiled(backend, function, values)
+    out = try_compiled(backend, function, values, shared=True)
     return run_plain(backend.rule_namespace, function, values) if out is NotImplemented else out

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-#: ``(backend, function, values)``: run as kernels, or return NotImplemented.
+#: ``(backend, function, values, shared)``: run as kernels, or return NotImplemented.
 run_compiled: Callable[..., Any]
 #: ``(backend)``: adapt a back end to its library, when its arrays are first seen.
 attach_bridge: Callable[..., None]

@@ -72,7 +72,8 @@ class LibraryFunction(Elementwise[P, R]):
     def __init__(
         self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
     ) -> None:
-        super().__init__(forward, **{"primitive": True, "widen": False, **options})
+        defaults: Options = {"primitive": True, "widen": False}
+        super().__init__(forward, **(defaults | options))
 
     @cached_property
     def _direct(self) -> tuple[Any, frozenset[Any]]:

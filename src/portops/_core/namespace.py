@@ -72,7 +72,7 @@ class Namespace:
 
     def __getattr__(self, name: str) -> Any:
         path = self._prefix + name
-        if path in OPS:
+        if path in OPS and path not in FUNCTIONS:
             found = self._bind(OPS[path])
         elif path in FUNCTIONS:
             found = update_wrapper(partial(FUNCTIONS[path], self._root), FUNCTIONS[path])

@@ -71,6 +71,7 @@ class Op(Generic[P, R]):
         self.check_rule: Rule | None = None
         self.batch_rule: Rule | None = None
         self.shape_rule: Rule | None = None
+        self.expansion: Callable[..., Any] | None = None
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(self, attribute, getattr(forward, attribute))
         if forward.__module__.startswith(("portops._primitives", "portops._ops")):
@@ -124,12 +125,12 @@ class Op(Generic[P, R]):
 
     def _wrap(self, out: Any, first: Any, values: Values) -> Any:
         tracers = map_outputs(execute.wrap, out)
-        if self.view and isinstance(first, Tracer):
-            if not isinstance(self.view, Rule) or self.view((), None, values, None):
-                if out is values[0]:
-                    return first
-                for tracer in execute.list_outputs(tracers):
-                    tracer._share_memory(first)
+        view = self.view((), None, values, None) if isinstance(self.view, Rule) else self.view
+        if view and isinstance(first, Tracer):
+            if out is values[0]:
+                return first
+            for tracer in execute.list_outputs(tracers):
+                tracer._share_memory(first)
         return tracers
 
     def normalize(self, backend: Backend, values: Values) -> Values:
@@ -152,7 +153,7 @@ class Op(Generic[P, R]):
         if backend.intercept is not None:
             return backend.intercept(self, values)
         if self.fusible and (self.primitive or backend.name not in self.stand_ins):
-            out = execute.try_compiled(backend, self.reapply, values)
+            out = execute.try_compiled(backend, self.reapply, values, shared=False)
             if out is not NotImplemented:
                 return out
         return self.run_unfused(backend, values)
@@ -187,9 +188,22 @@ class Op(Generic[P, R]):
         out = self.parameters.call(forward, xp, values)
         return out if narrow is None else map_outputs(partial(_round, xp, narrow), out)
 
+    def runner(self, backend: Backend) -> Callable[..., Any]:
+        """Return ``function(*values)``, which runs unfused at the least cost."""
+        forward = self.stand_ins.get(backend.name, self.forward)
+        direct = not (self.widen or self.parameters.keywords)
+        function = (
+            partial(forward, backend.eager)
+            if direct
+            else partial(self.compute, forward, backend.eager)
+        )
+        function.__name__ = self.name  # type: ignore[attr-defined]
+        return function
+
     def shortcut(self, backend: Backend) -> Callable[..., Any]:
         """Return what to call for this op from inside another, on plain arrays."""
-        if not self.primitive:
+        private = self.name.startswith("_") and not (self.widen or self.composite)
+        if not (self.primitive or private):
             return self
         return partial(self.stand_ins.get(backend.name, self.forward), backend.eager)
 
@@ -243,6 +257,14 @@ class Op(Generic[P, R]):
         """
         self.shape_rule = Rule(rule, self.parameters, 0)
         return rule
+
+    def defexpansion(self, forward: F) -> F:
+        """Declare a forward in other ops, which kernels use for an elementwise primitive.
+
+        It is called like the forward, on real floating-point arrays of one dtype.
+        """
+        self.expansion = forward
+        return forward
 
     def register(self, *backends: str) -> Callable[[F], F]:
         """Let a function stand in for the forward on the named back ends, such as "cupy".

@@ -28,11 +28,14 @@ class Trace:
     """One run of a transform, used as a context manager."""
 
     name: ClassVar[str]
+    #: Whether this trace, or one around it, rules out shapes that depend on data.
+    fixed_shapes = False
 
     def __enter__(self) -> Self:
         outer = ACTIVE.get()
         #: The trace of `fuse` around this one, which also records ops that have no inputs.
         self.stage: Any = None if outer is None else outer.stage
+        self.fixed_shapes |= self.name == "vmap" or (outer is not None and outer.fixed_shapes)
         self.level = next_level()
         self.alive = True
         self._token = ACTIVE.set(self)

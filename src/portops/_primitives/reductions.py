@@ -41,9 +41,9 @@ def _numpy_sum(x: Any, axis: Axes, dtype: DType, keepdims: bool) -> Array:
             if x.shape[longest] > 64:
                 x = _sum_blocks(x, longest)
             else:
-                x = np.add.reduce(x, longest, None, None, True)
+                x = np.add.reduce(x, longest, keepdims=True)
             return _numpy_sum(x, axis, dtype, keepdims)
-    return np.add.reduce(x, axis, dtype, None, keepdims)
+    return np.add.reduce(x, axis, dtype, keepdims=keepdims)
 
 
 def _sum_blocks(x: Any, axis: int) -> Array:

@@ -1,0 +1,220 @@
+"""The graph of a traced function. It simplifies as it is built, and never holds a node twice."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from portops._core.dtypes import Shape
+from portops._core.shapes import broadcast_shapes, reduced_shape
+
+BOOL, FLOAT32 = np.dtype(bool), np.dtype(np.float32)
+
+#: For each axis of an array, the axis of a larger space along which it runs; None if its size is 1.
+Placement = tuple[int | None, ...]
+
+
+class Kind(Enum):
+    """What a node is, and so what its `attr` holds."""
+
+    INPUT = auto()  # an array argument: its position and its strides
+    CAPTURED = auto()  # an array that the function closed over: the array
+    HOST = auto()  # a Python number worked out at each call: the function of its inputs
+    LITERAL = auto()  # a 0-d constant: its value
+    SCALAR = auto()  # a HOST node's number as a 0-d array
+    INDEX = auto()  # each element's row-major index
+    MAP = auto()  # one instruction on each element, with broadcasting: its name
+    REDUCE = auto()  # with its axes kept: "sum", "max" or "min", and the axes
+    AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
+    SLICE = auto()  # one range for each axis
+    RESHAPE = auto()
+    CALL = auto()  # the back end's own function: that function, of the inputs
+    RESULT = auto()  # one of a CALL's or a HOST's several results: which
+
+
+VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
+
+
+class Node:
+    """One value. `order` is topological."""
+
+    __slots__ = ("attr", "dtype", "inputs", "kind", "order", "shape", "varies")
+
+    def __init__(
+        self,
+        kind: Kind,
+        inputs: tuple[Node, ...],
+        attr: Any,
+        shape: Shape,
+        dtype: Any,
+        order: float,
+    ) -> None:
+        self.kind, self.inputs, self.attr = kind, inputs, attr
+        self.shape, self.dtype, self.order = shape, dtype, order
+        #: Whether its value may differ between calls.
+        self.varies: bool = kind in (Kind.INPUT, Kind.HOST) or any(x.varies for x in inputs)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def live_nodes(roots: Iterable[Node]) -> list[Node]:
+    """Return `roots` and all that they depend on, in order."""
+    live = set(roots)
+    unvisited = list(live)
+    while unvisited:
+        for node in unvisited.pop().inputs:
+            if node not in live:
+                live.add(node)
+                unvisited.append(node)
+    return sorted(live, key=lambda node: node.order)
+
+
+def viewed(node: Node) -> Node:
+    """Return the node whose memory `node` shows."""
+    while node.kind in VIEWS:
+        node = node.inputs[0]
+    return node
+
+
+def trailing(shape: Shape, ndim: int) -> Placement:
+    """Return where broadcasting to `ndim` axes puts the axes of `shape`."""
+    return tuple([None if n == 1 else axis for axis, n in enumerate(shape, ndim - len(shape))])
+
+
+def literal_value(node: Node) -> Any:
+    """Return the number that fills `node`, if it is a constant, and else None."""
+    node = node.inputs[0] if node.kind is Kind.AXES else node
+    return node.attr if node.kind is Kind.LITERAL else None
+
+
+class Graph:
+    """Makes nodes."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Node] = {}
+        self._count = 0
+
+    def new(
+        self, kind: Kind, inputs: tuple[Node, ...], attr: Any, shape: Shape, dtype: Any
+    ) -> Node:
+        """Add a node even if an equal one exists."""
+        self._count += 1
+        return Node(kind, inputs, attr, shape, dtype, self._count)
+
+    def add(
+        self,
+        kind: Kind,
+        inputs: tuple[Node, ...],
+        attr: Any,
+        shape: Shape,
+        dtype: Any,
+        identity: Hashable = None,
+    ) -> Node:
+        """Return the node with these fields. An `identity` is compared in place of `attr`."""
+        key = (kind, inputs, attr if identity is None else identity, shape, dtype)
+        node = self._known.get(key)
+        if node is None:
+            node = self._known[key] = self.new(kind, inputs, attr, shape, dtype)
+        return node
+
+    def host(self, function: Callable[..., Any], inputs: tuple[Node, ...]) -> Node:
+        """Add a Python function of other HOST nodes."""
+        return self.new(Kind.HOST, inputs, function, (), np.dtype(float))
+
+    def literal(self, value: Any, dtype: np.dtype[Any]) -> Node:
+        """Return `value`, rounded to `dtype`, as a 0-d constant."""
+        value = np.array(value, dtype).item()
+        return self.add(Kind.LITERAL, (), value, (), dtype, repr(value))  # tells -0.0 from 0.0
+
+    def axes(self, x: Node, placement: Placement, shape: Shape) -> Node:
+        """Return `x` with its axes at `placement` in an array of `shape`."""
+        if x.kind is Kind.AXES:
+            placement = tuple([None if axis is None else placement[axis] for axis in x.attr])
+            x = x.inputs[0]
+        if x.shape == shape and placement == trailing(shape, len(shape)):
+            return x
+        return self.add(Kind.AXES, (x,), placement, shape, x.dtype)
+
+    def broadcast(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.axes(x, trailing(x.shape, len(shape)), shape)
+
+    def permute(self, x: Node, order: tuple[int, ...]) -> Node:
+        placement = tuple([None if n == 1 else order.index(at) for at, n in enumerate(x.shape)])
+        return self.axes(x, placement, tuple([x.shape[axis] for axis in order]))
+
+    def reshape(self, x: Node, shape: Shape) -> Node:
+        x = x.inputs[0] if x.kind is Kind.RESHAPE else x
+        if [n for n in x.shape if n != 1] != [n for n in shape if n != 1]:
+            if x.kind is Kind.AXES and x.inputs[0].size == 1:
+                return self.axes(x.inputs[0], x.attr, shape)
+            return self.add(Kind.RESHAPE, (x,), None, shape, x.dtype)
+        targets = (axis for axis, n in enumerate(shape) if n != 1)
+        return self.axes(x, tuple([None if n == 1 else next(targets) for n in x.shape]), shape)
+
+    def slice(self, x: Node, ranges: tuple[range, ...]) -> Node:
+        if ranges == tuple(map(range, x.shape)):
+            return x
+        return self.add(Kind.SLICE, (x,), ranges, tuple(map(len, ranges)), x.dtype)
+
+    def _unstretched(self, x: Node) -> Node:
+        """Undo the broadcasting in `x`, so that work on it is done once for all the copies."""
+        if x.kind is not Kind.AXES:
+            return x
+        shape = tuple([n if axis in x.attr else 1 for axis, n in enumerate(x.shape)])
+        if shape == x.shape:
+            return x
+        return x.inputs[0] if x.inputs[0].shape == () else self.axes(x.inputs[0], x.attr, shape)
+
+    def map(self, name: str, *inputs: Node, dtype: Any = None) -> Node:
+        """Apply an instruction. Its dtype is by default that of its last input."""
+        dtype = inputs[-1].dtype if dtype is None else dtype
+        shape = broadcast_shapes(*[x.shape for x in inputs])
+        inputs = tuple(map(self._unstretched, inputs))
+        result = self._shortcut(name, inputs)
+        if result is None:
+            if name in ("add", "mul") and inputs[0].order > inputs[1].order:
+                inputs = inputs[::-1]
+            core = broadcast_shapes(*[x.shape for x in inputs])
+            result = self.add(Kind.MAP, inputs, name, core, dtype)
+        return self.broadcast(result, shape)
+
+    def _shortcut(self, name: str, inputs: tuple[Node, ...]) -> Node | None:
+        if name not in ("mul", "div"):
+            return None
+        left, right = inputs
+        if literal_value(right) == 1:
+            return left
+        if literal_value(left) != 1:
+            return None
+        if name == "mul":
+            return right
+        is_root = right.kind is Kind.MAP and right.attr == "sqrt"
+        return self.map("rsqrt", *right.inputs) if is_root else None
+
+    def cast(self, x: Node, dtype: np.dtype[Any]) -> Node:
+        """Convert `x`. 16-bit floats convert only to and from float32."""
+        if x.dtype == dtype:
+            return x
+        if (value := literal_value(x)) is not None and dtype.kind == "f":
+            return self.broadcast(self.literal(value, dtype), x.shape)
+        if FLOAT32 not in (x.dtype, dtype) and (is_half(x.dtype) or is_half(dtype)):
+            x = self.cast(x, FLOAT32)
+        if dtype == BOOL:
+            return self.map("ne", x, self.literal(0, x.dtype), dtype=BOOL)
+        return self.map("cast", x, dtype=dtype)
+
+    def reduce(self, name: str, x: Node, axes: tuple[int, ...]) -> Node:
+        axes = tuple([axis for axis in axes if x.shape[axis] != 1])
+        shape = reduced_shape(x.shape, axes, keepdims=True)
+        return self.add(Kind.REDUCE, (x,), (name, axes), shape, x.dtype) if axes else x
+
+
+def is_half(dtype: np.dtype[Any]) -> bool:
+    """Tell whether `dtype` is float16 or bfloat16."""
+    return dtype.itemsize == 2 and dtype.kind not in "iu"

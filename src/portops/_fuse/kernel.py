@@ -1,0 +1,240 @@
+"""A kernel as both renderers see it: instructions, in loops over kept and reduced axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container, Iterable
+from enum import IntEnum
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from portops._core.dtypes import Array, Shape
+
+#: Work that costs no more than this is done again rather than stored.
+CHEAP = 8
+_COSTS = {"div": 5, "sqrt": 6, "rsqrt": 11, "exp": 14, "expm1": 18, "log": 22, "log1p": 24}
+_COSTS |= {"tanh": 26, "sin": 40, "cos": 40, "load": 1, "const": 0, "param": 0}
+
+REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min"}
+
+
+def cost_of(name: str) -> int:
+    """Return about how many additions an instruction is worth."""
+    return _COSTS.get(name, 1)
+
+
+class Instr(NamedTuple):
+    """One value of a kernel. `args` are earlier instructions, by position.
+
+    Besides those listed in `lower`, and `REDUCTIONS`, `name` may be: "load" of the operand
+    `attr`; "index", that operand's offset itself; "param", the launch's ``params[attr]``; or
+    "const", the number whose `repr` is `attr`.
+    """
+
+    name: str
+    dtype: str
+    args: tuple[int, ...] = ()
+    attr: Any = None
+
+
+class Body(NamedTuple):
+    """What a kernel computes, whatever the sizes and strides."""
+
+    instrs: tuple[Instr, ...]
+    stores: tuple[tuple[int, int], ...]  # an operand, and the instruction written to it
+    operands: tuple[str | None, ...]  # each one's dtype; None for an index, which has no memory
+    #: For each param, whether it is a Python float given at each call, or a literal.
+    given: tuple[bool, ...]
+
+
+class Dim(NamedTuple):
+    """One loop."""
+
+    extent: int
+    strides: tuple[int, ...]  # for each operand: in bytes, or in elements for an index
+
+
+class Split(NamedTuple):
+    """A reduced axis cut into chunks, which a kept axis counts.
+
+    In chunk ``i``, the reduced axis has the extent ``min(extent, total - i * extent)``, which
+    may be zero or less.
+    """
+
+    counter: int
+    axis: int
+    total: int
+
+
+class Stride(IntEnum):
+    """All that a kernel's source knows of a stride."""
+
+    ZERO = 0
+    UNIT = 1
+    ANY = 2
+
+
+class Launch(NamedTuple):
+    """A body with its loops, outermost first. With no kept axis there is one result."""
+
+    body: Body
+    kept: tuple[Dim, ...]
+    reduced: tuple[Dim, ...]
+    #: Whether the axis that is closest to contiguous is the last reduced one, not the last kept.
+    along_rows: bool
+    offsets: tuple[int, ...]  # of each operand's first element, in the units of its strides
+    params: tuple[Any, ...]  # each literal's value; None for a given float
+    split: Split | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(dim.extent for dim in (*self.kept, *self.reduced))
+
+    def patterns(self) -> tuple[tuple[Stride, ...], ...]:
+        """Classify each operand's strides along the kept and then the reduced axes."""
+        return tuple(
+            tuple(
+                Stride.UNIT
+                if dim.strides[at] == itemsize(dtype)
+                else Stride(2 * bool(dim.strides[at]))
+                for dim in (*self.kept, *self.reduced)
+            )
+            for at, dtype in enumerate(self.body.operands)
+        )
+
+    def cut(self, axis: int, chunks: int, counter: int, strides: dict[int, int]) -> Launch:
+        """Cut a reduced axis, inserting a kept one at `counter` along which `strides` hold."""
+        whole = self.reduced[axis]
+        extent = -(-whole.extent // chunks)
+        extent += -extent % 64 if extent > 256 else 0  # chunks then start on whole vectors
+        steps = tuple(strides.get(at, each * extent) for at, each in enumerate(whole.strides))
+        return self._replace(
+            kept=(*self.kept[:counter], Dim(chunks, steps), *self.kept[counter:]),
+            reduced=(*self.reduced[:axis], Dim(extent, whole.strides), *self.reduced[axis + 1 :]),
+            split=Split(counter, axis, whole.extent),
+        )
+
+
+class Target(Protocol):
+    """A kind of processor, and the renderer for it."""
+
+    has_fma: bool
+
+    def takes(self, dtype: np.dtype[Any]) -> bool:
+        """Tell whether kernels can hold this dtype."""
+
+    def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
+        """Return into how many partial results to cut a reduction of this outline."""
+
+    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """Allocate a row-major array."""
+
+    def source(self, launch: Launch) -> str:
+        """Return a kernel's complete source."""
+
+    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
+        """Compile launches, each to ``kernel(context, *arrays, *floats)``.
+
+        The arrays are the operands that have memory, and the floats are the given params.
+        """
+
+    def context(self, launches: list[Launch]) -> Callable[[], Any]:
+        """Return a function that gives the kernels' first argument, once for each run."""
+
+
+def itemsize(dtype: str | None) -> int:
+    """Return the step between neighbouring elements of an operand."""
+    return 1 if dtype is None else 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize
+
+
+def identity_of(instr: Instr) -> float:
+    """Return what a reduction starts from."""
+    if instr.name == "reduce_sum":
+        return 0
+    if instr.dtype.startswith("float"):
+        return -math.inf if instr.name == "reduce_max" else math.inf
+    limits = np.iinfo(instr.dtype)
+    return limits.min if instr.name == "reduce_max" else limits.max
+
+
+def needed(body: Body, roots: Iterable[int], known: Container[int]) -> list[int]:
+    """Return the instructions to run, in order, to get `roots` from what is `known`."""
+    found: set[int] = set()
+    unvisited = list(roots)
+    while unvisited:
+        at = unvisited.pop()
+        if at not in found and at not in known:
+            found.add(at)
+            unvisited += body.instrs[at].args
+    return sorted(found)
+
+
+class Stage(NamedTuple):
+    """Work done once for each result, and then one pass over the reduced axes."""
+
+    outer: list[int]  # to compute before the pass, given the earlier stages' reductions
+    outer_stores: list[tuple[int, int]]
+    reductions: list[int]
+    stores: list[tuple[int, int]]
+
+    def roots(self, body: Body) -> list[int]:
+        """Return the instructions that the pass is for."""
+        return [
+            *(body.instrs[at].args[0] for at in self.reductions),
+            *(at for _, at in self.stores),
+        ]
+
+
+class Passes:
+    """Sorts a body's instructions by the loops in which they change.
+
+    `uniform` ones change in none, and `inner` ones along a reduced axis. The rest are outer.
+    """
+
+    def __init__(self, body: Body, patterns: tuple[tuple[Stride, ...], ...], kept: int) -> None:
+        self.body = body
+        self.uniform: list[int] = []
+        self.inner: set[int] = set()
+        depths: list[int] = []
+        changing: set[int] = set()
+        for at, instr in enumerate(body.instrs):
+            pattern = patterns[instr.attr] if instr.name in ("load", "index") else ()
+            reduces = instr.name in REDUCTIONS
+            depths.append(max([depths[arg] for arg in instr.args], default=0) + reduces)
+            if any(pattern[kept:]) or (not reduces and not self.inner.isdisjoint(instr.args)):
+                self.inner.add(at)
+            if any(pattern) or reduces or not changing.isdisjoint(instr.args):
+                changing.add(at)
+            else:
+                self.uniform.append(at)
+        self.stages = [Stage([], [], [], []) for _ in range(max(depths) + 1)]
+        for at, instr in enumerate(body.instrs):
+            if instr.name in REDUCTIONS:
+                self.stages[depths[at] - 1].reductions.append(at)
+            elif at in changing and at not in self.inner:
+                self.stages[depths[at]].outer.append(at)
+        for operand, at in body.stores:
+            stage = self.stages[depths[at]]
+            (stage.stores if any(patterns[operand][kept:]) else stage.outer_stores).append(
+                (operand, at)
+            )
+
+    def worth_keeping(self) -> set[int]:
+        """Return the inner values that a later pass should read back rather than compute again."""
+        body, costs = self.body, dict[int, int]()
+        for at in sorted(self.inner):
+            instr = body.instrs[at]
+            costs[at] = cost_of(instr.name) + sum(costs.get(arg, 0) for arg in set(instr.args))
+        outside = set(range(len(body.instrs))) - self.inner
+        kept: set[int] = set()
+        done: set[int] = set()
+        for stage in self.stages:
+            dear = {at for at in done if costs[at] > CHEAP}
+            work = needed(body, stage.roots(body), outside | dear)
+            kept |= dear & {
+                *stage.roots(body),
+                *(arg for at in work for arg in body.instrs[at].args),
+            }
+            done.update(work)
+        return kept

@@ -1,0 +1,208 @@
+"""Where each element lies in memory, and the loops that follow from that."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from portops._core.dtypes import Shape
+from portops._fuse.graph import Kind, Node, Placement
+from portops._fuse.kernel import Body, Dim, Instr, Launch
+from portops._fuse.schedule import Access, Group, placed_inputs
+
+# Other numbers are arguments, so that one worked out from a size or a float changes no kernel.
+_INLINE_NUMBERS = (0, 1, -1, math.inf, -math.inf)
+_BIT_INSTRUCTIONS = ("and", "or", "xor", "shl", "shr")
+
+
+class Layout(NamedTuple):
+    """An array as a window on the memory of `owner`, or on the integers if that is None."""
+
+    owner: Node | None
+    offset: int
+    strides: tuple[int, ...]
+
+
+def dense_strides(shape: Shape, step: int, order: list[int] | None = None) -> tuple[int, ...]:
+    """Return the strides of a new array whose axes lie in `order`, outermost first."""
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis], step = step, step * shape[axis]
+    return tuple(strides)
+
+
+def _reshaped(shape: Shape, strides: tuple[int, ...], target: Shape) -> tuple[int, ...] | None:
+    """Return the strides of a reshape, or None if it needs a copy."""
+    runs: list[list[int]] = []  # sizes and strides of the evenly spaced runs, innermost last
+    for size, stride in zip(shape, strides, strict=True):
+        if size != 1 and runs and runs[-1][1] == size * stride:
+            runs[-1] = [runs[-1][0] * size, stride]
+        elif size != 1:
+            runs.append([size, stride])
+    result = []
+    for size in reversed(target):
+        if size != 1 and runs[-1][0] % size:
+            return None
+        result.append(0 if size == 1 else runs[-1][1])
+        if size != 1:
+            left, stride = runs.pop()
+            runs += [[left // size, stride * size]] * (left > size)
+    return tuple(reversed(result))
+
+
+def _along(strides: tuple[int, ...], placement: Placement, ndim: int) -> tuple[int, ...]:
+    by_axis = dict(zip(placement, strides, strict=True))
+    return tuple([by_axis.get(axis, 0) for axis in range(ndim)])
+
+
+def view_layout(node: Node, source: Layout) -> Layout | None:
+    """Return the layout of a view, given its input's; None if it needs a copy."""
+    owner, offset, strides = source
+    if node.kind is Kind.AXES:
+        return Layout(owner, offset, _along(strides, node.attr, len(node.shape)))
+    if node.kind is Kind.SLICE:
+        pairs = list(zip(node.attr, strides, strict=True))
+        offset += sum(picked.start * stride for picked, stride in pairs)
+        return Layout(owner, offset, tuple([picked.step * stride for picked, stride in pairs]))
+    reshaped = _reshaped(node.inputs[0].shape, strides, node.shape)
+    return None if reshaped is None else Layout(owner, offset, reshaped)
+
+
+def _merged(dims: list[Dim]) -> tuple[Dim, ...]:
+    """Join neighbouring loops that every operand crosses in one even stride."""
+    merged: list[Dim] = []
+    for dim in dims:
+        if merged and merged[-1].strides == tuple([dim.extent * each for each in dim.strides]):
+            merged[-1] = Dim(merged[-1].extent * dim.extent, dim.strides)
+        else:
+            merged.append(dim)
+    return tuple(merged)
+
+
+class GroupLayout:
+    """A group as a `launch`, with the nodes that it takes and the arrays that it fills."""
+
+    def __init__(
+        self,
+        group: Group,
+        stored: list[Node],
+        computed_elsewhere: Callable[[Node], bool],
+        layout_of: Callable[[Node], Layout],
+    ) -> None:
+        self._group, self._elsewhere, self._layout_of = group, computed_elsewhere, layout_of
+        self._instrs: dict[Instr, int] = {}
+        self._values: dict[Access, int] = {}
+        self._operands: dict[tuple[Layout, str | None], int] = {}
+        self._params: list[Node] = []
+        for node, placement in group.members.items():
+            self._values[node, group.result_placement(node)] = self._compute(node, placement)
+        #: The nodes whose memory is read, and the HOST nodes whose numbers are.
+        self.arrays = [layout.owner for layout, _ in self._operands if layout.owner is not None]
+        self.floats = [node.inputs[0] for node in self._params if node.kind is Kind.SCALAR]
+        self._order = self._loop_order()
+        #: The order in memory of the axes of each stored node.
+        self.axis_orders = {node: self._axis_order(node) for node in stored}
+        self.launch = self._launch(stored)
+
+    def _add(self, instr: Instr) -> int:
+        return self._instrs.setdefault(instr, len(self._instrs))
+
+    def _value(self, node: Node, placement: Placement) -> int:
+        if (node, placement) not in self._values:
+            loaded = self._elsewhere(node) and node.kind not in (Kind.LITERAL, Kind.SCALAR)
+            self._values[node, placement] = (self._load if loaded else self._compute)(
+                node, placement
+            )
+        return self._values[node, placement]
+
+    def _load(self, node: Node, placement: Placement) -> int:
+        whole = Layout(None, 0, dense_strides(node.shape, 1))
+        owner, offset, strides = whole if node.kind is Kind.INDEX else self._layout_of(node)
+        layout = Layout(owner, offset, _along(strides, placement, len(self._group.extents)))
+        operand = self._operands.setdefault(
+            (layout, None if owner is None else _name(node)), len(self._operands)
+        )
+        return self._add(Instr("load" if owner else "index", _name(node), (), operand))
+
+    def _constant(self, node: Node) -> int:
+        return self._add(Instr("const", _name(node), (), repr(node.attr)))
+
+    def _compute(self, node: Node, placement: Placement) -> int:
+        if node.kind is Kind.INDEX:
+            return self._load(node, placement)
+        if node.kind is Kind.LITERAL and (node.attr in _INLINE_NUMBERS):
+            return self._constant(node)
+        if node.kind in (Kind.LITERAL, Kind.SCALAR):
+            self._params.append(node)
+            return self._add(Instr("param", _name(node), (), len(self._params) - 1))
+        on_bits = node.attr in _BIT_INSTRUCTIONS
+        args = tuple(
+            [
+                self._constant(x) if on_bits and x.kind is Kind.LITERAL else self._value(x, where)
+                for x, where in placed_inputs(node, placement)
+            ]
+        )
+        if node.kind is Kind.AXES or node.attr == "copy":
+            return args[0]
+        name = f"reduce_{node.attr[0]}" if node.kind is Kind.REDUCE else node.attr
+        return self._add(Instr(name, _name(node), args))
+
+    def _loop_order(self) -> list[int]:
+        """Follow the memory of most of the inputs that span the whole space."""
+        axes = range(len(self._group.extents))
+        orders = [
+            sorted(axes, key=lambda axis: -abs(layout.strides[axis]))
+            for layout, dtype in self._operands
+            if dtype is not None and all(layout.strides)
+        ]
+        return max(orders, key=orders.count, default=list(axes))
+
+    def _axis_order(self, node: Node) -> list[int]:
+        placement = self._group.result_placement(node)
+        placed = [axis for axis, at in enumerate(placement) if at is not None]
+        ordered = iter(sorted(placed, key=lambda axis: self._order.index(placement[axis] or 0)))
+        order = [next(ordered) if axis in placed else axis for axis in range(len(placement))]
+        return sorted(order, key=lambda axis: axis in placed or node.shape[axis] == 1)
+
+    def _launch(self, stored: list[Node]) -> Launch:
+        group, operands = self._group, list(self._operands)
+        stores, chunk_strides = [], {}
+        for node in stored:
+            placement = group.result_placement(node)
+            strides = dense_strides(node.shape, node.dtype.itemsize, self.axis_orders[node])
+            if node.kind is Kind.REDUCE and group.chunks > 1:
+                chunk_strides[len(operands)] = strides[node.attr[1][0]]
+            stores.append((len(operands), self._values[node, placement]))
+            operands.append(
+                (Layout(node, 0, _along(strides, placement, len(group.extents))), _name(node))
+            )
+        dims = {
+            axis: Dim(group.extents[axis], tuple([layout.strides[axis] for layout, _ in operands]))
+            for axis in self._order
+        }
+        given = tuple([node.kind is Kind.SCALAR for node in self._params])
+        launch = Launch(
+            Body(tuple(self._instrs), tuple(stores), tuple([name for _, name in operands]), given),
+            _merged([dim for axis, dim in dims.items() if axis not in group.reduced]),
+            _merged([dim for axis, dim in dims.items() if axis in group.reduced]),
+            bool(self._order) and self._order[-1] in group.reduced,
+            tuple([layout.offset for layout, _ in operands]),
+            tuple([node.attr for node in self._params]),
+        )
+        if group.chunks == 1:
+            return launch
+        extents = [dim.extent for dim in launch.reduced]
+        long_enough = [axis for axis, extent in enumerate(extents) if extent >= group.chunks]
+        axis = long_enough[0] if long_enough else extents.index(max(extents))
+        return launch.cut(axis, group.chunks, 0, chunk_strides)
+
+
+_NAMES: dict[Any, str] = {}
+
+
+def _name(node: Node) -> str:
+    """Return the name of a node's dtype, which NumPy is slow to give."""
+    if node.dtype not in _NAMES:
+        _NAMES[node.dtype] = node.dtype.name
+    return _NAMES[node.dtype]

@@ -1,0 +1,1 @@
+"""The CPU renderer: LLVM IR with explicit vector types, compiled through llvmlite."""

@@ -1,0 +1,112 @@
+"""The loop nest whose vectors run across neighbouring results: for columns and short rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from portops._fuse.kernel import Stage, needed
+from portops._fuse.llvm.ir import Function, Value
+from portops._fuse.llvm.render import (
+    BLOCK,
+    Lanes,
+    Renderer,
+    add_exactly,
+    corrected,
+)
+
+
+class Columns(Renderer):
+    """Each item is a tile of neighbouring results, whose running values lie on the stack."""
+
+    def render(self) -> Function:
+        axis, (_, _, begin, end) = self.vector_axis, self.code.arguments
+        stages = self.passes.stages
+        self.work = [self._inner_work(stage) for stage in stages]
+        self.slots = {at: self.scratch(at) for at in sorted(self._outer_values_read())}
+        self.sums = {
+            at: (self.scratch(at), self.scratch(at)) for x in stages for at in self.float_sums(x)
+        }
+        tiles = (self.extents[axis] + self.tile - 1) // self.tile
+        with self.code.loop(begin, end) as item:
+            offsets, indices = self.locate(
+                self.origins, range(axis), self.extents, item.index // tiles
+            )
+            first = item.index % tiles * self.tile
+            self.width = self.tile.at_most(self.extents[axis] - first)
+            offsets, extents = self.advance(offsets, axis, first), self.extents_at(indices)
+            for number, stage in enumerate(stages):
+                self._before_pass(number, offsets)
+                if stage.reductions or stage.stores:
+                    self._pass(stage, self.work[number], offsets, extents)
+        return self.finish()
+
+    def _inner_work(self, stage: Stage) -> list[int]:
+        outside = set(range(len(self.body.instrs))) - self.passes.inner
+        return needed(self.body, stage.roots(self.body), outside)
+
+    def _read_by(self, work: list[int], roots: Iterable[int]) -> list[int]:
+        """Return the outer values that `work` and `roots` need from elsewhere."""
+        wanted = {*roots, *(arg for at in work for arg in self.body.instrs[at].args)}
+        return sorted(wanted - set(work) - self.uniform.keys())
+
+    def _outer_values_read(self) -> set[int]:
+        found: set[int] = set()
+        for stage, work in zip(self.passes.stages, self.work, strict=True):
+            found.update(stage.reductions, self._read_by(work, stage.roots(self.body)))
+            found.update(self._read_by(stage.outer, [at for _, at in stage.outer_stores]))
+        return found
+
+    @contextmanager
+    def _across_tile(self, offsets: list[Value]) -> Iterator[tuple[Value, Lanes]]:
+        with self.code.loop(0, self.width, self.lanes) as run:
+            yield (
+                run.index,
+                Lanes(self.advance(offsets, self.vector_axis, run.index), self.width - run.index),
+            )
+
+    def _before_pass(self, number: int, offsets: list[Value]) -> None:
+        stage = self.passes.stages[number]
+        with self._across_tile(offsets) as (index, step):
+            for at in self.float_sums(self.passes.stages[number - 1]) if number else ():
+                self.slots[at].write(index, corrected(*self._take_block(at, index)))
+            read = self._read_by(stage.outer, [at for _, at in stage.outer_stores])
+            known = self.uniform | {at: self.slots[at].read(index) for at in read}
+            self.run_vector(stage.outer, known, stage.outer_stores, step)
+            for at in stage.outer:
+                if at in self.slots:
+                    self.slots[at].write(index, known[at])
+            for at in stage.reductions:
+                for slot in (self.slots[at], *self.sums.get(at, ())):
+                    slot.write(index, self.identity(at))
+
+    def _take_block(self, at: int, index: Value) -> tuple[Value, Value]:
+        total, error = (slot.read(index) for slot in self.sums[at])
+        return add_exactly(total, error, self.slots[at].read(index))
+
+    def _pass(
+        self, stage: Stage, work: list[int], offsets: list[Value], extents: list[Value]
+    ) -> None:
+        axes = range(self.form.kept, len(extents))
+        with self.code.loop(0, self.count(extents[axes.start :])) as row:
+            with self._across_tile(self.locate(offsets, axes, extents, row.index)[0]) as (
+                index,
+                step,
+            ):
+                read = self._read_by(work, stage.roots(self.body))
+                known = self.uniform | {at: self.slots[at].read(index) for at in read}
+                self.run_vector(work, known, stage.stores, step)
+                for at in stage.reductions:
+                    term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
+                    slot.write(index, self.combine(at, slot.read(index), term))
+            if sums := self.float_sums(stage):
+                self.code.choose(
+                    (row.index & (BLOCK - 1)).equals(BLOCK - 1), lambda: self._end_block(sums)
+                )
+
+    def _end_block(self, sums: list[int]) -> None:
+        with self.code.loop(0, self.width, self.lanes) as run:
+            for at in sums:
+                for slot, value in zip(self.sums[at], self._take_block(at, run.index), strict=True):
+                    slot.write(run.index, value)
+                self.slots[at].write(run.index, self.identity(at))

@@ -1,0 +1,163 @@
+"""Elementary functions on vectors, as polynomials after an exact reduction of the argument."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from portops._fuse.llvm.coefficients import ATANH, COS, EXP, EXPM1, HALF_PI, LN2, LOG, SIN
+from portops._fuse.llvm.ir import I32, Type, Value
+
+_MANTISSA = {32: 23, 64: 52}
+_BIAS = {32: 127, 64: 1023}
+_FLOAT = {32: "float", 64: "double"}
+# Up to here, multiples of each piece of HALF_PI are exact.
+_LARGEST_REDUCED = 2.0**20
+
+
+def bits_of(x: Value) -> Value:
+    """Reinterpret floats as integers."""
+    return x.convert("bitcast", f"i{x.type.bits}")
+
+
+def float_of(bits: Value) -> Value:
+    """Reinterpret integers as floats."""
+    return bits.convert("bitcast", _FLOAT[bits.type.bits])
+
+
+def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    result = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        result = result.muladd(x, coefficient)
+    return result
+
+
+def _nearest(x: Value, factor: float) -> tuple[Value, Value]:
+    """Round ``x * factor``. Also return integers whose low bits are that whole number."""
+    shifter = 1.5 * 2.0 ** _MANTISSA[x.type.bits]
+    shifted = x.muladd(factor, shifter)
+    return shifted - shifter, bits_of(shifted)
+
+
+def _power_of_two(exponent: Value) -> Value:
+    width = exponent.type.bits
+    return float_of((exponent + _BIAS[width]) << _MANTISSA[width])
+
+
+def _reduce_by_ln2(x: Value) -> tuple[Value, Value, Value]:
+    """Return `r`, and `n` as a float and as bits, for which ``x = r + n log(2)``."""
+    high, low = LN2[x.type.bits]
+    n, n_bits = _nearest(x, 1 / math.log(2))
+    return n.muladd(-low, n.muladd(-high, x)), n, n_bits
+
+
+def _scale_avx512(x: Value, exponent: Value) -> Value:
+    """Return ``x * 2**exponent`` in one instruction for each register."""
+    lanes, width = x.type.lanes, 512 // x.type.bits
+    if lanes > width:
+        halves = range(lanes // 2), range(lanes // 2, lanes)
+        low, high = (_scale_avx512(x.shuffle(half), exponent.shuffle(half)) for half in halves)
+        return low.shuffle(range(lanes), high)
+    name = f"llvm.x86.avx512.mask.scalef.{'ps' if width == 16 else 'pd'}.512"
+    every_lane, current_rounding = x.code.constant(Type(f"i{width}"), -1), x.code.constant(I32, 4)
+    return x.code.call(x.type, name, [x, exponent, x, every_lane, current_rounding])
+
+
+def exp(x: Value) -> Value:
+    width = x.type.bits
+    lowest, highest = (-104.0, 89.0) if width == 32 else (-745.2, 710.0)
+    # Lanes that vanish work on 0 instead, since an underflow costs a hundred cycles.
+    vanishes = x < lowest
+    r, n, n_bits = _reduce_by_ln2(vanishes.select(0, x.at_most(highest)))
+    near_one = _polynomial(r, (*EXP[width], 1, 1))
+    if x.code.processor.has("avx512f"):
+        return vanishes.select(0, _scale_avx512(near_one, n))
+    # Two factors, because 2**n itself may be out of range.
+    half = (n_bits << 16) >> 17
+    return vanishes.select(0, near_one * _power_of_two(half) * _power_of_two(n_bits - half))
+
+
+def expm1(x: Value) -> Value:
+    width = x.type.bits
+    r, n, n_bits = _reduce_by_ln2(x.at_least(-40.0).at_most(89.0 if width == 32 else 710.0))
+    small = (r * r).muladd(_polynomial(r, EXPM1[width]), r)
+    half_scale = _power_of_two(n_bits - 1)
+    result = n.equals(0).select(small, half_scale.muladd(small, half_scale - 0.5) * 2)
+    return result.intrinsic("copysign", x)
+
+
+def tanh(x: Value) -> Value:
+    grown = expm1(x.intrinsic("fabs").at_most(20.0) * 2)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def _exponent_part(x: Value) -> Value:
+    """Return the bits to take from `x` to bring it between ``sqrt(1/2)`` and ``sqrt(2)``."""
+    return (bits_of(x) - bits_of(x.like(math.sqrt(0.5)))) & -(1 << _MANTISSA[x.type.bits])
+
+
+def _log_of_parts(f: Value, exponent_part: Value, extra: Value | None = None) -> Value:
+    """Return ``log(1 + f) + k log(2)``, where `k` is the exponent plus `extra`."""
+    width = f.type.bits
+    exponent = (exponent_part >> _MANTISSA[width]).convert("trunc", "i32")
+    k = exponent.convert("sitofp", f.type.element)
+    k = k if extra is None else k + extra
+    high, low = LN2[width]
+    if width == 32:
+        rest = (f * f).muladd(_polynomial(f, (*LOG[32], -0.5)), k * low)
+    else:
+        s, half_square = f / (f + 2), f * f * 0.5
+        square = s * s
+        rest = s.muladd(square.muladd(_polynomial(square, ATANH[64]), half_square), k * low)
+        rest = rest - half_square
+    return k.muladd(high, f + rest)
+
+
+def _with_log_limits(argument: Value, result: Value) -> Value:
+    result = (argument < math.inf).select(result, argument)
+    return (argument <= 0).select(
+        argument.equals(0).select(argument.like(-math.inf), math.nan), result
+    )
+
+
+def log(x: Value) -> Value:
+    width = x.type.bits
+    subnormal, lift = x < 2.0 ** (1 - _BIAS[width]), _MANTISSA[width]
+    normal = subnormal.select(x * 2.0**lift, x)
+    part = _exponent_part(normal)
+    f = float_of(bits_of(normal) - part) - 1
+    return _with_log_limits(x, _log_of_parts(f, part, subnormal.select(x.like(-lift), 0)))
+
+
+def log1p(x: Value) -> Value:
+    # The rounded sum gives only the exponent k; f = x / 2**k + (1 / 2**k - 1) loses nothing.
+    rounded = x + 1
+    part = _exponent_part(rounded)
+    f = float_of(bits_of(x) - part) + float_of(bits_of(x.like(4)) - part).muladd(0.25, -1)
+    return _with_log_limits(rounded, _log_of_parts(f, part).intrinsic("copysign", x))
+
+
+def _sine(x: Value, quarter_turns: int, name: str) -> Value:
+    width = x.type.bits
+    r = x.convert("fpext", "double")
+    n, n_bits = _nearest(r, 2 / math.pi)
+    for piece in HALF_PI[: 3 if width == 32 else 4]:
+        r = n.muladd(-piece, r)
+    r, quadrant = r.convert("fptrunc", x.type.element), n_bits.convert("trunc", f"i{width}")
+    quadrant, square = quadrant + quarter_turns, r * r
+    sine = (r * square).muladd(_polynomial(square, SIN[width]), r)
+    result = (quadrant & 1).equals(0).select(sine, _polynomial(square, (*COS[width], 1)))
+    result = float_of(bits_of(result) ^ ((quadrant & 2) << (width - 2)))
+    result = result if quarter_turns else x.equals(0).select(x, result)
+    huge = x.intrinsic("fabs") > _LARGEST_REDUCED  # rare enough to leave to the C library
+    return x.code.choose(
+        huge.any_lane() ^ 1, lambda: [result], lambda: [huge.select(x.intrinsic(name), result)]
+    )[0]
+
+
+def sin(x: Value) -> Value:
+    return _sine(x, 0, "sin")
+
+
+def cos(x: Value) -> Value:
+    return _sine(x, 1, "cos")

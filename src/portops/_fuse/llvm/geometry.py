@@ -1,0 +1,95 @@
+"""Choose a CPU kernel's loops for a launch, and how its work is shared among threads."""
+
+from __future__ import annotations
+
+import math
+import os
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from portops._fuse.kernel import Dim, Launch, cost_of
+from portops._fuse.llvm.ir import Processor
+from portops._fuse.llvm.render import Form, scratch_per_element
+
+_SHORT = 8  # an axis shorter than this wastes too many lanes
+_CHUNK = 2**14  # elements in one item of a long elementwise loop
+_STACK = 2**18  # bytes of scratch, which any thread's stack can spare
+_WIDEST_TILE = 2048
+# In additions of one element: what one thread takes at a time, some 10 microseconds of work.
+_TASK = 2**18
+
+
+class Geometry(NamedTuple):
+    """A kernel's form, the `numbers` that it reads at run time, and its items of work."""
+
+    form: Form
+    numbers: bytes
+    items: int
+    grain: int  # items in one task
+
+
+def _as_rows(launch: Launch) -> Launch:
+    """Treat one loop of an elementwise launch as a reduced one that reduces nothing."""
+    *outer, last = launch.kept or (Dim(1, (0,) * len(launch.offsets)),)
+    launch = launch._replace(kept=tuple(outer), reduced=(last,), along_rows=True)
+    if outer and last.extent <= _CHUNK:
+        return launch
+    return launch.cut(0, -(-last.extent // _CHUNK), len(outer), {})
+
+
+def _vectors_along_rows(launch: Launch) -> bool:
+    if len(launch.kept) <= (launch.split is not None):
+        return True
+    if launch.split is not None and launch.split.counter == len(launch.kept) - 1:
+        return True
+    row, column = launch.reduced[-1].extent, launch.kept[-1].extent
+    if launch.along_rows:
+        return row >= _SHORT or row >= column
+    return column < _SHORT // 2 and column < row
+
+
+def _literal_bytes(launch: Launch) -> bytes:
+    dtypes = {instr.attr: instr.dtype for instr in launch.body.instrs if instr.name == "param"}
+    return b"".join(
+        np.array(value, dtypes[at]).tobytes().ljust(8, b"\0")
+        for at, value in enumerate(launch.params)
+        if not launch.body.given[at]
+    )
+
+
+def arrange(launch: Launch, processor: Processor) -> Geometry:
+    """Lay out a launch for `render`. The number of threads never changes a result."""
+    if not launch.reduced:
+        launch = _as_rows(launch)
+    along_rows = _vectors_along_rows(launch)
+    if not launch.kept:
+        launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
+    body, lanes = launch.body, 16
+    kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
+    split = launch.split and (launch.split.counter, launch.split.axis)
+    form = Form(
+        body, launch.patterns(), len(kept), len(launch.reduced), lanes, along_rows, split, False
+    )
+    room = _STACK // max(scratch_per_element(form), 1)
+    if along_rows:
+        tile, items = _round_up(launch.reduced[-1].extent, lanes), math.prod(kept)
+        form = form._replace(keeps_rows=len(launch.reduced) == 1 and tile <= room < _STACK)
+    else:
+        shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
+        widest = 256 if launch.along_rows else _WIDEST_TILE
+        tile = min(max(-(-kept[-1] // shares), 256), kept[-1], widest, max(room - lanes, 1))
+        tile = _round_up(tile, lanes)
+        items = math.prod(kept[:-1]) * -(-kept[-1] // tile)
+    numbers = [*(dim.extent for dim in dims), launch.split.total if launch.split else 0, tile]
+    for operand, offset in enumerate(launch.offsets):
+        numbers += [offset, *(dim.strides[operand] for dim in dims)]
+    cost = sum(cost_of(instr.name) for instr in body.instrs) + 4 * len(body.operands)
+    grain = max(_TASK * items // (launch.size * cost), 1)
+    packed = struct.pack(f"{len(numbers)}q", *numbers) + _literal_bytes(launch)
+    return Geometry(form, packed, items, grain)
+
+
+def _round_up(size: int, multiple: int) -> int:
+    return size + -size % multiple

@@ -1,0 +1,290 @@
+"""What a CPU kernel's two loop nests, `rows` and `columns`, have in common.
+
+A kernel is ``kernel(numbers, objects, begin, end)``. It does the items from `begin` to `end`:
+rows, or tiles of columns. `numbers` are `Geometry.numbers`, and `objects` are the Python arrays
+and floats themselves, so that a launch converts nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from portops._fuse.kernel import (
+    REDUCTIONS,
+    Body,
+    Passes,
+    Stage,
+    Stride,
+    identity_of,
+    itemsize,
+)
+from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
+from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Processor, Type, Value
+
+# Both an ndarray's data pointer and a float's value come right after the object's header.
+_PAYLOAD = object.__basicsize__
+# How many terms are added plainly before a sum takes them into its compensated total.
+BLOCK = 32
+
+Known = dict[int, Value]
+
+
+class Form(NamedTuple):
+    """All that a kernel's code depends on."""
+
+    body: Body
+    patterns: tuple[tuple[Stride, ...], ...]
+    kept: int
+    reduced: int
+    lanes: int
+    along_rows: bool
+    split: tuple[int, int] | None  # the counter and the axis
+    keeps_rows: bool  # whether a row is short enough to hold values for later passes
+
+
+class Lanes(NamedTuple):
+    """One step of a vector loop."""
+
+    offsets: list[Value]  # of each operand's first lane
+    remaining: Value  # how many elements are left, which may be fewer than the lanes
+
+
+class Renderer:
+    """Writes a kernel's arguments, memory accesses and instructions."""
+
+    def __init__(self, form: Form, processor: Processor) -> None:
+        self.form, self.body, self.lanes = form, form.body, form.lanes
+        self.passes = Passes(form.body, form.patterns, form.kept)
+        self.code = Function(processor, VOID, [PTR, PTR, I64, I64])
+        self.vector_axis = form.kept + form.reduced - 1 if form.along_rows else form.kept - 1
+        self._read_arguments()
+
+    def _read_arguments(self) -> None:
+        numbers, objects = (self._cells(self.code.arguments[at]) for at in (0, 1))
+        self.extents = [next(numbers).load(I64) for _ in range(self.form.kept + self.form.reduced)]
+        self.total, self.tile = next(numbers).load(I64), next(numbers).load(I64)
+        self.origins, self.strides = [], []
+        self.bases: dict[int, Value] = {}
+        for dtype, pattern in zip(self.body.operands, self.form.patterns, strict=True):
+            self.origins.append(next(numbers).load(I64))
+            known = {Stride.ZERO: 0, Stride.UNIT: itemsize(dtype)}
+            cells = [(kind, next(numbers)) for kind in pattern]
+            self.strides.append(
+                [known[kind] if kind in known else x.load(I64) for kind, x in cells]
+            )
+            if dtype is not None:
+                self.bases[len(self.origins) - 1] = (
+                    next(objects).load(PTR).offset(_PAYLOAD).load(PTR)
+                )
+        self.params = [
+            next(objects).load(PTR).offset(_PAYLOAD) if given else next(numbers)
+            for given in self.body.given
+        ]
+        self.uniform: Known = {}
+        self.evaluate(self.passes.uniform, self.uniform, self.origins)
+
+    @staticmethod
+    def _cells(pointer: Value) -> Iterator[Value]:
+        return (pointer.offset(8 * at) for at in range(1 << 20))
+
+    def type_of(self, at: int) -> Type:
+        return Type(ELEMENTS[self.body.instrs[at].dtype], self.lanes)
+
+    def advance(self, offsets: list[Value], axis: int, index: Value) -> list[Value]:
+        """Move each operand's offset `index` steps along an axis."""
+        return [
+            offset
+            if isinstance(strides[axis], int) and not strides[axis]
+            else offset + index * strides[axis]
+            for offset, strides in zip(offsets, self.strides, strict=True)
+        ]
+
+    def locate(
+        self, offsets: list[Value], axes: range, extents: list[Value], flat: Value
+    ) -> tuple[list[Value], dict[int, Value]]:
+        """Move to the `flat`-th point of `axes`; also return its index along each."""
+        indices = {}
+        for axis in reversed(axes):
+            last = axis == axes[0]
+            indices[axis], flat = (
+                (flat, flat) if last else (flat % extents[axis], flat // extents[axis])
+            )
+            offsets = self.advance(offsets, axis, indices[axis])
+        return offsets, indices
+
+    def extents_at(self, indices: dict[int, Value]) -> list[Value]:
+        """Return the extents of the loops, in which the last chunk of a split axis is short."""
+        extents = list(self.extents)
+        if self.form.split is not None:
+            counter, axis = self.form.split[0], self.form.kept + self.form.split[1]
+            left = self.total - indices[counter] * extents[axis]
+            extents[axis] = extents[axis].at_most(left).at_least(0)
+        return extents
+
+    def count(self, extents: list[Value]) -> Value:
+        total = self.code.constant(I64, 1)
+        for extent in extents:
+            total = total * extent
+        return total
+
+    def evaluate(self, work: Iterable[int], known: Known, offsets: list[Value]) -> None:
+        """Write instructions. A load that is not yet `known` is the same in every lane."""
+        for at in work:
+            if at not in known:
+                known[at] = self._instruction(at, known, offsets)
+
+    def _instruction(self, at: int, known: Known, offsets: list[Value]) -> Value:
+        name, dtype, args, attr = self.body.instrs[at]
+        kind = self.type_of(at)
+        if name == "const":
+            return self._constant(attr, dtype, kind)
+        if name == "param" and self.body.given[attr]:
+            return cast(self.params[attr].load(Type("double")), "float64", dtype).splat(self.lanes)
+        if name in ("param", "load"):
+            address = (
+                self.params[attr] if name == "param" else self.bases[attr].offset(offsets[attr])
+            )
+            return _from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
+        if name == "index":
+            start = offsets[attr].convert("trunc", kind.element).splat(self.lanes)
+            return start + self._lane_steps(attr, kind.element)
+        source = self.body.instrs[args[-1]].dtype
+        values = [known[arg] for arg in args]
+        return cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
+
+    def _constant(self, text: str, dtype: str, kind: Type) -> Value:
+        number = {"True": 1, "False": 0}.get(text, text)
+        if dtype.endswith("float16"):
+            return cast(self.code.constant(kind.of("float"), float(number)), "float32", dtype)
+        return self.code.constant(kind, float(number) if kind.is_float else int(number))
+
+    def _lane_steps(self, operand: int, element: str = "i64") -> Value:
+        stride = self.extents[0].like(self.strides[operand][self.vector_axis])
+        steps = stride.convert("trunc", element).splat(self.lanes)
+        return steps * self.code.vector(element, range(self.lanes))
+
+    def _mask(self, step: Lanes) -> Value:
+        left = step.remaining.at_most(self.lanes).convert("trunc", "i32")
+        return self.code.vector("i32", range(self.lanes)) < left.splat(self.lanes)
+
+    def _access(
+        self, operand: int, step: Lanes, mask: Value | None, value: Value | None = None
+    ) -> Value:
+        """Load a vector, or store `value`. A `mask` of None takes every lane."""
+        code, address = self.code, self.bases[operand].offset(step.offsets[operand])
+        kind = Type(ELEMENTS[self.body.operands[operand] or ""], self.lanes)
+        stored = in_memory(kind)
+        dense = self.form.patterns[operand][self.vector_axis] is Stride.UNIT
+        if dense and mask is None:
+            if value is None:
+                return _from_memory(address.load(stored), kind)
+            address.store(value.convert("zext", stored))
+            return value
+        address = address if dense else address.offset(self._lane_steps(operand))
+        where = [address, code.constant(I32, 1), mask or code.constant(kind.of("i1"), 1)]
+        suffix = f"{stored.suffix}.{address.type.suffix}"
+        if value is None:
+            name = f"llvm.masked.{'load' if dense else 'gather'}.{suffix}"
+            return _from_memory(code.call(stored, name, [*where, code.constant(stored, 0)]), kind)
+        name = f"llvm.masked.{'store' if dense else 'scatter'}.{suffix}"
+        return code.call(VOID, name, [value.convert("zext", stored), *where])
+
+    def _whole_or_part(
+        self, step: Lanes, access: Callable[[Value | None], list[Value]]
+    ) -> list[Value]:
+        """Only the accesses are written twice, so the arithmetic is compiled once."""
+        whole = step.remaining >= self.lanes
+        return self.code.choose(whole, lambda: access(None), lambda: access(self._mask(step)))
+
+    def run_vector(
+        self, work: list[int], known: Known, stores: list[tuple[int, int]], step: Lanes
+    ) -> Value:
+        """Write one step of a vector loop, and return which of its lanes are real."""
+        instrs, every = self.body.instrs, self.code.constant(Type("i1", self.lanes), 1)
+        loads = [
+            at
+            for at in work
+            if instrs[at].name == "load" and self.form.patterns[instrs[at].attr][self.vector_axis]
+        ]
+
+        def load(mask: Value | None) -> list[Value]:
+            return [mask or every, *[self._access(instrs[at].attr, step, mask) for at in loads]]
+
+        def store(mask: Value | None) -> list[Value]:
+            for operand, at in stores:
+                self._access(operand, step, mask, known[at])
+            return []
+
+        real, *loaded = self._whole_or_part(step, load)
+        known.update(zip(loads, loaded, strict=True))
+        self.evaluate(work, known, step.offsets)
+        if stores:
+            self._whole_or_part(step, store)
+        return real
+
+    def identity(self, at: int) -> Value:
+        return self.code.constant(self.type_of(at), identity_of(self.body.instrs[at]))
+
+    def combine(self, at: int, first: Value, second: Value) -> Value:
+        instr = self.body.instrs[at]
+        return compute(REDUCTIONS[instr.name], instr.dtype, first, second)
+
+    def float_sums(self, stage: Stage) -> list[int]:
+        instrs = self.body.instrs
+        return [
+            at
+            for at in stage.reductions
+            if instrs[at].name == "reduce_sum" and self.type_of(at).is_float
+        ]
+
+    def scratch(self, at: int) -> Scratch:
+        """Make room on the stack for one value for each element of a tile."""
+        kind = self.type_of(at)
+        element = in_memory(kind).element
+        return Scratch(self.code.emit(PTR, f"alloca {element}, {self.tile}, align 64"), kind)
+
+    def finish(self) -> Function:
+        self.code.write("ret void")
+        return self.code
+
+
+class Scratch(NamedTuple):
+    start: Value
+    kind: Type
+
+    def _cell(self, index: Value) -> Value:
+        return self.start.offset(index * (in_memory(self.kind).bits // 8))
+
+    def read(self, index: Value) -> Value:
+        return _from_memory(self._cell(index).load(in_memory(self.kind)), self.kind)
+
+    def write(self, index: Value, value: Value) -> None:
+        self._cell(index).store(value.convert("zext", in_memory(self.kind)))
+
+
+def in_memory(kind: Type) -> Type:
+    return kind.of("i8") if kind.element == "i1" else kind
+
+
+def _from_memory(value: Value, kind: Type) -> Value:
+    return value.compare("ne", 0) if kind.element == "i1" else value
+
+
+def add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]:
+    """Add `term`, and add what that rounds away to `error`: Knuth's two-sum."""
+    rounded = total + term
+    part = rounded - total
+    return rounded, error + ((total - (rounded - part)) + (term - part))
+
+
+def corrected(total: Value, error: Value) -> Value:
+    return error.is_nan().select(total, total + error)  # the error of an infinite sum is NaN
+
+
+def scratch_per_element(form: Form) -> int:
+    """Return at most how many bytes of stack a kernel takes for each element of its tile."""
+    passes = Passes(form.body, form.patterns, form.kept)
+    if form.along_rows:
+        return sum(itemsize(form.body.instrs[at].dtype) for at in passes.worth_keeping())
+    return sum(8 * len(stage.outer) + 24 * len(stage.reductions) for stage in passes.stages)

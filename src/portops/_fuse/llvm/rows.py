@@ -1,0 +1,122 @@
+"""The loop nest whose vectors run along each row. Elementwise kernels use it too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from portops._fuse.kernel import Stage, needed
+from portops._fuse.llvm.ir import Function, Value
+from portops._fuse.llvm.render import (
+    BLOCK,
+    Known,
+    Lanes,
+    Renderer,
+    add_exactly,
+    corrected,
+    in_memory,
+)
+
+
+class Rows(Renderer):
+    """Each item is one result. Its passes over the row find that row in cache."""
+
+    def render(self) -> Function:
+        form, (_, _, begin, end) = self.form, self.code.arguments
+        self.held = {
+            at: self.scratch(at) for at in sorted(self.passes.worth_keeping()) if form.keeps_rows
+        }
+        with self.code.loop(begin, end) as item:
+            offsets, indices = self.locate(self.origins, range(form.kept), self.extents, item.index)
+            known, extents = dict(self.uniform), self.extents_at(indices)
+            written: set[int] = set()
+            for stage in self.passes.stages:
+                self.evaluate(stage.outer, known, offsets)
+                for operand, at in stage.outer_stores:
+                    value = known[at].first_lane()
+                    self.bases[operand].offset(offsets[operand]).store(
+                        value.convert("zext", in_memory(value.type))
+                    )
+                if stage.reductions or stage.stores:
+                    known |= self._pass(stage, known, offsets, extents, written)
+        return self.finish()
+
+    def _pass(
+        self,
+        stage: Stage,
+        outer: Known,
+        offsets: list[Value],
+        extents: list[Value],
+        written: set[int],
+    ) -> Known:
+        code, axis, sums = self.code, self.vector_axis, self.float_sums(stage)
+        count, length = len(stage.reductions), extents[axis]
+        state = [self.identity(at) for at in (*stage.reductions, *sums)]  # totals, then errors
+        with self._lines(offsets, extents, state) as line:
+            with code.loop(0, length, BLOCK * self.lanes if sums else 1 << 62, state) as block:
+                totals = dict(zip(stage.reductions, block.carried, strict=False))
+                errors = dict(zip(sums, block.carried[count:], strict=True))
+                start = [self.identity(at) if at in sums else totals[at] for at in stage.reductions]
+                stop = length.at_most(block.index + BLOCK * self.lanes) if sums else length
+                with code.loop(block.index, stop, self.lanes, start) as run:
+                    step = Lanes(self.advance(line, axis, run.index), stop - run.index)
+                    run.carried = self._step(
+                        stage, dict(outer), step, run.index, run.carried, written
+                    )
+                for at, value in zip(stage.reductions, run.carried, strict=True):
+                    if at in sums:
+                        value, errors[at] = add_exactly(totals[at], errors[at], value)
+                    totals[at] = value
+                block.carried = [*totals.values(), *errors.values()]
+            state[:] = block.carried
+        totals = dict(zip(stage.reductions, state, strict=False))
+        totals |= {
+            at: corrected(totals[at], error) for at, error in zip(sums, state[count:], strict=True)
+        }
+        return {at: self._across_lanes(at, value) for at, value in totals.items()}
+
+    @contextmanager
+    def _lines(
+        self, offsets: list[Value], extents: list[Value], state: list[Value]
+    ) -> Iterator[list[Value]]:
+        """Loop over the reduced axes but the last, carrying `state`, which is changed in place."""
+        axes = range(self.form.kept, self.vector_axis)
+        if not axes:
+            yield offsets
+            return
+        with self.code.loop(0, self.count(extents[axes.start : axes.stop]), 1, state) as line:
+            state[:] = line.carried
+            yield self.locate(offsets, axes, extents, line.index)[0]
+            line.carried = list(state)
+        state[:] = line.carried
+
+    def _step(
+        self,
+        stage: Stage,
+        known: Known,
+        step: Lanes,
+        index: Value,
+        partial: list[Value],
+        written: set[int],
+    ) -> list[Value]:
+        roots = stage.roots(self.body)
+        work = needed(self.body, roots, known.keys() | written)
+        wanted = {*roots, *(arg for at in work for arg in self.body.instrs[at].args)}
+        known |= {at: self.held[at].read(index) for at in sorted(written & wanted)}
+        real = self.run_vector(work, known, stage.stores, step)
+        for at in work:
+            if at in self.held:
+                self.held[at].write(index, known[at])
+                written.add(at)
+        terms = [known[self.body.instrs[at].args[0]] for at in stage.reductions]
+        return [
+            self.combine(at, so_far, real.select(term, self.identity(at)))
+            for at, so_far, term in zip(stage.reductions, partial, terms, strict=True)
+        ]
+
+    def _across_lanes(self, at: int, value: Value) -> Value:
+        while (half := value.type.lanes // 2) > 0:
+            value = self.combine(
+                at, value.shuffle(range(half)), value.shuffle(range(half, 2 * half))
+            )
+        return value.shuffle([0] * self.lanes)

@@ -1,0 +1,80 @@
+"""The CPU as a target."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from portops._fuse.cache import BoundedCache
+from portops._fuse.kernel import Launch
+from portops._fuse.llvm.columns import Columns
+from portops._fuse.llvm.geometry import arrange
+from portops._fuse.llvm.instructions import ELEMENTS
+from portops._fuse.llvm.ir import Function, Processor, module_text
+from portops._fuse.llvm.render import Form
+from portops._fuse.llvm.rows import Rows
+
+# For `explain` where llvmlite is not installed.
+_GENERIC = Processor("aarch64-unknown-linux-gnu", "generic", "", 15)
+
+
+def _needs_llvmlite(name: str) -> Any:
+    return importlib.import_module(f"portops._fuse.llvm.{name}")
+
+
+class Cpu:
+    """Renders and runs kernels for one kind of processor."""
+
+    empty = staticmethod(np.empty)
+
+    def __init__(self, processor: Processor) -> None:
+        self.processor = processor
+        self.has_fma = not processor.is_x86 or processor.has("fma")
+        # Without F16C, converting float16 would call a compiler's run-time library.
+        missing = {"float16"} if processor.is_x86 and not processor.has("f16c") else set()
+        self._dtypes = ELEMENTS.keys() - missing
+        self._kernels: BoundedCache[tuple[int, object]] = BoundedCache(2048)
+        self.takes = functools.cache(self._takes)
+
+    def _takes(self, dtype: np.dtype[Any]) -> bool:
+        return dtype.isnative and dtype.name in self._dtypes
+
+    def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
+        few = reduced >= 2**16 and kept < 8 if along_rows else reduced >= 2**13 and kept <= 512
+        return 64 if few else 1
+
+    def _render(self, form: Form) -> Function:
+        return (Rows if form.along_rows else Columns)(form, self.processor).render()
+
+    def source(self, launch: Launch) -> str:
+        return module_text({"kernel": self._render(arrange(launch, self.processor).form)})
+
+    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
+        geometries = [arrange(launch, self.processor) for launch in launches]
+        kernels = {each.form: self._kernels.get(each.form) for each in geometries}
+        missing = {f"kernel{at}": form for at, form in enumerate(kernels) if kernels[form] is None}
+        if missing:
+            source = module_text({name: self._render(form) for name, form in missing.items()})
+            library = _needs_llvmlite("engine").Library(source, self.processor)
+            for name, form in missing.items():
+                kernels[form] = kernel = library.address(name), library
+                self._kernels.put(form, kernel)
+        launcher = _needs_llvmlite("pool").launcher
+        return [launcher(each, *kernels[each.form] or ()) for each in geometries]
+
+    def context(self, launches: list[Launch]) -> Callable[[], Any]:
+        large = any(launch.size >= 2**12 for launch in launches)
+        return _needs_llvmlite("pool").ready_threads if large else int
+
+
+@functools.cache
+def default_target() -> Cpu:
+    """Return the target for this machine."""
+    try:
+        return Cpu(_needs_llvmlite("engine").host())
+    except ImportError:
+        return Cpu(_GENERIC)

@@ -1,0 +1,243 @@
+"""A schedule as one straight-line Python function, which allocates, launches and frees."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from portops._core import execute
+from portops._core.backend import Backend
+from portops._core.dtypes import Array
+from portops._fuse.graph import VIEWS, Graph, Kind, Node, live_nodes, viewed
+from portops._fuse.kernel import Launch, Target
+from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
+from portops._fuse.lower import is_host
+from portops._fuse.schedule import Group, schedule
+from portops._primitives.views import as_slices
+
+
+class _Line(NamedTuple):
+    """``name = expression``, which uses the variables in `reads`."""
+
+    name: str
+    expression: str
+    reads: Sequence[str]
+
+
+def _row_major(xp: Any, node_shape: Any, dtype: Any, array: Array) -> Array:
+    """Lay out a library's result as a kernel was built to read it."""
+    if array.shape != node_shape or array.dtype != dtype:
+        raise ValueError(
+            f"an op returned {array.dtype} {array.shape} where its shape rule, or a run on "
+            f"zeros, gave {dtype} {node_shape}"
+        )
+    return array if array.flags.c_contiguous and array.ndim else xp.asarray(array).copy(order="C")
+
+
+def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
+    """Give each output memory of its own, that no argument or other output shares."""
+    taken, owning = set(), []
+    for node in outputs:
+        source = viewed(node)
+        made_here = source.kind not in (Kind.INPUT, Kind.CAPTURED) and source not in taken
+        rearranged = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
+        if not is_host(node) and (not made_here or node.size != source.size or rearranged):
+            if target.takes(node.dtype) and node.size:
+                node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
+            else:
+                node = graph.new(Kind.CALL, (node,), _copy, node.shape, node.dtype)
+        taken.add(viewed(node))
+        owning.append(node)
+    return owning
+
+
+def _copy(array: Array) -> Array:
+    return array.copy()
+
+
+class Program:
+    """Computes `outputs` from a call's arguments; returns None if a guard fails.
+
+    Each guard is a HOST node and the value that it must have. With `shared`, a result may be a
+    view of an argument or of another result.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        backend: Backend,
+        outputs: list[Node],
+        guards: Sequence[tuple[Node, Any]] = (),
+        effects: Sequence[Node] = (),
+        *,
+        shared: bool = False,
+    ) -> None:
+        self.target = target
+        self.launches: list[Launch] = []
+        #: The name of each step: "kernel", or that of the back end's function.
+        self.steps: list[str] = []
+        self._native = backend.native
+        self._globals: dict[str, Any] = {"empty": target.empty}
+        self._lines: list[_Line] = []
+        self._names: dict[Node, str] = {}
+        self._layouts: dict[Node, Layout] = {}
+        for node, value in guards:
+            self._lines.append(
+                _Line("", f"if {self._name(node)} != {self._global(value)}: return", [])
+            )
+        for node in effects:
+            self._name(node)
+        outputs = outputs if shared else _owning(graph, target, outputs)
+        self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
+        results = [self._result(node) for node in outputs]
+        self._lines.append(_Line("", f"return ({''.join(f'{x}, ' for x in results)})", results))
+
+    def _add_steps(self, steps: list[Group | Node], outputs: list[Node]) -> None:
+        last_read = dict.fromkeys(map(viewed, outputs), len(steps))
+        escaped = set(last_read)  # the back end or the caller may keep a view of these
+        for position, step in reversed(list(enumerate(steps))):
+            sources = [viewed(x) for x in (step.reads if isinstance(step, Group) else step.inputs)]
+            escaped.update(() if isinstance(step, Group) else sources)
+            for source in sources:
+                last_read.setdefault(source, position)
+        anchors = {node for step in steps if isinstance(step, Group) for node in step.members}
+        spare: dict[Any, list[str]] = defaultdict(list)
+        released: dict[int, list[tuple[Any, str]]] = defaultdict(list)
+        for position, step in enumerate(steps):
+            if isinstance(step, Node):
+                self.steps.append(getattr(step.attr, "__name__", "call"))
+                self._name(step)
+            else:
+                stored = [node for node in step.members if node in last_read]
+                layout = GroupLayout(step, stored, partial(_in_memory, anchors), self._layout)
+                for node, order in layout.axis_orders.items():
+                    outline = (node.shape, node.dtype, tuple(order))
+                    name = spare[outline].pop() if spare[outline] else self._allocate(node, order)
+                    strides = dense_strides(node.shape, node.dtype.itemsize, order)
+                    self._names[node], self._layouts[node] = name, Layout(node, 0, strides)
+                    if node not in escaped:
+                        released[last_read[node]].append((outline, name))
+                self._add_launch(layout.launch, [*layout.arrays, *stored], layout.floats)
+            for outline, name in released.pop(position, ()):
+                spare[outline].append(name)
+
+    def _add_launch(self, launch: Launch, arrays: list[Node], floats: list[Node]) -> None:
+        names = [self._name(node) for node in (*arrays, *floats)]
+        shown = [*names[: len(arrays)], *(f"float({name})" for name in names[len(arrays) :])]
+        call = f"kernel{len(self.launches)}(context, {', '.join(shown)})"
+        self._lines.append(_Line("", call, names))
+        self.launches.append(launch)
+        self.steps.append("kernel")
+
+    def _global(self, value: Any) -> str:
+        name = f"g{len(self._globals)}"
+        self._globals[name] = value
+        return name
+
+    def _assign(self, expression: str, reads: Sequence[str] = ()) -> str:
+        name = f"v{len(self._lines)}"
+        self._lines.append(_Line(name, expression, reads))
+        return name
+
+    def _allocate(self, node: Node, order: list[int]) -> str:
+        expression = f"empty({tuple([node.shape[at] for at in order])}, {self._global(node.dtype)})"
+        if order != sorted(order):
+            expression += f".transpose({tuple(map(order.index, range(len(order))))})"
+        return self._assign(expression)
+
+    def _name(self, wanted: Node) -> str:
+        """Return the variable that holds a node, adding the lines that make it."""
+        unnamed = [wanted]
+        while unnamed:
+            node = unnamed.pop()
+            if node in self._names:
+                continue
+            if missing := [source for source in node.inputs if source not in self._names]:
+                unnamed += [node, *missing]
+            elif node.kind is Kind.CAPTURED:
+                self._names[node] = self._global(node.attr.view())  # its strides cannot change
+            else:
+                reads = [self._names[source] for source in node.inputs]
+                self._names[node] = self._assign(self._expression(node, reads), reads)
+        return self._names[wanted]
+
+    def _expression(self, node: Node, reads: list[str]) -> str:
+        if node.kind is Kind.INPUT or (node.kind is Kind.HOST and type(node.attr) is int):
+            return f"arguments[{node.attr[0] if node.kind is Kind.INPUT else node.attr}]"
+        if node.kind in (Kind.HOST, Kind.CALL):
+            return f"{self._global(node.attr)}({', '.join(reads)})"
+        if node.kind is Kind.RESULT:
+            return f"{reads[0]}[{node.attr}]"
+        if node.kind is Kind.SLICE:
+            return f"{reads[0]}[{self._global(as_slices(node.attr))}]"
+        if node.kind is Kind.RESHAPE:
+            return f"{reads[0]}.reshape({node.shape})"
+        order = sorted(range(len(node.attr)), key=lambda axis: node.attr[axis] or 0)
+        shape = tuple([size if axis in node.attr else 1 for axis, size in enumerate(node.shape)])
+        expression = reads[0] + (f".transpose({order})" if order != sorted(order) else "")
+        if shape != tuple([node.inputs[0].shape[axis] for axis in order]):
+            expression += f".reshape({shape})"
+        if shape == node.shape:
+            return expression
+        return f"{self._global(self._native.broadcast_to)}({expression}, {node.shape})"
+
+    def _result(self, node: Node) -> str:
+        name = self._name(node)
+        if is_host(node) or node.shape or viewed(node).kind not in (Kind.CALL, Kind.RESULT):
+            return name
+        return self._assign(f"{self._global(execute.finish)}({name})", [name])
+
+    def _layout(self, wanted: Node) -> Layout:
+        """Return how kernels find a node's elements, copying it first if they could not."""
+        chain = [wanted]
+        while chain[-1] not in self._layouts and chain[-1].kind in VIEWS:
+            chain.append(chain[-1].inputs[0])
+        for node in reversed(chain):
+            if node not in self._layouts:
+                self._layouts[node] = self._known_layout(node) or self._laid_out(node)
+        return self._layouts[wanted]
+
+    def _known_layout(self, node: Node) -> Layout | None:
+        if node.kind in VIEWS:
+            return view_layout(node, self._layouts[node.inputs[0]])
+        if node.kind in (Kind.INPUT, Kind.CAPTURED):
+            return Layout(node, 0, node.attr[1] if node.kind is Kind.INPUT else node.attr.strides)
+        return None
+
+    def _laid_out(self, node: Node) -> Layout:
+        lay_out = self._global(partial(_row_major, self._native, node.shape, node.dtype))
+        name = self._name(node)
+        self._names[node] = self._assign(f"{lay_out}({name})", [name])
+        return Layout(node, 0, dense_strides(node.shape, node.dtype.itemsize))
+
+    @cached_property
+    def source(self) -> str:
+        """The function's text. It drops each array after its last use."""
+        lines: list[str] = []
+        seen: set[str] = set()
+        for name, expression, reads in reversed(self._lines):
+            dead = sorted({each for each in reads if each.startswith("v")} - seen)
+            seen.update(dead)
+            if dead and lines:
+                lines.append(f"del {', '.join(dead)}")
+            lines.append(f"{name} = {expression}" if name else expression)
+        return "\n    ".join(["def run(arguments):", "context = get_context()", *reversed(lines)])
+
+    @cached_property
+    def run(self) -> Callable[[Sequence[Any]], tuple[Any, ...] | None]:
+        """The function itself, with its kernels compiled."""
+        scope = {f"kernel{at}": kernel for at, kernel in enumerate(self.target.load(self.launches))}
+        scope |= self._globals | {"get_context": self.target.context(self.launches)}
+        exec(compile(self.source, "<fused function>", "exec"), scope)
+        self._lines, self._names, self._layouts = [], {}, {}  # lets the graph go
+        function = scope.pop("run")
+        return (
+            partial(execute.quietly, function) if len(self.steps) > len(self.launches) else function
+        )
+
+
+def _in_memory(anchors: set[Node], node: Node) -> bool:
+    return node in anchors or node.kind not in (Kind.MAP, Kind.AXES)

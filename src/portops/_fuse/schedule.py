@@ -1,0 +1,216 @@
+"""Group a graph's nodes into kernels, and order those among the back end's own calls.
+
+Some nodes are *anchors*: they are computed in one place. The rest are cheap or have one use, and
+are computed wherever they are needed. Each anchor in turn joins the latest group that it reads
+from, if their loops agree, so the time taken is linear in the size of the graph.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from portops._fuse.graph import Kind, Node, Placement, trailing
+from portops._fuse.kernel import CHEAP, Target, cost_of
+
+_INLINE = (Kind.MAP, Kind.AXES)
+_FREE = (Kind.LITERAL, Kind.SCALAR)
+_LOAD_COST = 2
+# These bound recursion, a kernel's compile time and its number of arguments.
+_MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 160, 600, 48
+_LOOK_BACK = 8
+
+Access = tuple[Node, Placement]
+
+
+class Group:
+    """The anchors that one kernel computes, over a space with no axis of size 1."""
+
+    def __init__(self, extents: tuple[int, ...], position: int) -> None:
+        self.extents, self.position = extents, position
+        self.reduced: frozenset[int] = frozenset()
+        #: Into how many pieces the reduced axes are cut. Each piece gives a partial result.
+        self.chunks = 1
+        #: Where each anchor stands in the space; for a reduction, where its input does.
+        self.members: dict[Node, Placement] = {}
+        self.reads: set[Node] = set()
+        self.instructions = 0
+
+    def result_placement(self, node: Node) -> Placement:
+        """Return where the result of a member stands."""
+        if node.kind is not Kind.REDUCE:
+            return self.members[node]
+        return tuple([None if axis in self.reduced else axis for axis in self.members[node]])
+
+
+def placed_inputs(node: Node, placement: Placement) -> Iterator[Access]:
+    """Yield the inputs of a MAP, AXES or REDUCE node, and where each stands."""
+    for source in node.inputs:
+        within = node.attr if node.kind is Kind.AXES else trailing(source.shape, len(placement))
+        yield source, tuple([None if axis is None else placement[axis] for axis in within])
+
+
+def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
+    uses = Counter(source for node in nodes for source in set(node.inputs))
+    stretched, anchors = set(), set()
+    in_memory = set(outputs)
+    for node in reversed(nodes):
+        if node.kind in _INLINE:
+            stretched |= {source for source in node.inputs if source.size < node.size}
+        if node.kind is Kind.AXES:  # a view passes on to its input what is asked of it
+            uses[node.inputs[0]] += uses[node] - 1
+            stretched |= set(node.inputs if node in stretched else ())
+            in_memory |= set(node.inputs if node in in_memory else ())
+        elif node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
+            in_memory |= set(node.inputs)
+    trees: dict[Node, tuple[int, int, int]] = {}  # the cost, depth and size of what is inlined
+    for node in nodes:
+        if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*_FREE, Kind.INDEX)):
+            anchors.add(node)
+        if node.kind not in _INLINE:
+            continue
+        cost, depth, size = 0 if node.kind is Kind.AXES else cost_of(node.attr), 1, 1
+        for source in set(node.inputs):
+            below = trees.get(source, (_LOAD_COST, 0, 1))
+            cost += below[0] if source.size == node.size else 0
+            depth, size = max(depth, below[1] + 1), size + below[2]
+        repeated = node.size > 1 and (uses[node] > 1 or node in stretched)
+        if node.kind is Kind.MAP and (
+            node in in_memory
+            or (repeated and cost > CHEAP)
+            or depth > _MAX_DEPTH
+            or size > _MAX_TREE
+        ):
+            anchors.add(node)
+        else:
+            trees[node] = cost, depth, size
+    return anchors
+
+
+class _Candidate:
+    """An anchor in a space of its own, with what it reads."""
+
+    def __init__(self, node: Node, anchors: set[Node], chunks: int) -> None:
+        shape = node.inputs[0].shape if node.kind is Kind.REDUCE else node.shape
+        axes = [axis for axis, size in enumerate(shape) if size != 1]
+        self.node, self.chunks = node, chunks
+        self.extents = tuple([shape[axis] for axis in axes])
+        self.placement = tuple([axes.index(at) if at in axes else None for at in range(len(shape))])
+        self.reduced = (
+            [axes.index(axis) for axis in node.attr[1]] if node.kind is Kind.REDUCE else []
+        )
+        self.leaves: list[Access] = []
+        unvisited = [] if node.kind in _FREE else list(placed_inputs(node, self.placement))
+        seen = set(unvisited)
+        while unvisited:
+            source, placement = unvisited.pop()
+            if source.kind in _INLINE and source not in anchors:
+                fresh = [each for each in placed_inputs(source, placement) if each not in seen]
+                seen.update(fresh)
+                unvisited += fresh
+            elif source.kind is not Kind.LITERAL:
+                self.leaves.append((source, placement))
+        self.instructions = len(seen) + 1
+
+    def fit(self, group: Group) -> list[int] | None:
+        """Return the axis of `group` for each of this space's, if it can be computed there."""
+        if len(self.extents) == len(group.extents):
+            space = list(range(len(group.extents)))
+        elif self.reduced or group.chunks > 1 or not group.reduced:
+            return None
+        else:
+            space = [axis for axis in range(len(group.extents)) if axis not in group.reduced]
+        bound: dict[int, int] = {}
+        for leaf, placement in self.leaves:
+            if leaf in group.members:
+                if leaf.kind is Kind.REDUCE and group.chunks > 1:
+                    return None
+                for mine, theirs in zip(placement, group.result_placement(leaf), strict=True):
+                    if (
+                        mine is not None
+                        and theirs is not None
+                        and bound.setdefault(mine, theirs) != theirs
+                    ):
+                        return None
+        free = (axis for axis in space if axis not in bound.values())
+        axes = [bound[at] if at in bound else next(free, -1) for at in range(len(self.extents))]
+        if sorted(axes) != space or tuple([group.extents[axis] for axis in axes]) != self.extents:
+            return None
+        if self.reduced and group.reduced and group.reduced != {axes[at] for at in self.reduced}:
+            return None
+        return None if self.reduced and group.reduced and self.chunks != group.chunks else axes
+
+    def has_room_in(self, group: Group) -> bool:
+        reads = {leaf for leaf, _ in self.leaves if leaf not in group.members} - group.reads
+        return (
+            group.instructions + self.instructions <= _MAX_INSTRUCTIONS
+            and len(group.reads) + len(reads) <= _MAX_ARGUMENTS
+        )
+
+    def join(self, group: Group, axes: list[int]) -> None:
+        group.reads |= {leaf for leaf, _ in self.leaves if leaf not in group.members}
+        group.members[self.node] = tuple(
+            [None if at is None else axes[at] for at in self.placement]
+        )
+        group.instructions += self.instructions
+        if self.reduced:
+            group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
+
+
+def _in_two_steps(nodes: list[Node], target: Target) -> tuple[list[Node], dict[Node, int]]:
+    """Put a partial reduction before each one that has too few results to share out."""
+    result, chunks_of = [], {}
+    for node in nodes:
+        if node.kind is Kind.REDUCE:
+            (name, axes), shape = node.attr, node.inputs[0].shape
+            along_rows = math.prod(shape[axes[-1] + 1 :]) == 1
+            chunks = target.chunks(node.size, node.inputs[0].size // node.size, along_rows)
+            if chunks > 1:
+                partial_shape = (*node.shape[: axes[0]], chunks, *node.shape[axes[0] + 1 :])
+                partial = Node(
+                    node.kind, node.inputs, node.attr, partial_shape, node.dtype, node.order - 0.5
+                )
+                node.inputs, node.attr = (partial,), (name, axes[:1])
+                chunks_of[partial] = chunks
+                result.append(partial)
+        result.append(node)
+    return result, chunks_of
+
+
+def schedule(nodes: list[Node], outputs: list[Node], target: Target) -> list[Group | Node]:
+    """Return the steps that compute `outputs`: groups, and CALL nodes."""
+    nodes, chunks_of = _in_two_steps(nodes, target)
+    anchors = _find_anchors(nodes, outputs)
+    steps: list[Group | Node] = []
+    ready: dict[Node, int] = {}  # the step after which a node's memory is filled
+    for node in nodes:
+        if node.kind is Kind.CALL:
+            ready[node] = len(steps)
+            steps.append(node)
+        elif node in anchors:
+            ready[node] = _place(_Candidate(node, anchors, chunks_of.get(node, 1)), steps, ready)
+        else:
+            ready[node] = max([ready[source] for source in node.inputs], default=-1)
+    return steps
+
+
+def _place(candidate: _Candidate, steps: list[Group | Node], ready: dict[Node, int]) -> int:
+    leaves = [leaf for leaf, _ in candidate.leaves]
+    latest = max([ready[leaf] for leaf in leaves], default=-1)
+    later = range(max(latest + 1, len(steps) - _LOOK_BACK), len(steps))
+    for position in (latest, *later):
+        group = steps[position] if position >= 0 else None
+        if not isinstance(group, Group) or not candidate.has_room_in(group):
+            continue
+        if position == latest:  # a slice or a reshape of a member must be read back from memory
+            related = all(leaf in group.members for leaf in leaves if ready[leaf] == latest)
+        else:
+            related = not group.extents or any(x.size > 1 and x in group.reads for x in leaves)
+        if related and (axes := candidate.fit(group)) is not None:
+            candidate.join(group, axes)
+            return position
+    group = Group(candidate.extents, len(steps))
+    candidate.join(group, list(range(len(candidate.extents))))
+    steps.append(group)
+    return group.position
