@@ -45,7 +45,7 @@ def _self_gated(name, gate, near, *cases):
             Call([*ENDS, nan]).gives([0, inf, nan], grad=[0, 1, nan], second=[0, 0, nan]),
             Call([-1e30, 1e30]).gives([0, 1e30], grad=[0, 1], second=0),
             # In float32 the exponential is subnormal here, but the value is not.
-            Call([-91]).gives(-2.743114994349773e-38),
+            Call([-91]).gives(-2.743111994409491e-38),
             *cases,
         ],
     )

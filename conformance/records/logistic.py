@@ -133,7 +133,7 @@ RECORDS = [
             Call([-1, 1, 0, 0, nan], [1, -1, -1, nan, -1]).gives([inf, inf, inf, nan, nan]),
             # The ratio overflows; and then its rounding is all of its logarithm's digits.
             Call([2.0**100], [2.0**-100]).gives(2.0**100 * 138.62943611198907),
-            Call([3 + 2.0**-22], [3]).gives(2.3841858857546524e-07),
+            Call([3 + 2.0**-22], [3]).gives(2.384185885754654e-07),
         ],
     ),
 ]

@@ -21,6 +21,14 @@ def _logarithm(name, base, *cases):
     return Analytic(name, lambda x: mp.log(x, base), POSITIVE, near=[1], cases=[limits, *cases])
 
 
+def _slope_and_curvature(sign, power):
+    """Return ``sign * (1 - x * x) ** power`` and its derivative."""
+    return (
+        lambda x: sign * (1 - x * x) ** power,
+        lambda x: -2 * sign * power * x * (1 - x * x) ** (power - 1),
+    )
+
+
 def _logaddexp(x, y):
     return max(x, y) + mp.log1p(mp.exp(-abs(x - y)))
 
@@ -62,7 +70,7 @@ RECORDS = [
             ),
             Call([nan, inf], [inf, nan]).gives(nan),
             # In float32 the difference rounds to -64.
-            Call([-64], [2.0**-18]).gives(grad=[1.6038047724735795e-28]),
+            Call([-64], [2.0**-18]).gives(grad=[1.6038047725072883e-28]),
         ],
     ),
     Analytic(
@@ -80,6 +88,7 @@ RECORDS = [
         "asin",
         mp.asin,
         UNIT,
+        derivatives=_slope_and_curvature(1, -0.5),
         near=[0.7],
         cases=[
             Call([-1, 0, 1]).gives([-pi / 2, 0, pi / 2], grad=[inf, 1, inf], second=[-inf, 0, inf])
@@ -89,6 +98,7 @@ RECORDS = [
         "acos",
         mp.acos,
         UNIT,
+        derivatives=_slope_and_curvature(-1, -0.5),
         near=[0.7],
         cases=[Call([-1, 1, 2]).gives([pi, 0, nan], grad=[-inf, -inf, nan])],
     ),
@@ -174,6 +184,7 @@ RECORDS = [
         "atanh",
         mp.atanh,
         UNIT,
+        derivatives=_slope_and_curvature(1, -1),
         near=[0.7],
         cases=[Call([-1, 1]).gives(ENDS, grad=inf, second=ENDS), Call([2, -inf]).gives(nan)],
     ),

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from portops._core import Array, Namespace, elementwise, is_scalar, library_function
+from portops._primitives.precision import subnormal_lift
 
 
 @elementwise(accepts="any", primitive=True, widen=False)
@@ -115,15 +114,26 @@ def _chain_quotient(xp: Namespace, a: Array, b: Array, /) -> Array:
     return xp.where((a == 0) | xp.isinf(b), 0, a / b)
 
 
-def _over_divisor(t: Array, xp: Namespace, x2: Any) -> Array:
-    return xp._chain_quotient(t, x2)
+@elementwise(accepts="any", widen=False)
+def _over_power(xp: Namespace, a: Array, b: Array, power: int, /) -> Array:
+    """Return ``_chain_quotient(a, b**power)`` without the power, which may leave the range."""
+    last = b
+    if not is_scalar(a) and xp._info(a.dtype).inexact:
+        lift = subnormal_lift(xp, a)
+        a, last = a * lift, b * lift
+    for _ in range(power - 1):
+        a = xp._chain_quotient(a, b)
+    return xp._chain_quotient(a, last)
 
 
-divide.defvjp("x1")(divide.defjvp("x1")(_over_divisor))
-# The divisor is never squared, which could leave the range when the result does not.
-divide.defpartials(x2=lambda xp, out, x2: -xp._chain_quotient(out, x2))
+divide.defvjp("x1")(divide.defjvp("x1")(lambda t, xp, x2: xp._chain_quotient(t, x2)))
+divide.defpartials(x2=lambda xp, x1, x2: -xp._over_power(x1, x2, 2))
 _chain_quotient.defvjp("a")(_chain_quotient.defjvp("a")(lambda t, xp, b: xp._chain_quotient(t, b)))
-_chain_quotient.defpartials(b=lambda xp, out, b: -xp._chain_quotient(out, b))
+_chain_quotient.defpartials(b=lambda xp, a, b: -xp._over_power(a, b, 2))
+_over_power.defvjp("a")(
+    _over_power.defjvp("a")(lambda t, xp, b, power: xp._over_power(t, b, power))
+)
+_over_power.defpartials(b=lambda xp, a, b, power: -power * xp._over_power(a, b, power + 1))
 
 
 @library_function(accepts="numeric")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import rescaled
+from portops._primitives.precision import rescaled, subnormal_lift
 
 
 @library_function(accepts="real floating")
@@ -37,34 +37,79 @@ def _inversion(xp: Namespace, a: Array, b: Array, /) -> Array:
     return xp._chain_quotient(a, a * a + b * b) * scale
 
 
+def _product_of_quotients(
+    xp: Namespace,
+    p: Array,
+    q: Array,
+    first: Array,
+    second: Array,
+    scales: tuple[Array, Array | int],
+) -> Array:
+    """Return ``p * q / (first * second)`` times both `scales`, where `p` or `q` may be tiny."""
+    ordered = xp.abs(p) < xp.abs(q)
+    smaller, larger = xp.where(ordered, p, q), xp.where(ordered, q, p)
+    lift = subnormal_lift(xp, smaller)
+    return xp._chain(
+        xp._chain_quotient(larger, first) * (scales[0] / lift),
+        xp._chain_quotient(smaller * lift, second) * scales[1],
+    )
+
+
 @elementwise(lift_scalars=True)
-def _inversion_slope(xp: Namespace, a: Array, b: Array, /) -> Array:
-    """Return ``(b**2 - a**2) / (a**2 + b**2) ** 2``."""
+def _direction_slope(xp: Namespace, a: Array, b: Array, /, wrt: str) -> Array:
+    """Return the derivative of `_direction`: ``b * b`` or ``-a * b``, over ``hypot(a, b) ** 3``."""
     a, b, scale = rescaled(xp, a, b)
     squares = a * a + b * b
-    difference, total = (xp._chain_quotient(each, squares) for each in (b - a, b + a))
-    return difference * total * scale * scale
+    other = b if wrt == "a" else -a
+    return _product_of_quotients(xp, other, b, xp.sqrt(squares), squares, (scale, 1))
 
 
-def _inversion_curvature(xp: Namespace, a: Array, b: Array) -> Array:
+@elementwise(lift_scalars=True)
+def _inversion_slope(xp: Namespace, a: Array, b: Array, /, wrt: str) -> Array:
+    """Return the derivative of `_inversion`: ``b * b - a * a`` or ``-2 * a * b``, over squares."""
+    a, b, scale = rescaled(xp, a, b)
+    squares = a * a + b * b
+    p, q = (b - a, b + a) if wrt == "a" else (-2 * a, b)
+    return _product_of_quotients(xp, p, q, squares, squares, (scale, scale))
+
+
+def _direction_curvature(xp: Namespace, a: Array, b: Array, wrt: str) -> Array:
+    """Return the second derivative of `_direction` in the two arguments that `wrt` names."""
+    if wrt == "bb":
+        return _direction_curvature(xp, b, a, "ab")
+    own, other = xp._direction_slope(a, b, "a"), xp._direction_slope(b, a, "a")
+    if wrt == "aa":
+        return -3 * xp._inversion(a, b) * own
+    return xp._inversion(b, a) * (2 * other - own)
+
+
+def _inversion_curvature(xp: Namespace, a: Array, b: Array, wrt: str) -> Array:
+    """Return the second derivative of `_inversion` in the two arguments that `wrt` names."""
     u, v = xp._inversion(a, b), xp._inversion(b, a)
-    return 2 * u * (u * u - 3 * v * v)
+    if wrt in ("ab", "ba"):
+        return 2 * v * (3 * u * u - v * v)
+    return (2 if wrt == "aa" else -2) * u * (u * u - 3 * v * v)
 
 
 hypot.defpartials(
     x1=lambda xp, x1, x2: xp._direction(x1, x2), x2=lambda xp, x1, x2: xp._direction(x2, x1)
 )
 _direction.defpartials(
-    a=lambda xp, a, b: xp._direction(b, a) * xp._inversion(b, a),
-    b=lambda xp, a, b, out: -xp._chain(out, xp._inversion(b, a)),
+    a=lambda xp, a, b: xp._direction_slope(a, b, "a"),
+    b=lambda xp, a, b: xp._direction_slope(a, b, "b"),
+)
+_direction_slope.defpartials(
+    a=lambda xp, a, b, wrt: _direction_curvature(xp, a, b, wrt + "a"),
+    b=lambda xp, a, b, wrt: _direction_curvature(xp, a, b, wrt + "b"),
 )
 atan2.defpartials(
     x1=lambda xp, x1, x2: xp._inversion(x2, x1), x2=lambda xp, x1, x2: -xp._inversion(x1, x2)
 )
 _inversion.defpartials(
-    a=lambda xp, a, b: xp._inversion_slope(a, b),
-    b=lambda xp, a, b, out: -2 * xp._chain(out, xp._inversion(b, a)),
+    a=lambda xp, a, b: xp._inversion_slope(a, b, "a"),
+    b=lambda xp, a, b: xp._inversion_slope(a, b, "b"),
 )
 _inversion_slope.defpartials(
-    a=_inversion_curvature, b=lambda xp, a, b: -_inversion_curvature(xp, b, a)
+    a=lambda xp, a, b, wrt: _inversion_curvature(xp, a, b, wrt + "a"),
+    b=lambda xp, a, b, wrt: _inversion_curvature(xp, a, b, wrt + "b"),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.precision import subnormal_lift
 from portops._primitives.signs import is_complex
 
 # For these exponents ``y * x ** (y - 1)`` is accurate: the difference is exact, and the factor
@@ -57,7 +58,11 @@ def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) 
         factor = xp._chain(factor, xp.where(x < 0, (-1) ** in_x * xp.pow(-1, y), 1))
     # The power goes in by halves, since it may be out of range when the product is not.
     half = xp.pow(xp.abs(x), 0.5 * (y - in_x))
-    return xp._chain(xp._chain(factor, half), half)
+    result = xp._chain(xp._chain(factor, half), half)
+    if in_x and not in_y:  # a subnormal `y` makes the factor one too, and ``x ** y`` exactly 1
+        plain = xp._over_power(factor, xp.abs(x), in_x)
+        return xp.where(subnormal_lift(xp, y) > 1, plain, result)
+    return result
 
 
 def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> Array:

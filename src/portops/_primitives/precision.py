@@ -50,6 +50,16 @@ def _sum_error(xp: Namespace, a: Array, b: Array, /) -> Array:
 _sum_error.defconstant("a", "b")
 
 
+def subnormal_lift(xp: Namespace, x: Array) -> Array:
+    """Return a power of two that makes `x` a normal number, and 1 where it is one already.
+
+    A subnormal intermediate result has few digits, which shows once it is scaled up.
+    """
+    least_normal, lift = by_precision(xp, x, (2.0**-126, 2.0**24), (2.0**-1022, 2.0**53))
+    size = xp.abs(x)
+    return xp.where(size < least_normal, lift, xp._scalar_like(1, size))
+
+
 def lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
     """Return two factors of ``exp(exponent)``, for ``exponent <= 0``.
 
