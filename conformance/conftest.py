@@ -7,6 +7,13 @@ def pytest_addoption(parser):
     group = parser.getgroup("portops")
     group.addoption("--op", default="", metavar="NAMES", help="check only these ops or topics")
     group.addoption(
+        "--every",
+        type=int,
+        default=1,
+        metavar="N",
+        help="check the founding ops and only every Nth other record",
+    )
+    group.addoption(
         "--thorough",
         action="store_true",
         help="check every op as fully as the founding ones: compiling takes most of the time",
@@ -19,6 +26,10 @@ def pytest_generate_tests(metafunc):
             records = select(metafunc.config.getoption("op", "").replace(",", " ").split())
         except ValueError as error:
             raise pytest.UsageError(str(error)) from None
+        every = metafunc.config.getoption("every", 1)
+        if every < 1:
+            raise pytest.UsageError(f"--every must be 1 or more, got {every}")
+        records = [x for at, x in enumerate(records) if x.topic == "founding" or at % every == 0]
         wanted = getattr(metafunc.function, "wanted", lambda record: True)
         records = list(filter(wanted, records))
         metafunc.parametrize("record", records, ids=[each.label for each in records])

@@ -37,7 +37,13 @@ def make_trial(record, sample, kind, seed=0):
     rng = np.random.default_rng(seed)
     args, params = realize((sample.args, sample.params), KINDS[kind], rng)
     return Trial(
-        record.function, args, params, order=record.order, wrt=record.wrt, name=record.label
+        record.function,
+        args,
+        params,
+        order=record.order,
+        wrt=record.wrt,
+        name=record.label,
+        may_cast=bool(record.call),
     )
 
 

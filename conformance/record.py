@@ -51,6 +51,7 @@ import numpy as np
 
 import portops as po
 from conformance import records
+from portops.testing._probe import on_tracers as on_tracers  # for operators, indexing and writes
 
 inf, nan = math.inf, math.nan
 
@@ -138,18 +139,6 @@ class Exact:
 def each(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
     """Return `function` applied to each element of broadcast object arrays."""
     return np.vectorize(function, otypes=[object])
-
-
-def on_tracers(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `function` see tracers even in a plain call: for operators, indexing and writes."""
-
-    @functools.wraps(function)
-    def traced(*args: Any, **params: Any) -> Any:
-        return po.jvp(lambda args, params: function(*args, **params), (args, params), (None,) * 2)[
-            0
-        ]
-
-    return traced
 
 
 @dataclass(eq=False)

@@ -30,6 +30,11 @@ def _real(function, point):
     return value.real if value.imag == 0 and mp.isfinite(value) else mp.nan
 
 
+def _noise(*values):
+    """Bound the rounding error of values that may have been close to 1 along the way."""
+    return 16 * mp.eps * max(1, *map(abs, values))
+
+
 def _differences(formula, point, steps, names, floor):
     """Return ``(estimate, rounding error)`` for each quantity; NaN on a kink or a jump."""
 
@@ -42,7 +47,7 @@ def _differences(formula, point, steps, names, floor):
     found = {(): (centre, abs(centre) * mp.eps)}
     for (index,) in (name for name in names if len(name) == 1):
         step, left, right = steps[index], at({index: -1}), at({index: 1})
-        noise = 16 * mp.eps * max(abs(left), abs(right))
+        noise = _noise(left, right)
         bend = left + right - 2 * centre
         if abs(bend) > max(abs(right - left) / 2**20 + noise, floor * step**2):
             left = bend = mp.nan
@@ -52,8 +57,7 @@ def _differences(formula, point, steps, names, floor):
         corners = [at({i: one, j: other}) for one in (1, -1) for other in (1, -1)]
         twist, area = corners[0] - corners[1] - corners[2] + corners[3], 4 * steps[i] * steps[j]
         smooth = not (mp.isnan(found[i,][0]) or mp.isnan(found[j,][0]))
-        noise = 16 * mp.eps * max(map(abs, corners))
-        found[i, j] = (twist / area if smooth else mp.nan, noise / area)
+        found[i, j] = (twist / area if smooth else mp.nan, _noise(*corners) / area)
     return [found[name] for name in names]
 
 

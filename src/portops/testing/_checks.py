@@ -10,8 +10,7 @@ import numpy as np
 
 from portops._core.dtypes import DTYPES
 from portops._core.tree import tree_map
-from portops.testing._compare import failing_as
-from portops.testing._probe import arrays_in
+from portops.testing._probe import arrays_in, on_tracers
 from portops.testing._targets import choose
 from portops.testing._trial import ULPS, Trial
 
@@ -29,11 +28,44 @@ def _seeded(function: Callable[..., Any], params: dict[str, Any]) -> dict[str, A
     return {**params, "rng": int(np.random.default_rng(params.get("rng") or 0).integers(2**31))}
 
 
-def _with_an_array(args: Sequence[Any]) -> Sequence[Any]:
-    """With no array at all, Python floats stand for 0-d arrays, as they do for `grad`."""
-    if arrays_in(args):
-        return args
-    return tree_map(lambda x: np.asarray(x) if type(x) in (float, complex) else x, args)
+def _trial(
+    caller: str, function: Any, args: Sequence[Any], params: dict[str, Any], **options: Any
+) -> Trial:
+    order = options["order"]
+    if type(order) is not int or order < 0:
+        raise ValueError(f"{caller}: order must be an int of 0 or more, got {order!r}")
+    if not arrays_in((args, params)):  # then floats stand for 0-d arrays, as they do for `grad`
+        args = tree_map(lambda x: np.asarray(x) if type(x) in (float, complex) else x, args)
+    trial = Trial(function, args, _seeded(function, params), **options)
+    if not trial.value.inputs:
+        raise TypeError(f"{caller}: no argument is an array; convert one with asarray")
+    if options["wrt"] is not None and order and not trial.value.moving:
+        raise ValueError(f"{caller}: wrt={options['wrt']!r} names no floating-point array")
+    return trial
+
+
+def _check(
+    caller: str,
+    trial: Trial,
+    reference: Callable[..., Any] | None,
+    backends: Iterable[str] | None,
+    dtypes: Iterable[str] | None,
+    *,
+    may_wait: bool,
+) -> None:
+    wanted = _PRECISIONS if dtypes is None else [dtypes] if isinstance(dtypes, str) else [*dtypes]
+    for dtype in wanted:
+        if not isinstance(dtype, str) or dtype not in _PRECISIONS:
+            raise ValueError(f"{caller}: dtypes must be among {_PRECISIONS}, got {dtype!r}")
+    targets = choose(backends)
+    trial.check_derivatives()
+    if reference is not None:
+        trial.check_reference(reference)
+    runs = [(each, name) for each in targets for name in trial.precisions(each) if name in wanted]
+    if not runs:
+        raise ValueError(f"{caller}: none of the back ends can run {trial.name} in {wanted}")
+    for target, precision in runs:
+        trial.check_on(target, precision, may_wait=may_wait)
 
 
 def check_op(
@@ -89,36 +121,27 @@ def check_op(
     >>> x = np.array([0.25, 4.0])
     >>> po.testing.check_op(po.rsqrt, x, reference=lambda x: x**-0.5, backends=["numpy"])
     """
-    if type(order) is not int or order < 0:
-        raise ValueError(f"check_op: order must be an int of 0 or more, got {order!r}")
-    wanted = _PRECISIONS if dtypes is None else [dtypes] if isinstance(dtypes, str) else [*dtypes]
-    for dtype in wanted:
-        if not isinstance(dtype, str) or dtype not in _PRECISIONS:
-            raise ValueError(f"check_op: dtypes must be among {_PRECISIONS}, got {dtype!r}")
-    targets = choose(backends)
-    trial = Trial(op, _with_an_array(args), _seeded(op, params), order=order, wrt=wrt, ulps=ulps)
-    if not trial.value.inputs:
-        raise TypeError("check_op: there is no array among the arguments; convert one with asarray")
-    if wrt is not None and order and not trial.value.moving:
-        raise ValueError(f"check_op: wrt={wrt!r} names no floating-point array; or pass order=0")
-    trial.check_derivatives()
-    if reference is not None:
-        trial.check_reference(reference)
-    with failing_as(trial.where()):
-        runs = [(each, name) for each in targets for name in trial.precisions(each)]
-    runs = [(target, precision) for target, precision in runs if precision in wanted]
-    if not runs:
-        raise ValueError(f"check_op: none of the back ends can run {trial.name} in {wanted}")
-    for target, precision in runs:
-        trial.check_on(target, precision)
+    trial = _trial("check_op", op, args, params, order=order, wrt=wrt, ulps=ulps)
+    _check("check_op", trial, reference, backends, dtypes, may_wait=False)
 
 
-def check_grads(f: Callable[..., Any], /, *args: Any, order: int = 2, **options: Any) -> None:
-    """Check ``f(*args)`` and its derivatives as `check_op` does, for any function of arrays.
+def check_grads(
+    f: Callable[..., Any],
+    /,
+    *args: Any,
+    order: int = 2,
+    reference: Callable[..., Any] | None = None,
+    wrt: Collection[int | str] | None = None,
+    backends: Iterable[str] | None = None,
+    dtypes: Iterable[str] | None = None,
+    ulps: float = ULPS,
+    **params: Any,
+) -> None:
+    """Check ``f(*args, **params)`` and its derivatives as `check_op` does, for any function.
 
     Arguments and results may be nested containers. `f` is always called as it is inside a
     transform, on tracers, so it may use ``x.__array_namespace__()``, write in place and branch
-    on values. `options` are those of `check_op`.
+    on values. The keywords are those of `check_op`.
 
     Examples
     --------
@@ -126,4 +149,5 @@ def check_grads(f: Callable[..., Any], /, *args: Any, order: int = 2, **options:
     ...     return po.logsumexp(x * y)
     >>> po.testing.check_grads(f, np.array([1.0, 2.0]), np.array(0.5), backends=["numpy"])
     """
-    check_op(f, *args, order=order, **options)
+    trial = _trial("check_grads", on_tracers(f), args, params, order=order, wrt=wrt, ulps=ulps)
+    _check("check_grads", trial, reference, backends, dtypes, may_wait=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,16 @@ def random_like(array: Array, rng: np.random.Generator) -> Array:
 def arrays_in(tree: Any) -> list[Array]:
     """Return the arrays among the leaves of `tree`."""
     return [leaf for leaf in flatten(tree)[0] if is_array(leaf)]
+
+
+def on_tracers(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make `function` see tracers even in a plain call."""
+
+    @wraps(function, updated=())
+    def traced(*args: Any, **params: Any) -> Any:
+        return jvp(lambda a, p: function(*a, **p), (args, params), (None, None))[0]
+
+    return traced
 
 
 @dataclass(frozen=True)

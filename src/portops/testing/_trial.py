@@ -60,7 +60,9 @@ class Trial:
         wrt: Collection[int | str] | None = None,
         name: str | None = None,
         ulps: float = ULPS,
+        may_cast: bool = False,
     ) -> None:
+        self.may_cast = may_cast or params.get("dtype") is not None
         self.function, self.order, self.ulps = function, order, ulps
         self.name = name or getattr(function, "name", getattr(function, "__name__", "function"))
         # The bits that a seed gives depend on the precision asked for.
@@ -77,6 +79,8 @@ class Trial:
                 if is_floating(inputs[len(names)]) and (wrt is None or {key, label} & {*wrt}):
                     moving.append(len(names))
                 names.append(label if is_array(value) else f"{label}[{index}]")
+        if unknown := set(wrt or ()) - {*keys, *labels}:
+            raise ValueError(f"wrt names {unknown.pop()!r}, but {self.name} was given {labels}")
         self.value = Probe(self._flat_call, inputs, tuple(names), tuple(moving))
         self._probes: list[Probe] = []
         self._baselines: dict[tuple[str, int], list[Array]] = {}
@@ -116,7 +120,10 @@ class Trial:
     def check_derivatives(self) -> None:
         """Check every derivative against finite differences of the one below it."""
         with failing_as(self.where()):
-            self._run(self.value, TARGETS["numpy"], "float64")  # an op that writes would mislead
+            # A write to an input, or a wrong dtype, would show as a puzzling numerical error.
+            self._run(self.value, TARGETS["numpy"], "float64")
+            for probe in self.probes[1:3]:
+                self._run(probe, TARGETS["numpy"], "float64")
             if len(self.probes) > 1:
                 lower = [probe for probe in self.probes if len(probe.modes) < self.order]
                 check_derivatives(lower, np.random.default_rng(1))
@@ -202,7 +209,7 @@ class Trial:
         if target.library != "dask" and device_of(result) != target.device:
             raise MismatchError(f"{what} is on the device {device_of(result)}, not {target.device}")
         found, wanted = dtype_name(result), probe.outputs[index].dtype.name
-        if DTYPES[wanted].bits == 64:
+        if DTYPES[wanted].bits == 64 or (DTYPES[wanted].inexact and not self.may_cast):
             if not any(map(is_floating, probe.inputs)) or not DTYPES[wanted].inexact:
                 # Libraries may differ in their default dtypes, but not in kind.
                 wanted = found if DTYPES[found].kind == DTYPES[wanted].kind else wanted

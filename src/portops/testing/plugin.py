@@ -37,6 +37,11 @@ def _targets(config: pytest.Config) -> list[Target]:
         raise pytest.UsageError(f"portops: {error}") from None
 
 
+def _require(target: Target) -> None:
+    if reason := target.missing():
+        pytest.fail(f"the back end {target.name} was asked for, but {reason}", pytrace=False)
+
+
 def pytest_collection(session: pytest.Session) -> None:
     _targets(session.config)  # a misspelt name stops the run, whichever tests are chosen
 
@@ -62,6 +67,8 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         chosen = [TARGETS[name]]
     elif _asked_for(item.config):
         chosen = _targets(item.config)
+        for target in chosen:
+            _require(target)
     elif item.config.getini("portops_default_backends"):
         chosen = [target for target in _targets(item.config) if not target.missing()]
     else:
@@ -79,7 +86,7 @@ def portops_target(portops_backend: str, pytestconfig: pytest.Config) -> Iterato
     target = TARGETS[portops_backend]
     if reason := target.missing():
         if _asked_for(pytestconfig):
-            pytest.fail(f"the back end {target.name} was asked for, but {reason}", pytrace=False)
+            _require(target)
         pytest.skip(f"{target.name}: {reason}")
     with target.running():
         yield target

@@ -1,0 +1,174 @@
+"""The test matrix. `nox` runs the light sessions, and `nox -l` lists them all.
+
+Arguments after `--` go to the session's main command: `nox -s matrix -- --every 4`.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.sessions = ["lint", "types", "tests"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.error_on_missing_interpreters = True
+
+ROOT = Path(__file__).resolve().parent
+PYTEST = ["pytest", "-q", "-n", "auto"]
+
+OLDEST = ["numpy==2.0.0", "array-api-compat==1.12.0", "llvmlite==0.43.0"]
+LIBRARIES = {
+    "array-api-strict": [],
+    "torch": ["torch==2.13.0"],
+    "jax": ["jax"],
+    "dask": ["dask[array,distributed]"],
+}
+NVRTC = ["cupy-cuda13x", "nvidia-cuda-nvrtc==13.0.*", "nvidia-cuda-runtime==13.0.*"]
+PEERS = [*LIBRARIES["torch"], *LIBRARIES["jax"]]
+
+
+def expose_pyenv_pythons():
+    """Let nox find the Pythons that pyenv has installed but not selected: their shims refuse."""
+    if shutil.which("pyenv"):
+        root = subprocess.run(["pyenv", "root"], capture_output=True, text=True, check=True)
+        found = sorted(Path(root.stdout.strip()).glob("versions/3.1[1-3].*/bin"))
+        path = os.environ["PATH"].split(os.pathsep)
+        at = next((at for at, entry in enumerate(path) if Path(entry).name == "shims"), len(path))
+        selected = str(Path(sys.base_prefix, "bin"))
+        os.environ["PATH"] = os.pathsep.join([*path[:at], selected, *map(str, found), *path[at:]])
+
+
+expose_pyenv_pythons()
+
+
+@nox.session
+def lint(session):
+    """Check style, formatting and the layering of imports."""
+    session.install("-e", ".", "ruff==0.17.*", "import-linter")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("lint-imports")
+
+
+@nox.session
+def types(session):
+    """Check the source with mypy, in strict mode."""
+    session.install("-e", ".[jit]", "mypy==2.5.*", "pytest")
+    session.run("mypy")
+
+
+@nox.session
+def tests(session):
+    """Run the tests with this Python, the newest dependencies and the compiler."""
+    session.install("-e", ".[jit,dev]")
+    session.run(*PYTEST, *session.posargs)
+
+
+@nox.session
+@nox.parametrize(
+    ("python", "pins", "jit"),
+    [
+        nox.param("3.11", OLDEST, True, id="oldest"),
+        nox.param("3.12", [], False, id="no-jit"),
+        nox.param("3.13", [], True, id="newest"),
+    ],
+)
+def matrix(session, pins, jit):
+    """Run the tests on another Python, with the oldest or newest dependencies, jit or none."""
+    session.install("-e", ".[jit,dev]" if jit else ".[dev]", *pins)
+    backends = "numpy,array-api-strict,no-float64" + (",numpy-jit" if jit else "")
+    session.run(*PYTEST, f"--portops-backend={backends}", *session.posargs)
+
+
+# Sessions with PyTorch use pip, whose configuration may point to a CPU-only build.
+@nox.session(venv_backend="virtualenv")
+@nox.parametrize("library", list(LIBRARIES), ids=list(LIBRARIES))
+def backend(session, library):
+    """Run the conformance suite, and every test that names it, on one array library."""
+    session.install("-e", ".[jit,dev]", *LIBRARIES[library])
+    chosen = ["-k", library]
+    if library == "array-api-strict":
+        library, chosen = f"{library},no-float64", ["-k", "strict or no-float64"]
+    session.run(*PYTEST, f"--portops-backend={library}", *chosen, *session.posargs)
+
+
+@nox.session(name="cuda-host")
+def cuda_host(session):
+    """Compile the CUDA kernels with NVRTC and run them on the host. It needs g++, and no GPU."""
+    if not shutil.which("g++"):
+        session.error("g++ was not found; it builds the kernels for the host")
+    session.install("-e", ".[jit,dev]", *NVRTC)
+    paths = ["tests/cuda_host", "conformance"]
+    chosen = ["--portops-backend=cuda-host", "-k", "cuda_host or cuda-host"]
+    session.run(*PYTEST, *paths, *chosen, *session.posargs)
+
+
+@nox.session(venv_backend="virtualenv")
+def gpu(session):
+    """Run the conformance suite and the benchmark on a real GPU."""
+    if not shutil.which("nvidia-smi"):
+        session.error("this session needs an NVIDIA GPU and its driver; cuda-host needs neither")
+    session.install("-e", ".[jit,dev]", *NVRTC, "torch", "jax[cuda13]")
+    session.run("python", "-m", "benchmarks.gpu_check", *session.posargs)
+
+
+@nox.session(venv_backend="virtualenv")
+def benchmarks(session):
+    """Time portops beside NumPy, PyTorch, JAX and autograd."""
+    session.install("-e", ".[jit,dev]", *PEERS, *LIBRARIES["dask"], "autograd", "matplotlib")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session(venv_backend="virtualenv")
+def accuracy(session):
+    """Sweep every elementwise op against mpmath, and rewrite docs/accuracy.md."""
+    session.install("-e", ".[jit,dev]", *PEERS)
+    options = session.posargs or ["--write", f"--jobs={os.cpu_count()}"]
+    session.run("python", "-m", "conformance.accuracy", *options)
+
+
+@nox.session
+def docs(session):
+    """Build the manual, with warnings as errors, and run its examples."""
+    session.install("-e", ".[jit,dev]", "sphinx", "myst-parser", "furo")
+    for builder in ("html", "doctest"):
+        session.run("sphinx-build", "-qW", "-b", builder, "docs", f"docs/_build/{builder}")
+
+
+@nox.session
+def downstream(session):
+    """Test the example library, with its own noxfile, against an installed portops."""
+    session.install("nox")
+    session.run("nox", "-f", "examples/downstream/noxfile.py", *session.posargs)
+
+
+def readme_example():
+    """Return the README's Python code as one script."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    if not blocks:
+        raise ValueError("README.md has no Python example")
+    return "\n".join(blocks)
+
+
+@nox.session
+def package(session):
+    """Build the sdist and the wheel, and run the README's example in empty environments."""
+    session.install("build", "pip")
+    with tempfile.TemporaryDirectory() as outside:
+        session.run("python", "-m", "build", "--outdir", outside, silent=True)  # via the sdist
+        (wheel,) = Path(outside).glob("*.whl")
+        Path(outside, "example.py").write_text(readme_example())
+        with session.chdir(outside):
+            for name, url in (("wheel", wheel.as_uri()), ("git", f"git+{ROOT.as_uri()}")):
+                for extras in ("", "[jit]"):
+                    home = Path(outside, f"{name}-{'jit' if extras else 'plain'}")
+                    python = str(home / ("Scripts" if os.name == "nt" else "bin") / "python")
+                    session.run("python", "-m", "venv", "--without-pip", str(home))
+                    install = ["install", "-q", "--no-compile", f"portops{extras} @ {url}"]
+                    session.run("pip", "--python", python, *install)
+                    session.run(python, "example.py", external=True)
