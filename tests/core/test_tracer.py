@@ -35,6 +35,8 @@ def add_into_ndarray(x):
 WAYS_OUT = {
     "float": lambda x: float(x[0]),
     "complex": lambda x: complex(x[0]),
+    "item": lambda x: x[0].item(),
+    "tolist": lambda x: x.tolist(),
     "math": lambda x: math.exp(x[0]),
     "asarray": np.asarray,
     "array of elements": lambda x: np.array([x[0], x[1]]),
@@ -105,6 +107,16 @@ def test_a_tracer_is_an_array_of_the_standard():
         return sum(x)
 
     assert_array_equal(po.grad(f)(X, {"y": X}), np.ones(3))
+
+
+def test_numpys_commonest_methods_work_and_the_others_say_what_to_use():
+    def f(x):
+        z = (x * (1 + 2j)).conj().reshape(3, 1).copy()
+        return (z.real * z.imag).mean(axis=1).sum() + x.astype(np.float32).max() - x.min()
+
+    assert_allclose(po.grad(f)(X), -4 * X + [-1, 0, 1])
+    with pytest.raises(AttributeError, match=r"'cumsum'.*portops.namespace"):
+        po.grad(lambda x: x.cumsum())(X)
 
 
 def test_a_0d_tracer_cannot_be_iterated():
@@ -257,7 +269,7 @@ def test_jax_arrays_keep_their_value_semantics():
     assert_allclose(po.grad(f)(jnp.asarray(X)), 3 * X**2 + [1, 0, 0])
 
 
-@pytest.mark.parametrize("view", [lambda x: po.reshape(x, (3, 1)), lambda x: x[None].T])
+@pytest.mark.parametrize("view", [lambda x: po.reshape(x, (-1,)), po.linalg.diagonal])
 @pytest.mark.parametrize("written", [0, 1])
 def test_other_views_are_never_stale(view, written):
     def f(x):
@@ -266,7 +278,7 @@ def test_other_views_are_never_stale(view, written):
         return po.sum(both[1 - written])
 
     with pytest.raises(RuntimeError, match="shares memory"):
-        po.grad(f)(X)
+        po.grad(f)(np.ones((2, 2)))
 
 
 def test_a_write_keeps_the_shape_and_the_dtype():

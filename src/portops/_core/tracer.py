@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from portops._core import numpy_protocols
+from portops._core import aliasing, numpy_protocols
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
 from portops._core.trace import Box
@@ -21,12 +21,6 @@ if TYPE_CHECKING:
 VALUE_SEMANTICS = frozenset({"jax", "dask"})
 
 
-class _Memory:
-    """Shared by tracers that would share memory in NumPy."""
-
-    writes = 0
-
-
 def _as_numpy_gives(result: Any) -> Any:
     """Mark a 0-d result of an operator as the scalar that it would be in NumPy."""
     if type(result) is Tracer and result._memory is None and result._backend.name == "numpy":
@@ -34,8 +28,11 @@ def _as_numpy_gives(result: Any) -> Any:
     return result
 
 
-def _unary(name: str) -> Callable[[Tracer], Array]:
-    return lambda self: _as_numpy_gives(OPS[name](self))
+def _method(name: str) -> Callable[..., Array]:
+    def method(self: Tracer, *args: Any, **kwargs: Any) -> Array:
+        return _as_numpy_gives(OPS[name](self, *args, **kwargs))
+
+    return method
 
 
 def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
@@ -64,52 +61,58 @@ def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
 class Tracer:
     """An Array API array whose ops are followed by the transforms around it.
 
-    A write rebinds the handle, so values already on a tape never change. Slices see each
-    other's writes, as in NumPy. Other views raise if they are read after one.
+    A write rebinds the handle, so values already on a tape never change. Views see each
+    other's writes, as in NumPy, or else raise when they are read after one; see `aliasing`.
     """
 
-    __slots__ = ("_backend", "_immutable", "_memory", "_source", "_value", "_writes_seen")
+    __slots__ = ("_backend", "_immutable", "_link", "_memory", "_value", "_writes_seen")
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
     _weak = False
+    # These two are set along with `_memory`.
+    _link: aliasing.Link | None
+    _writes_seen: int
 
     def __init__(self, value: Any, backend: Backend) -> None:
         self._value = value
         self._backend = backend
-        self._memory: _Memory | None = None
+        self._memory: aliasing.Memory | None = None
         #: Whether it stands for a number, so that ``+=`` makes a new one.
         self._immutable = False
 
     def _read(self) -> Any:
         """Return the current value: a box or a plain array."""
         if self._memory is not None and self._writes_seen != self._memory.writes:
-            if self._source is None:
+            if self._link is None:
                 raise RuntimeError(
                     "this array shares memory with one that has since been written to, and "
-                    "portops follows such writes only through slices; take the view after "
-                    "the write, or copy with xp.asarray(x, copy=True)"
+                    "portops cannot follow a write through this kind of view; take the view "
+                    "after the write, or copy with xp.asarray(x, copy=True)"
                 )
-            base, index = self._source
-            self._value, self._writes_seen = base[index]._value, self._memory.writes
+            self._value, self._writes_seen = self._link.read()._value, self._memory.writes
         return self._value
 
     def _share_memory(self, base: Tracer, index: Any = None) -> None:
         """Record that this is a view of `base`: ``base[index]`` if an index is given."""
+        self._join(base, None if index is None else aliasing.indexed(base, index))
+
+    def _view_of(self, base: Tracer, op_name: str, values: tuple[Any, ...]) -> None:
+        """Record that an op made this view of `base`, its first argument among `values`."""
+        self._join(base, aliasing.rearranged(base, self, op_name, values))
+
+    def _join(self, base: Tracer, link: aliasing.Link | None) -> None:
         if self._backend.name in VALUE_SEMANTICS:
             return
         if base._memory is None:
-            base._memory, base._writes_seen, base._source = _Memory(), 0, None
-        self._memory = base._memory
-        self._writes_seen: int = base._writes_seen
-        self._source: tuple[Tracer, Any] | None = None if index is None else (base, index)
+            base._memory, base._writes_seen, base._link = aliasing.Memory(), 0, None
+        self._memory, self._writes_seen, self._link = base._memory, base._writes_seen, link
 
     def _write(self, updated: Tracer) -> None:
         if self._memory is not None:
-            if self._source is None:
+            if self._link is None:
                 self._memory.writes += 1
             else:
-                base, index = self._source
-                base[index] = updated
+                self._link.write(updated)
             self._writes_seen = self._memory.writes
         self._value = updated._read()
 
@@ -165,6 +168,29 @@ class Tracer:
             raise ValueError(f"to_device: a traced array takes no stream, got {stream!r}")
         return OPS["astype"](self, self.dtype, copy=False, device=device)
 
+    # The attributes of NumPy's arrays that code leans on most, beyond the standard's.
+
+    real, imag = property(_method("real")), property(_method("imag"))
+    sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
+    all, any, conj = _method("all"), _method("any"), _method("conj")
+    astype = _method("astype")
+
+    def reshape(self, *shape: Any) -> Array:
+        return OPS["reshape"](self, shape[0] if len(shape) == 1 else shape)
+
+    def copy(self) -> Tracer:
+        return Tracer(self._read(), self._backend)
+
+    def item(self) -> Any:
+        return self._reveal("item()", smooth=True).item()
+
+    def tolist(self) -> Any:
+        return self._reveal("tolist()", smooth=True).tolist()
+
+    def __getattr__(self, name: str) -> Any:
+        hint = "; inside a transform, use the functions of portops.namespace(x)"
+        raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
+
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
         if api_version is not None and not "2021.12" <= api_version <= API_VERSION:
             raise ValueError(f"portops has Array API {API_VERSION}, not {api_version!r}")
@@ -184,10 +210,10 @@ class Tracer:
     def __iter__(self) -> Iterator[Array]:
         return map(self.__getitem__, range(len(self)))
 
-    def __copy__(self, memo: object = None) -> Tracer:
-        return Tracer(self._read(), self._backend)
+    __copy__ = copy
 
-    __deepcopy__ = __copy__
+    def __deepcopy__(self, memo: object) -> Tracer:
+        return self.copy()
 
     def __reduce__(self) -> Any:
         return self._reveal("pickling", smooth=True).__reduce__()
@@ -236,9 +262,9 @@ class Tracer:
 
     __array_function__ = numpy_protocols.array_function
 
-    __neg__, __pos__, __abs__ = _unary("negative"), _unary("positive"), _unary("abs")
-    __invert__ = _unary("bitwise_invert")
-    __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")  # type: ignore[assignment]
+    __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("abs")
+    __invert__ = _method("bitwise_invert")
+    __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")
     __lt__, __le__ = _comparison("less"), _comparison("less_equal")
     __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")
     __add__, __radd__, __iadd__ = _arithmetic("add")
