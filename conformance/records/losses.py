@@ -64,7 +64,7 @@ RECORDS = [
             Call([0, 1], 0.0, -inf).gives([-inf, inf], grad=[0, inf]),
             Call([1], [0], [inf]).gives(inf, grad=0.5, second=0, wrt=2),
             Call([0], [0], [-1000]).gives(HALF_LOG_2_PI - 500, grad=0.5, second=0, wrt=2),
-            Call([2.0**100], 0.0, 128.0).gives(20731.76, grad=3.260660e-26, dtype="float32"),
+            Call([2.0**100], 0.0, 128.0).gives(20731.824, grad=3.2606628e-26, dtype="float32"),
             Call(INTEGERS, 0.0, 0.0).raises(TypeError, "floating"),
         ],
     ),

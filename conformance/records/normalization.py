@@ -79,7 +79,6 @@ RECORDS = [
             Call([1e-30, 3e-30], eps=0).gives([-1, 1]),
             Call([0.1, 0.1, 0.1], eps=0.25).gives(0, grad=[4, -2, -2], weights=[3, 0, 0]),
             Call([0.1, 0.1, 0.1], eps=0).gives(0, grad=0, weights=[3, 0, 0]),
-            Call([0.1, 0.7, 2.3]).gives(grad=0, second=0),
             Call([[inf, 0, 1], [1, 1, 1]]).gives(
                 [[nan] * 3, [0] * 3], grad=0, weights=[[0] * 3, [1] * 3]
             ),

@@ -84,7 +84,7 @@ RECORDS = [
         [*ROWS, Call(Data(2, 1), where=MASK), Call(Data(4), axis=0, where=np.ones((2, 1), bool))],
         cases=[
             Call([40, 0]).gives([1, TINY], grad=[TINY, -TINY], weights=[1, 0]),
-            Call([0.5, 1, 2.25]).gives(grad=0, second=0),
+            Call([3, 3]).gives(0.5, grad=[0.25, -0.25], second=0, weights=[1, 0]),
             Call([-inf, 0, 1]).gives(
                 grad=[0, -0.3932238664829637, 0.3932238664829637], weights=[1, 2, 4]
             ),
@@ -93,7 +93,6 @@ RECORDS = [
             Call([inf, inf, 0]).gives([0.5, 0.5, 0]),
             Call([nan, 0]).gives([nan, nan]),
             Call([nan, 0], where=[False, True]).gives([0, 1], grad=0, weights=[1, 2]),
-            Call([16, 0]).gives(grad=[1.152e-4, -1.152e-4], weights=[1024, 0], dtype="float16"),
             Call([]).gives([]),
             *BAD_ROWS,
         ],

@@ -9,7 +9,6 @@ import pytest
 import portops as po
 from conformance.record import each
 from conformance.records import normalization, softmax
-from portops._core.config import override
 
 ULPS = 8
 # Differences of a dominant entry's tiny slopes need room for both them and the step.
@@ -118,3 +117,15 @@ def test_value_and_two_derivatives(name, f, exact, row, dtype):
         check(inner(f)(x), first, inner.__name__)
         for outer in (_forward_slopes, _reverse_slopes):
             check(outer(inner(f))(x), second, f"{outer.__name__} of {inner.__name__}")
+
+
+@pytest.mark.parametrize("f", [po.softmax, po.layer_norm])
+def test_a_constant_sum_has_a_gradient_of_exactly_zero(f):
+    x = np.random.default_rng(0).normal(size=(20, 7))
+    assert not po.grad(lambda x: 0.3 * po.sum(f(x)))(x).any()
+
+
+def test_a_scaled_float16_gradient_does_not_come_from_the_rounded_softmax():
+    _, pullback = po.softmax.vjp(np.float16([16, 0]))
+    slope = 1024 * np.exp(-16)
+    np.testing.assert_allclose(pullback(np.float16([1024, 0]))[0], [slope, -slope], rtol=1e-3)
