@@ -52,7 +52,7 @@ def logmatmulexp(xp: Namespace, a: Array, b: Array) -> Array:
     shape = product_shape(a.shape, b.shape)
     a, b = as_matrices(xp, a, b)
     a, b = a[..., :, :, None], b[..., None, :, :]
-    if b.shape[-2] == 0:
+    if 0 in a.shape or 0 in b.shape:
         return with_shape(xp, xp.logsumexp(a + b, axis=-2), shape)
     return with_shape(xp, _logsumexp_of_sums(a, b, axis=-2), shape)
 

@@ -236,7 +236,7 @@ def axis_last(xp: Namespace, x: Array, axis: int) -> Array:
     return regroup(xp, x, *[[each] for each in range(x.ndim) if each != axis], [axis])
 
 
-@op(composite=True, fusible=False)
+@op(composite=True, fusible=False, lift_scalars=True)
 def tensordot(
     xp: Namespace, x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> Array:

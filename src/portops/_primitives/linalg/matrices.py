@@ -6,7 +6,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from portops._core import Array, DType, Namespace, Shape, device_of
+from portops._core.execute import map_outputs
 from portops._core.op import Op
 from portops._primitives.matmul import check_matrices, conjugate, transposed
 from portops._primitives.signs import is_complex
@@ -86,17 +89,21 @@ def run_dask_by_matrix(op: Op[..., Any], results: Callable[..., Any] | None = No
 
     @op.register("dask")
     def _(xp: Namespace, /, *args: Any, **keywords: Any) -> Any:
+        if any(0 in x.shape for x in args):  # Dask cannot chunk these, and there is no data
+            out = op(*[np.zeros(x.shape, x.dtype) for x in args], **keywords)
+            return map_outputs(xp.native.asarray, out)
         assert op.shape_rule is not None
         described = op.shape_rule((), xp, op.parameters.bind(*args, **keywords), None)
         shapes, dtypes = zip(*(described if results else [described]), strict=True)
         cores = [shape[args[0].ndim - 2 :] for shape in shapes]
         taken = ",".join(f"(rows{at},columns{at})" for at in range(len(args)))
         given = ",".join("(" + ",".join(f"n{size}" for size in core) + ")" for core in cores)
+        samples = tuple(np.empty(0, dtype) for dtype in dtypes)
         out = xp.native.apply_gufunc(
             partial(op, **keywords),
             f"{taken}->{given}",
             *[x.rechunk({x.ndim - 2: -1, x.ndim - 1: -1}) for x in args],
-            output_dtypes=dtypes if results else dtypes[0],
+            meta=samples if results else samples[0],
             output_sizes={f"n{size}": size for core in cores for size in core},
             allow_rechunk=True,
         )
