@@ -1,0 +1,1 @@
+"""Benchmarks of portops beside its peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,79 @@
+"""Timers, a memory gauge, and processes that take turns."""
+
+import gc
+import multiprocessing
+import os
+import re
+import signal
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def median_seconds(call, budget=0.15):
+    """Call for about `budget` seconds, at least three times, and return the median time."""
+    times, end = [], time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def tiny_seconds(call):
+    """Time a call that is too short for one reading of the clock."""
+    return median_seconds(lambda: [call() for _ in range(100)]) / 100
+
+
+def seconds_once(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _status_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def peak_bytes(call):
+    """Return how far a call raises this process's resident memory; NaN except on Linux."""
+    gc.collect()
+    try:
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    except OSError:
+        return float("nan")
+    before = _status_bytes("VmRSS")
+    call()
+    return _status_bytes("VmHWM") - before
+
+
+class Process:
+    """A fresh interpreter, stopped between calls so that its idle threads cannot spin."""
+
+    def __init__(self):
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._pid = self._pool.submit(os.getpid).result()
+
+    def _signal(self, name):
+        if hasattr(signal, name):
+            os.kill(self._pid, getattr(signal, name))
+
+    def __call__(self, function, *args):
+        self._signal("SIGCONT")
+        try:
+            return self._pool.submit(function, *args).result()
+        finally:
+            self._signal("SIGSTOP")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._signal("SIGCONT")
+        self._pool.shutdown()
+
+
+def in_fresh_process(function, *args):
+    with Process() as process:
+        return process(function, *args)

@@ -1,0 +1,207 @@
+"""Everything but throughput: tiny arrays, first calls, compile time, memory and odd shapes.
+
+Each measurement yields ``(what, ours, theirs, unit, whose)``.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+
+from benchmarks import measure
+from benchmarks.cases import CASES, make_inputs
+from benchmarks.measure import in_fresh_process
+from benchmarks.throughput import peer_named
+
+
+def _random(*shape):
+    return np.random.default_rng(0).uniform(0.1, 1, shape).astype(np.float32)
+
+
+def _best_of_turns(timer, *calls):
+    rounds = [[timer(call) for call in calls] for _ in range(5)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def _loss(lib, w, x):
+    return lib.mean(lib.logsumexp(x @ w, 1))
+
+
+def _chain(xp, x, steps):
+    for _ in range(steps):
+        x = xp.tanh(x) * 0.5 + xp.sin(x) * x
+    return xp.sum(x)
+
+
+def _tiny_fused(peer_name):
+    peer = peer_named(peer_name)
+    w, x = peer.array(_random(16, 16)), peer.array(_random(4, 16))
+    if peer_name == "portops":
+        call = partial(peer.lib.fuse(peer.lib.grad(partial(_loss, peer.lib))), w, x)
+    else:
+        jitted = peer.jax.jit(peer.jax.grad(partial(_loss, peer.lib)))
+        call = lambda: jitted(w, x).block_until_ready()  # noqa: E731
+    call()
+    return _best_of_turns(measure.tiny_seconds, call)[0]
+
+
+def tiny():
+    import autograd
+    import autograd.numpy as anp
+
+    import portops as po
+
+    def by_hand():
+        peak = np.max(x, axis=1, keepdims=True)
+        return np.log(np.sum(np.exp(x - peak), axis=1)) + peak[:, 0]
+
+    x = _random(4, 16)
+    ours, theirs = (
+        partial(lib.grad(partial(_chain, xp)), x, 20) for lib, xp in ((po, po), (autograd, anp))
+    )
+    for what, calls, whose in (
+        ("sqrt, 4x16", (lambda: po.sqrt(x), lambda: np.sqrt(x)), "numpy"),
+        ("logsumexp, 4x16", (lambda: po.logsumexp(x, axis=1), by_hand), "numpy by hand"),
+        ("gradient of a chain of 100 ops, 4x16", (ours, theirs), "autograd"),
+    ):
+        timer = measure.median_seconds if whose == "autograd" else measure.tiny_seconds
+        yield what, *(1e6 * time for time in _best_of_turns(timer, *calls)), "us", whose
+    times = [1e6 * in_fresh_process(_tiny_fused, peer) for peer in ("portops", "jax.jit")]
+    yield "fused gradient, 4x16", *times, "us", "jax.jit"
+
+
+def _first_call(peer_name, case_name):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+        peer, case = peer_named(peer_name), CASES[case_name]
+        # Each compiler first starts up on another function, which a process pays for only once.
+        warm_up = case._replace(function=lambda lib, x: lib.exp(x) + 1)
+        peer.forward(warm_up, [peer.array(_random(1000, 1000))])()
+        args = [peer.array(x) for x in make_inputs(case, 1000, "float32")]
+        return 1e3 * measure.seconds_once(lambda: peer.forward(case, args)())
+
+
+def first_call():
+    for name in (name for name, case in CASES.items() if case.suite == "fused"):
+        ours = min(in_fresh_process(_first_call, "portops", name) for _ in range(3))
+        for peer, repeats in (("jax.jit", 3), ("torch.compile", 1)):
+            theirs = min(in_fresh_process(_first_call, peer, name) for _ in range(repeats))
+            yield f"first call: {name}", ours, theirs, "ms", peer
+
+
+def _kernel_compile_times():
+    peer = peer_named("portops")
+    start_up = measure.seconds_once(partial(peer.lib.exp, _random(1000, 1000)))
+    times = []
+    for case in (case for case in CASES.values() if case.suite != "fused"):
+        args = make_inputs(case, 1000, "float32")
+        call = peer.forward(case, args)
+        times.append(measure.seconds_once(call))
+        out, pullback = peer.vjp(partial(case.function, peer.lib), *args)
+        times.append(measure.seconds_once(partial(pullback, out)))
+    return 1e3 * start_up, 1e3 * max(times)
+
+
+def _long_graph(count):
+    import portops as po
+
+    def function(x):
+        for step in range(count // 5):  # irregular, so that no two kernels are alike
+            x = (po.tanh, po.sin, po.abs)[int(step**1.5) % 3](x) * 0.5 + x * x * 0.1
+        return x
+
+    po.fuse(po.exp)(_random(64, 64))
+    return 1e6 * measure.seconds_once(partial(po.fuse(function), _random(64, 64))) / count
+
+
+def compile_time():
+    script = "import time, numpy; t = time.time(); import portops; print(time.time() - t)"
+    imports = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7)]
+    yield "import portops, after numpy", 1e3 * min(imports), None, "ms", None
+    start_up, slowest = in_fresh_process(_kernel_compile_times)
+    yield "first compiled call of a process", start_up, None, "ms", None
+    yield "slowest first call of an op or of its VJP", slowest, None, "ms", None
+    for count in (100, 1000, 10_000):
+        yield (
+            f"compile time per op, {count} ops",
+            in_fresh_process(_long_graph, count),
+            None,
+            "us",
+            None,
+        )
+
+
+def _gradient_memory(peer_name):
+    peer = peer_named(peer_name)
+    x = peer.array(_random(4096, 4096))
+    if peer_name == "portops":
+        call = partial(peer.lib.grad(partial(_chain, peer.lib)), x, 4)
+    else:
+        x.requires_grad_()
+        call = lambda: peer.torch.autograd.grad(_chain(peer.torch, x, 4), x)  # noqa: E731
+    call()
+    return measure.peak_bytes(call) / 2**20
+
+
+def memory():
+    import portops as po
+
+    peaks = [in_fresh_process(_gradient_memory, peer) for peer in ("portops", "torch")]
+    yield "peak memory, gradient of a chain of 20 ops, 4096x4096", *peaks, "MiB", "torch"
+    for side in (1000, 4096):
+        x = _random(side, side)
+        for name, call in (
+            ("clip", partial(po.clip, x, 0.2, 0.8)),
+            ("sqrt", partial(po.sqrt, x)),
+            ("softmax", partial(po.softmax, x)),
+            ("layer_norm", partial(po.layer_norm, x)),
+        ):
+            times = _best_of_turns(measure.median_seconds, call, x.copy)
+            yield f"{name}, {side}x{side}", *(1e3 * time for time in times), "ms", "copy"
+
+
+def shapes():
+    import portops as po
+
+    def unfused(function, x):
+        with po.using_config(jit=False):
+            return function(x)
+
+    rows = (
+        ("softmax", po.softmax),
+        ("sum", partial(po.sum, axis=1)),
+        ("x + x[0]", lambda x: x + x[0]),
+    )
+    work = [
+        (name, f, partial(_random, *shape))
+        for shape in ((10**6, 3), (3, 10**6))
+        for name, f in rows
+    ]
+    work.append(("max(x + 1)", lambda x: po.max(x + 1), partial(np.ones, 2**31 + 5, np.int8)))
+    for name, function, make in work:
+        x = make()
+        calls = partial(po.fuse(function), x), partial(unfused, function, x)
+        times = _best_of_turns(measure.median_seconds, *calls)
+        yield f"{name}, {'x'.join(map(str, x.shape))}", *(1e3 * t for t in times), "ms", "unfused"
+
+
+SUITES = {
+    "tiny": tiny,
+    "first-call": first_call,
+    "compile": compile_time,
+    "memory": memory,
+    "shapes": shapes,
+}
+
+
+def run(suite):
+    """Print and return a suite's rows."""
+    rows = []
+    for what, ours, theirs, unit, whose in SUITES[suite]():
+        rows.append({"what": what, "ours": ours, "theirs": theirs, "unit": unit, "whose": whose})
+        against = f", {ours / theirs:.2f} of {whose}'s {theirs:.4g} {unit}" if whose else ""
+        print(f"{what}: {ours:.4g} {unit}{against}", flush=True)
+    return rows
