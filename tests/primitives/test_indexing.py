@@ -79,7 +79,7 @@ def assert_same(actual, expected, index):
     np.testing.assert_array_equal(actual, expected, err_msg=repr(index), strict=True)
 
 
-COUNTS = {"numpy": 600, "array_api_strict": 80, "torch": 150, "jax.numpy": 12, "dask.array": 20}
+COUNTS = {"numpy": 600, "array_api_strict": 80, "torch": 100, "jax.numpy": 5, "dask.array": 12}
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from portops._core import (
     Array,
     Device,
@@ -97,6 +99,20 @@ def can_cast(xp: Namespace, from_: Any, to: DType, /) -> bool:
     return bool(xp.native.can_cast(_dtype_of(from_), to))
 
 
+class _FloatLimits:
+    """A library's ``finfo``, with Python floats: NumPy's scalars would count as NumPy arrays."""
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(object.__getattribute__(self, "_native"), name)
+        return float(value) if isinstance(value, np.generic) and value.dtype.kind != "i" else value
+
+    def __repr__(self) -> str:
+        return repr(self._native)
+
+
 @member("finfo")
 def finfo(xp: Namespace, type: Any, /) -> Any:
     """Return the limits of a floating-point dtype or array."""
@@ -104,8 +120,8 @@ def finfo(xp: Namespace, type: Any, /) -> Any:
     if xp._backend.compiles and xp._info(dtype).name == "bfloat16":
         import ml_dtypes  # noqa: PLC0415 - already loaded by whoever made the dtype
 
-        return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call, unused-ignore]
-    return xp.native.finfo(dtype)
+        return _FloatLimits(ml_dtypes.finfo(dtype))  # type: ignore[no-untyped-call, unused-ignore]
+    return _FloatLimits(xp.native.finfo(dtype))
 
 
 @member("iinfo")

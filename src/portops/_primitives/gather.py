@@ -103,6 +103,28 @@ def _(x: Array, index: Array, axis: int, /) -> Array:
     return picked.reshape(replaced(x.shape, axis, 1, index.shape))
 
 
+@_gather.register("dask")
+def _(xp: Namespace, x: Array, index: Array, axis: int, /) -> Array:
+    # Each chunk of `x` answers the indices that fall in it, so no task needs the whole axis.
+    own, picked = range(x.ndim), range(x.ndim, x.ndim + index.ndim)
+    held = xp.native.arange(x.shape[axis], chunks=(x.chunks[axis],))
+    shares = xp.native.blockwise(
+        *(_gather_block, replaced(tuple(own), axis + 1, 0, tuple(picked))),
+        *(x, own, index, picked, held, (axis,), axis, None, x.shape[axis], None),
+        adjust_chunks={axis: 1},
+        meta=np.empty((0,) * (x.ndim + index.ndim), x.dtype),
+    )
+    return shares.sum(axis=axis, dtype=x.dtype)
+
+
+def _gather_block(x: Array, index: Array, held: Array, axis: int, size: int) -> Array:
+    local = _ravel((size,), index) - (held[0] if held.size else 0)
+    inside = (local >= 0) & (local < held.size)
+    share = np.zeros(replaced(x.shape, axis, 1, (1, *index.shape)), x.dtype)
+    share[(*[slice(None)] * axis, inside[None])] = x.take(local[inside], axis)
+    return share
+
+
 @linear_op(primitive=True, fusible=False)
 def _ungather(xp: Namespace, x: Array, index: Array, axis: int, size: int, /) -> Array:
     """Return zeros, `size` long at `axis`, plus `x` at `index`: the transpose of `_gather`."""
@@ -147,7 +169,7 @@ def _add_numpy(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
     before, count, after = rows.shape
     index = xp._ravel((size,), index)
     # `add.at` adds in sequence, so long sums of single precision need a wider total.
-    wide = rows.dtype.kind in "fc" and np.bincount(index).max() > 8 if count > 8 else False
+    wide = rows.dtype in (np.float32, np.complex64) and count > 8 and np.bincount(index).max() > 8
     dtype = np.result_type(rows.dtype, np.float64) if wide else rows.dtype
     if before > 1 or after > 1:  # it is many times quicker with one flat index
         index = (np.arange(before)[:, None] * size + index)[..., None] * after + np.arange(after)

@@ -67,7 +67,9 @@ def _item(xp: Namespace, item: Any, x: Array) -> Any:
 
 
 def _items(xp: Namespace, index: Any, x: Array) -> tuple[Any, ...]:
-    return tuple([_item(xp, each, x) for each in (index if isinstance(index, tuple) else (index,))])
+    if not isinstance(index, tuple):
+        return (_item(xp, index, x),)
+    return tuple([_item(xp, each, x) for each in index])
 
 
 def _is_mask(xp: Namespace, item: Array) -> bool:
@@ -83,6 +85,9 @@ def _axes_used(xp: Namespace, item: Any) -> int:
 
 
 def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
+    if len(items) == 1 and type(row := items[0]) is int and shape and 0 <= row < shape[0]:
+        rest = shape[1:]  # the commonest index, in loops
+        return _Plan((range(row, row + 1), *map(range, rest)), rest, {}, False, shape[0] == 1)
     spare = len(shape) - sum([_axes_used(xp, item) for item in items])
     if spare < 0:
         raise IndexError(f"{len(shape) - spare} indices are too many for shape {shape}")

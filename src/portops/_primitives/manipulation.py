@@ -15,7 +15,6 @@ from portops._core import (
     Shape,
     device_of,
     exported,
-    is_array,
     linear_op,
     normalize_axes,
     normalize_axis,
@@ -229,15 +228,23 @@ def repeat(xp: Namespace, x: Array, repeats: int | Array, /, *, axis: int | None
     if axis is None:
         x, axis = _flat(xp, x), 0
     axis, ones = normalize_axis(axis, x.ndim), (1,) * x.ndim
-    if is_array(repeats):
-        check_indices(xp, repeats, "repeats")
-        counts = xp.broadcast_to(repeats, (x.shape[axis],))
-        return xp._gather(x, xp._repeated_positions(counts), axis)
+    if isinstance(repeats, int):
+        return _copies(xp, x, ones, replaced(ones, axis, 1, (repeats,)))
+    return xp._gather(x, xp._repeated_positions(xp.broadcast_to(repeats, (x.shape[axis],))), axis)
+
+
+@repeat.defcheck
+def _(xp: Namespace, repeats: Any) -> None:
     if type(repeats) is not int:
-        raise TypeError(f"repeats must be an int or an array of integers, got {repeats!r}")
-    if repeats < 0:
+        check_indices(xp, repeats, "repeats")
+    elif repeats < 0:
         raise ValueError(f"repeats must not be negative, got {repeats}")
-    return _copies(xp, x, ones, replaced(ones, axis, 1, (repeats,)))
+
+
+@repeat.register("numpy")
+def _(x: Array, repeats: Any, /, *, axis: int | None = None) -> Array:
+    counts = repeats if type(repeats) is int else repeats.astype("int64")
+    return x.repeat(counts, axis if axis is None else normalize_axis(axis, x.ndim))
 
 
 @exported("broadcast_shapes")

@@ -49,7 +49,9 @@ def _repeated_positions(xp: Namespace, counts: Array, /) -> Array:
 
 
 shape_depends_on_data(nonzero, "the result", "select with where instead")
-shape_depends_on_data(_true_positions, "boolean indexing", "select with where instead")
+shape_depends_on_data(
+    _true_positions, "boolean indexing (getitem or setitem)", "select with where instead"
+)
 shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
 
 
@@ -92,10 +94,8 @@ _batch_extreme(argmin)
 def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
     """Search each row of `x1` for the matching row of `x2`. Both are matrices."""
     if x1.shape[0] == 1 and xp._backend.name != "dask":
-        return xp.native.searchsorted(x1[0, :], xp.reshape(x2, (-1,), copy=True), side=side)[
-            None, :
-        ]
-    # No library but PyTorch searches many rows at once, so bisect them all in step.
+        return xp.native.searchsorted(x1[0, :], x2, side=side)
+    # The standard searches one row at a time, so bisect them all in step.
     length = x1.shape[1]
     found = xp.zeros(x2.shape, dtype=xp._index_dtype(device_of(x2)), device=device_of(x2))
     for bit in reversed(range(length.bit_length())):
@@ -108,6 +108,11 @@ def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
             passed = (probe <= x2) | (x2 != x2)
         found = xp.where(passed & (further <= length), further, found)
     return found
+
+
+@_searchsorted.register("torch")
+def _(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
+    return xp.native.searchsorted(x1.contiguous(), x2.contiguous(), side=side)
 
 
 _searchsorted.defshape(lambda xp, x2: (tuple(x2.shape), xp._index_dtype()))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from portops._core import Array, Namespace, device_of, normalize_axis, op
 from portops._primitives.creation import as_arrays
 from portops._primitives.searching import shape_depends_on_data
@@ -124,6 +126,9 @@ def unique_values(xp: Namespace, x: Array, /) -> Array:
     return xp.unique_all(x).values
 
 
+unique_values.register("numpy", "cupy")(lambda xp, x: xp.native.unique_values(x))
+
+
 @op(composite=True, widen=False, fusible=False)
 def isin(xp: Namespace, x1: Array | int, x2: Array | int, /, *, invert: bool = False) -> Array:
     """Return whether each element of `x1` equals some element of `x2`; or, with `invert`, none."""
@@ -137,3 +142,6 @@ def isin(xp: Namespace, x1: Array | int, x2: Array | int, /, *, invert: bool = F
         pool = xp.sort(pool, stable=False)
         found = xp.take(pool, xp.minimum(xp.searchsorted(pool, wanted), count - 1)) == wanted
     return xp.logical_not(found) if invert else found
+
+
+isin.register("numpy")(np.isin)

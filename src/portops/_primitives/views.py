@@ -43,10 +43,22 @@ def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> 
     return x.reshape(shape) if copy is None else xp.native.reshape(x, shape, copy=copy)
 
 
-@reshape.register("torch", "jax", "dask", "cupy")
+@reshape.register("torch", "jax", "cupy")
 def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
     result = xp.native.reshape(x, resolve_shape(shape, math.prod(x.shape)))
     return xp.astype(result, x.dtype, copy=True) if copy else result
+
+
+@reshape.register("dask")
+def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
+    shape = resolve_shape(shape, x.size)
+    if not x.size:
+        return xp.zeros(shape, dtype=x.dtype)
+    try:
+        result = x.reshape(shape)
+    except NotImplementedError:  # it can merge axes or split them, but not both in one step
+        result = x.reshape(-1).reshape(shape)
+    return result.copy() if copy else result
 
 
 reshape.deftranspose("x")(lambda g, xp, x_shape: xp.reshape(g, x_shape))
@@ -96,15 +108,16 @@ def _(size: int, xp: Namespace, x: Array, shape: Shape) -> Array:
     return xp.broadcast_to(xp.reshape(x, padded), (size, *shape))
 
 
+def _as_slice(picked: range) -> slice:
+    if not picked:
+        return slice(0, 0)
+    stop = picked[-1] + (1 if picked.step > 0 else -1)
+    return slice(picked.start, stop if stop >= 0 else None, picked.step)
+
+
 def as_slices(ranges: Ranges) -> tuple[slice, ...]:
     """Return the slices that pick `ranges`, with every bound inside its axis."""
-    slices = []
-    for picked in ranges:
-        stop = picked[-1] + (1 if picked.step > 0 else -1) if picked else 0
-        slices.append(
-            slice(picked[0], stop if stop >= 0 else None, picked.step) if picked else slice(0, 0)
-        )
-    return tuple(slices)
+    return tuple(map(_as_slice, ranges))
 
 
 def along(shape: Shape, axis: int, picked: range) -> Ranges:
