@@ -142,8 +142,8 @@ def test_third_derivatives(f):
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("lower", [False, True])
 def test_large_triangles_are_read_alone(lower, dtype):
-    a, b = normal(2, 1, 101, 101, dtype=dtype) + 20 * np.eye(101), normal(3, 101, 2, seed=1)
-    inside = np.tri(101, dtype=bool) if lower else np.tri(101, dtype=bool).T
+    a, b = normal(2, 1, 151, 151, dtype=dtype) + 20 * np.eye(151), normal(3, 151, 2, seed=1)
+    inside = np.tri(151, dtype=bool) if lower else np.tri(151, dtype=bool).T
     found = linalg.solve_triangular(np.where(inside, a, np.nan), b, lower=lower)
     assert_allclose(found, np.linalg.solve(a * inside, b), atol=1e-14)
 
@@ -153,7 +153,7 @@ def test_a_triangle_is_never_factorized_whole(monkeypatch):
     solve = native.solve
     monkeypatch.setattr(native, "solve", lambda a, b: sizes.append(a.shape) or solve(a, b))
     linalg.solve_triangular(np.eye(256), np.ones((5, 256, 1)))
-    assert sizes == [(32, 32)] * 8
+    assert sizes == [(64, 64)] * 4
 
 
 def test_results_have_the_standards_fields():

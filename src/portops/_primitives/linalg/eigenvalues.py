@@ -59,8 +59,7 @@ def _(g: Pair, xp: Namespace, out: Pair) -> Array:
     w, v = out
     mixing = xp._chain_quotient(chained(xp, transposed(xp, v), g[1]), gaps(xp, w))
     turned = mixing + diagonal_matrix(xp, g[0])
-    whole = chained(xp, conjugate(xp, v), turned, transposed(xp, v))
-    return 0.5 * (whole + adjoint(xp, whole))
+    return hermitian_part(xp, chained(xp, conjugate(xp, v), turned, transposed(xp, v)))
 
 
 @op(name="linalg.eigvalsh", primitive=True, accepts="floating", fusible=False)
@@ -87,8 +86,9 @@ def _(t: Array, xp: Namespace, x: Array) -> Array:
 @eigvalsh.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
     v = xp.linalg.eigh(x).eigenvectors
-    whole = chained(xp, xp._chain(conjugate(xp, v), g[..., None, :]), transposed(xp, v))
-    return 0.5 * (whole + adjoint(xp, whole))
+    return hermitian_part(
+        xp, chained(xp, xp._chain(conjugate(xp, v), g[..., None, :]), transposed(xp, v))
+    )
 
 
 @op(name="linalg.eig", primitive=True, accepts="floating", fusible=False)

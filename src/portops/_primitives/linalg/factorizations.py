@@ -59,8 +59,7 @@ def _(t: Array, xp: Namespace, out: Array, upper: bool) -> Array:
 def _(g: Array, xp: Namespace, out: Array, upper: bool) -> Array:
     factor = conjugate(xp, _swapped_if(xp, not upper, out))
     relative = lower_half(xp, chained(xp, factor, xp.tril(_swapped_if(xp, upper, g))))
-    whole = _divided_on_both_sides(xp, relative, factor, lower=False)
-    return 0.5 * (whole + adjoint(xp, whole))
+    return hermitian_part(xp, _divided_on_both_sides(xp, relative, factor, lower=False))
 
 
 def push_basis(xp: Namespace, basis: Array, turn: Array, escape: Array | None) -> Array:

@@ -38,8 +38,9 @@ def adjoint(xp: Namespace, x: Array) -> Array:
 
 
 def hermitian_part(xp: Namespace, x: Array) -> Array:
-    """Return ``(x + x^H) / 2``, which is exactly `x` if that is Hermitian and finite."""
-    return x + 0.5 * (adjoint(xp, x) - x)
+    """Return ``(x + x^H) / 2``, without overflow."""
+    half = 0.5 * x
+    return half + adjoint(xp, half)
 
 
 def skew_part(xp: Namespace, x: Array) -> Array:

@@ -21,7 +21,7 @@ from portops._primitives.matmul import (
 )
 
 # A triangle up to this size goes to the general solver, whose cubic cost is then negligible.
-_BLOCK = 32
+_BLOCK = 64
 
 
 @op(name="linalg.inv", primitive=True, accepts="floating", fusible=False)
@@ -58,8 +58,8 @@ def _substitute(xp: Namespace, a: Array, b: Array, *, lower: bool) -> Array:
     if a.shape[-1] <= _BLOCK:
         # Given an upper triangle, the general solver exchanges no rows and only substitutes.
         order = slice(None, None, -1 if lower else 1)
-        x = from_library(xp, "solve")(xp.triu(a[..., order, order]), b[..., order, :])
-        return x[..., order, :]
+        upper = xp.native.triu(a[..., order, order])
+        return from_library(xp, "solve")(upper, b[..., order, :])[..., order, :]
     first, rest = slice(None, half), slice(half, None)
     if not lower:
         first, rest = rest, first
