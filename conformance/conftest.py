@@ -1,6 +1,7 @@
 import pytest
 
-from conformance.record import select
+from conformance.record import all_records, select
+from portops.testing._targets import TARGETS
 
 
 def pytest_addoption(parser):
@@ -35,9 +36,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("record", records, ids=[each.label for each in records])
 
 
+def _record_of(item):
+    return item.callspec.params.get("record") if hasattr(item, "callspec") else None
+
+
+def _applies(item):
+    if item.get_closest_marker("compiled_only") is None or _record_of(item) is None:
+        return True
+    return TARGETS[item.callspec.params["portops_backend"]].compiled
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("op", ""):
-        items[:] = [item for item in items if "record" in getattr(item, "fixturenames", ())]
+        items[:] = filter(_record_of, items)
+    items[:] = filter(_applies, items)
+    # An op's tests run together, and so in one process, where they share baselines and kernels.
+    places = {record: at for at, record in enumerate(all_records())}
+    items.sort(key=lambda item: places.get(_record_of(item), -1))
 
 
 @pytest.fixture

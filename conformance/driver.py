@@ -47,7 +47,7 @@ def make_trial(record, sample, kind, seed=0):
     )
 
 
-@functools.cache
+@functools.lru_cache(maxsize=16)
 def trials(record, kind):
     """Return a trial for each sample. They are kept, for the sake of their baselines."""
     return [make_trial(record, sample, kind) for sample in record.samples]

@@ -82,7 +82,7 @@ def _forward_gradient(f, x, target):
 def _check_edge(record, edge, dtype, target):
     arguments = _arguments(edge.call, dtype, target)
     wrappers = {"": lambda f: f}
-    if target.compiled and hasattr(po, "fuse") and not record.data_dependent:
+    if target.compiled and not record.data_dependent:
         wrappers[" under fuse"] = po.fuse
 
     if edge.value is not None:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import portops as po
-from conformance.driver import Refusals, all_trials, make_trial, noting, only, trials
+from conformance.driver import Refusals, all_trials, make_trial, noting, trials
 from conformance.exact import check_exactly
 from conformance.record import Exact, all_records
 from portops._core.namespace import OPS
@@ -118,19 +118,18 @@ def test_layouts(record, portops_target, thorough):
     if not thorough and (target.compiled or target.library != "numpy"):
         runs = runs[:1]
     for trial, layout in runs:
-        for precision in trial.precisions(target) if thorough else [_usual(trial, target)]:
-            order = 2 if thorough else 0 if target.compiled else 1
+        orders = dict.fromkeys(trial.precisions(target) if thorough else (), 0)
+        orders[_usual(trial, target)] = 2 if thorough else 0 if target.compiled else 1
+        for precision, order in orders.items():
             with refusals.allowed(), noting(f"layout: {layout.__name__}"):
                 trial.check_on(
                     target, precision, order=order, may_wait=record.data_dependent, layout=layout
                 )
 
 
-@only(lambda record: hasattr(po, "fuse"))
+@pytest.mark.compiled_only
 def test_fuse(record, portops_target, thorough):
     target, refusals = portops_target, Refusals(record, portops_target)
-    if not target.compiled:
-        return
     for trial in all_trials(record)[: None if thorough else 1]:
         precision = _usual(trial, target)
         if record.data_dependent:
