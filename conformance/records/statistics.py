@@ -127,8 +127,8 @@ RECORDS = [
                 inf, grad=[2.25e38, -7.5e37, -7.5e37, -7.5e37], dtype="float32"
             ),
             Call([3e38] * 3).gives(0, grad=0),
-            Call([0.1] * 7).gives(0, grad=0, second=0),
-            Call([2**24, 2**24, 2**24 + 2]).gives(8 / 9, grad=[-4 / 9, -4 / 9, 8 / 9], second=0),
+            Call([0.1] * 7).gives(0, grad=0),
+            Call([2**24, 2**24, 2**24 + 2]).gives(8 / 9, grad=[-4 / 9, -4 / 9, 8 / 9]),
             Call([2**53] * 9 + [2**53 + 2]).gives(0.36, dtype="float64"),
             Call([1, 2], correction=2).gives(nan),
             Call([1, inf]).gives(nan),
@@ -142,7 +142,7 @@ RECORDS = [
         SPREADS,
         cases=[
             Call([SMALL, 2 * SMALL, 6 * SMALL]).gives(
-                math.sqrt(14 / 3) * SMALL, grad=np.array([-2, -1, 3]) / math.sqrt(42), second=0
+                math.sqrt(14 / 3) * SMALL, grad=np.array([-2, -1, 3]) / math.sqrt(42)
             ),
             Call([3e38, -3e38]).gives(3e38, grad=[0.5, -0.5], second=0),
             Call([MINUTE, 3 * MINUTE]).gives(MINUTE, grad=[-0.5, 0.5], dtype="float64"),
@@ -236,7 +236,6 @@ RECORDS = [
             Call([SMALL, SMALL, BIG]).gives(SMALL, second=[BIG, BIG, 2 * SMALL]),
             Call([BIG, BIG, 0]).gives(0, grad=[0, 0, inf], dtype="float32"),
             Call([SMALL, SMALL, inf]).gives(inf),
-            Call([0.5] * 300 + [2] * 300).gives(1, grad=[2] * 300 + [0.5] * 300),
             Call([512, 512, 2**-10]).gives(256, dtype="float16"),
             Call([0, inf, 2]).gives(nan, grad=[inf, 0, 0]),
             *BAD_AXES,

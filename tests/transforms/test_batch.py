@@ -74,6 +74,14 @@ def test_an_op_runs_once_and_keeps_its_rules():
     assert_allclose(po.vmap(po.grad(dot), (None, 0))(w, x), 10 * x)
 
 
+def test_a_reduction_may_reduce_an_array_that_is_not_mapped():
+    @po.reduction
+    def ratio(xp, a, b, /, axis=None, *, keepdims=False):
+        return xp.sum(a, axis, keepdims=True) / xp.sum(b, axis, keepdims=True)
+
+    assert_allclose(po.vmap(ratio, (0, None, None))(X, X[0], 0), X.sum(1) / X[0].sum(0))
+
+
 opaque = po.op(name="opaque", primitive=True)(lambda xp, x: x)
 
 BAD_CALLS = [

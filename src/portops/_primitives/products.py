@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from portops._core import Array, Axes, DType, Namespace, device_of, op, reduction
-from portops._primitives.cumulative import accumulator, after, along, running_axis
+from portops._primitives.cumulative import accumulator, after, running_axis
 from portops._primitives.unbounded import Unbounded, without_bounds
 
 
@@ -182,6 +182,34 @@ _running_prod.defshape(lambda x: (x.shape, x.dtype))
 _running_prod_pullback.defshape(lambda x: (x.shape, x.dtype))
 
 
+@op(primitive=True, fusible=False)
+def _row_prod(xp: Namespace, x: Array, /) -> Array:
+    """Return the last of `_running_prod`, without computing the others."""
+    if not xp._info(x.dtype).inexact:
+        return xp.native.prod(x, axis=-1, dtype=x.dtype, keepdims=True)
+
+    def product(x: Unbounded) -> Unbounded:
+        if x.exponent is None:
+            return x.rearrange(lambda x: np.multiply.reduce(x, -1, keepdims=True))
+        while (size := len(x)) > 1:
+            pairs = x[: size // 2] * x[size - size // 2 : size]
+            x = _join(pairs, x[size // 2 : size // 2 + 1]) if size % 2 else pairs
+        return x
+
+    return without_bounds(xp, product, x, zero_wins=False)
+
+
+_row_prod.defshape(lambda x: ((*x.shape[:-1], 1), x.dtype))
+_row_prod.defbatch(lambda size, xp, x: xp._row_prod(x))
+_row_prod.defjvp("x")(lambda t, xp, x: xp._running_prod(x, t)[..., -1:])
+
+
+@_row_prod.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array) -> Array:
+    earlier = xp.zeros((*x.shape[:-1], x.shape[-1] - 1), dtype=g.dtype, device=device_of(g))
+    return xp._running_prod_pullback(xp.concat([earlier, g], axis=-1), x)
+
+
 @op(accepts="any", composite=True, widen=False, fusible=False)
 def cumulative_prod(
     xp: Namespace,
@@ -218,5 +246,4 @@ def prod(
         return xp.sum(x, axis=axis, dtype=x.dtype, keepdims=True) + 1
     kept = [each for each in range(x.ndim) if each not in axis]
     shape = (*[x.shape[each] for each in kept], math.prod(x.shape[each] for each in axis))
-    products = xp._running_prod(xp.reshape(xp.permute_dims(x, (*kept, *axis)), shape))
-    return xp.astype(along(xp, products, len(kept), slice(-1, None)), x.dtype, copy=True)
+    return xp._row_prod(xp.reshape(xp.permute_dims(x, (*kept, *axis)), shape))

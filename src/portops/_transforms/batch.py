@@ -72,6 +72,8 @@ class BatchTrace(Trace):
                 shape = (self.size, *[1] * (ndim - value.ndim), *value.shape)
                 same = value.ndim == ndim
                 aligned[position] = value.value if same else _call("reshape", value.value, shape)
+            elif isinstance(op, Reduction) and is_array(value) and value.ndim == ndim:
+                aligned[position] = self._with_axis(value)  # so that `axis` still fits it
         if isinstance(op, Reduction):
             aligned[op.axis_at] = tuple(axis + 1 for axis in values[op.axis_at])
         return tuple(aligned)
