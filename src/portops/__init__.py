@@ -38,6 +38,7 @@ from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
 from portops._ops.special import bell as _bell  # noqa: F401 - adds to `xp`
+from portops._ops.special import scipy_names as _scipy_names  # noqa: F401 - adds to `xp`
 from portops._ops.special.bessel import i0e, i1e
 from portops._ops.special.beta import betaln
 from portops._ops.special.error_function import erf, erfc, erfcx

@@ -17,7 +17,7 @@ from portops._ops.special.rational import at_most, bits_of, flat_from, polynomia
 #: Beyond this, a bell has underflowed in every dtype, even times a polynomial.
 REACH = 40.0
 #: An exponent that is about to underflow is raised by this, so that the product which follows
-#: keeps its precision. Of the small integers, it has the most nearly representable exponential.
+#: keeps its precision. Its exponential is nearly exact in both dtypes.
 HEADROOM = 14.0
 
 
@@ -59,12 +59,15 @@ class Bell(Enum):
         return decay / divisor
 
 
-def times_exp(xp: Namespace, factor: Array, exponent: Array, error: Array) -> Array:
-    """Return ``factor * exp(exponent + error)``, with no underflow before the product."""
+def roomy_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, Array]:
+    """Return two factors of ``exp(exponent + error)``; multiply by the second one last.
+
+    The second is 1 unless the first is too small to change a sum with 1.
+    """
     far = exponent < -64
-    factor = xp._multiply_add(factor, error, factor)
-    product = factor * xp.exp(xp.where(far, exponent + HEADROOM, exponent))
-    return xp.where(far, product * math.exp(-HEADROOM), product)
+    raised = xp.exp(xp.where(far, exponent + HEADROOM, exponent))
+    lowering = xp.where(far, math.exp(-HEADROOM), xp._scalar_like(1.0, exponent))
+    return xp._multiply_add(raised, error, raised), lowering
 
 
 @elementwise(accepts="real floating")
@@ -72,7 +75,8 @@ def _bell(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...] = (1,), /
     """Return the bell curve times the polynomial `weight`. So are all its derivatives."""
     x = xp.where(xp.abs(x) > REACH, xp.copysign(xp._scalar_like(REACH, x), x), x)
     factor = polynomial(xp, [float(each) for each in weight], x) * float(bell.peak)
-    return times_exp(xp, factor, *bell.exponent(xp, x))
+    decay, lowering = roomy_exp(xp, *bell.exponent(xp, x))
+    return factor * decay * lowering
 
 
 def _bell_slope(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...]) -> Array:

@@ -9,6 +9,7 @@ from portops._ops.special import tables
 from portops._ops.special.gamma import STIRLING_FROM, stirling_remainder, wide_lgamma
 from portops._ops.special.wide import Wide
 from portops._ops.special.zeta import bernoulli_weight, term_count
+from portops._primitives.scaling import float_format
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -51,10 +52,15 @@ def _polygamma_gap(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
     For positive arguments, the two sums of inverse powers are subtracted term by term.
     """
 
+    # Where ``b / a`` would be subnormal, the gap is linear in `b`, which may thus be scaled.
+    epsilon, least = float_format(xp, a)
+    tiny = b / a < 2.0**least / epsilon
+    step = xp.where(tiny, b / epsilon, b)
+
     def gaps(base: Array, highest: int) -> list[Array]:
-        """Return ``base**-p - (base + b)**-p`` for each `p` up to `highest`."""
-        near, far = 1 / base, 1 / (base + b)
-        found = [xp.log1p(b / base), b / (base + b) / base]  # the logarithm stands for power 0
+        """Return ``base**-p - (base + step)**-p`` for each `p` up to `highest`."""
+        near, far = 1 / base, 1 / (base + step)
+        found = [xp.log1p(step / base), step / (base + step) / base]  # power 0: the logarithm
         far_power = far
         while len(found) <= highest:
             found.append(found[-1] * near + found[1] * far_power)
@@ -71,6 +77,7 @@ def _polygamma_gap(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
         small = small + float(math.factorial(n)) * gaps(a + k, n + 1)[n + 1]
     integral = float(math.factorial(max(n - 1, 0))) * ends[n]
     series = small + integral + float(math.factorial(n)) * gaps(a, n + 1)[n + 1]
+    series = xp.where(tiny, series * epsilon, series)
     plain = xp.polygamma(n, a) - xp.polygamma(n, a + b)
     return xp.where((a > 0) & (b > 0) & (b < xp.inf), series if n % 2 else -series, plain)
 

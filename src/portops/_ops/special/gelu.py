@@ -9,7 +9,7 @@ from typing import Any
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.bell import REACH, Bell, times_exp
+from portops._ops.special.bell import REACH, Bell, roomy_exp
 from portops._ops.special.rational import at_most, bits_of, rational
 from portops._ops.special.wide import Wide, split
 
@@ -20,15 +20,10 @@ def _magnitude(xp: Namespace, x: Array) -> Array:
     return at_most(xp, xp.abs(x), REACH)
 
 
-def _logit(xp: Namespace, a: Array) -> Wide:
-    """Return the cubic whose sigmoid stands for `ndtr` in the approximate form."""
-    return (Wide(xp, a) * a * tables.GELU_CUBIC + tables.GELU_LINEAR) * a
-
-
-def _odds(xp: Namespace, logit: Wide) -> Array:
-    """Return ``exp(-logit)``."""
-    odds = xp.exp(-logit.high)
-    return xp._multiply_add(odds, -logit.low, odds)
+def _odds(xp: Namespace, a: Array) -> tuple[Array, Array]:
+    """Return, as `roomy_exp` does, the odds against `a` that the approximate form assumes."""
+    logit = (Wide(xp, a) * a * -tables.GELU_CUBIC - tables.GELU_LINEAR) * a
+    return roomy_exp(xp, logit.high, logit.low)
 
 
 @elementwise(accepts="real floating")
@@ -52,8 +47,8 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
     """
     a = _magnitude(xp, x)
     if approximate:
-        logit = _logit(xp, a)
-        dip = times_exp(xp, a / (1 + _odds(xp, logit)), -logit.high, -logit.low)
+        odds, lowering = _odds(xp, a)
+        dip = a / (1 + odds) * odds * lowering
     else:
         decay, divisor = Bell.NORMAL.tail_parts(xp, a)
         dip = a / divisor * decay
@@ -72,32 +67,38 @@ def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
     root, root_error = split(tables.GELU_MINIMUM, bits_of(xp, x))
     distance = (root - a) + root_error
-    factor = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a))
-    left = times_exp(xp, factor, *Bell.NORMAL.exponent(xp, a))
+    decay, lowering = roomy_exp(xp, *Bell.NORMAL.exponent(xp, a))
+    left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a)) * decay * lowering
     return xp.where(x > 0, 1 - left, left)
+
+
+@elementwise(accepts="real floating")
+def _gelu_curvature(xp: Namespace, x: Array, /) -> Array:
+    """Return ``(2 - x**2) * density(x)``, accurately at its roots too."""
+    exponent, error = Bell.NORMAL.exponent(xp, _magnitude(xp, x))
+    decay, lowering = roomy_exp(xp, exponent, error)
+    return ((1 + exponent) + error) * float(2 * Bell.NORMAL.peak) * decay * lowering
 
 
 @elementwise(accepts="real floating")
 def _tanh_gelu_slope(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
-    logit = _logit(xp, a)
-    total = Wide(xp, _odds(xp, logit)) + 1.0
+    odds, lowering = _odds(xp, a)
+    total = Wide(xp, odds) + 1.0
     growth = (Wide(xp, a) * a * (3 * tables.GELU_CUBIC) + tables.GELU_LINEAR) * a
-    factor = (total - growth) / total**2
-    left = times_exp(xp, factor.rounded(), -logit.high, -logit.low)
+    left = (total - growth).rounded() / (total**2).rounded() * odds * lowering
     return xp.where(x > 0, 1 - left, left)
 
 
 @elementwise(accepts="real floating")
 def _tanh_gelu_curvature(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
-    logit = _logit(xp, a)
-    odds = Wide(xp, _odds(xp, logit))
-    total, square = odds + 1.0, Wide(xp, a) * a
+    odds, lowering = _odds(xp, a)
+    total, square = Wide(xp, odds) + 1.0, Wide(xp, a) * a
     rate = square * (3 * tables.GELU_CUBIC) + tables.GELU_LINEAR
     rising = square * (12 * tables.GELU_CUBIC) + 2 * tables.GELU_LINEAR
-    factor = (rising + rate**2 * a * (odds - 1.0) / total) / total**2
-    return times_exp(xp, factor.rounded(), -logit.high, -logit.low)
+    factor = (rising + rate**2 * a * (total - 2.0) / total) / total**2
+    return factor.rounded() * odds * lowering
 
 
 def _tanh_gelu_third_derivative(xp: Namespace, x: Array) -> Array:
@@ -114,6 +115,7 @@ def _tanh_gelu_third_derivative(xp: Namespace, x: Array) -> Array:
 gelu.defpartials(
     x=lambda xp, x, approximate: xp._tanh_gelu_slope(x) if approximate else xp._gelu_slope(x)
 )
-_gelu_slope.defpartials(x=lambda xp, x: xp._bell(x, Bell.NORMAL, (2, 0, -1)))
+_gelu_slope.defpartials(x=lambda xp, x: xp._gelu_curvature(x))
+_gelu_curvature.defpartials(x=lambda xp, x: xp._bell(x, Bell.NORMAL, (0, -4, 0, 1)))
 _tanh_gelu_slope.defpartials(x=lambda xp, x: xp._tanh_gelu_curvature(x))
 _tanh_gelu_curvature.defpartials(x=_tanh_gelu_third_derivative)

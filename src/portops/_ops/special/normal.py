@@ -59,7 +59,7 @@ def log_ndtr(xp: Namespace, x: Array, /) -> Array:
 def _log_ndtr_slope(xp: Namespace, x: Array, /) -> Array:
     """Return the density over `ndtr`."""
     decay, divisor = _decay_and_divisor(xp, x)
-    ratio = xp.where(x > 0, decay / (1 - decay / divisor), divisor)
+    ratio = xp.where(x > 0, decay * divisor / (divisor - decay), divisor)
     return xp.where(x < -flat_from(xp, x), -x, ratio * float(Bell.NORMAL.peak))
 
 

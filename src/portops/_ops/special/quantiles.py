@@ -26,7 +26,7 @@ def _quantile(xp: Namespace, bell: Bell, inside: Array, outside: Array) -> Array
     center = xp._multiply_add(inside, rational(xp, center_table, offset), inside)
     root = xp.sqrt(xp.log(outside) * (-1 / bell.rate))
     tail = xp.where(outside == 0, xp.inf, root - rational(xp, tail_table, root - 1))
-    return xp.where(outside > 0.25, center, xp.copysign(tail, inside))
+    return xp.copysign(xp.where(outside > 0.25, center, tail), inside)
 
 
 @elementwise(accepts="real floating")

@@ -34,7 +34,7 @@ class Wide:
 
     __slots__ = ("high", "low", "xp")
 
-    def __init__(self, xp: Namespace, high: Array, low: Array | None = None) -> None:
+    def __init__(self, xp: Namespace, high: Array, low: Array = None) -> None:
         self.xp, self.high, self.low = xp, high, low
 
     def _lift(self, other: Any) -> Wide:
@@ -61,6 +61,7 @@ class Wide:
     def __mul__(self, other: Any) -> Wide:
         xp, other = self.xp, self._lift(other)
         error = xp._product_error(self.high, other.high)
+        error = xp.where(xp.isfinite(error), error, 0.0)  # near overflow, keep the others at least
         for high, low in ((self.high, other.low), (other.high, self.low)):
             error = error if low is None else xp._multiply_add(high, low, error)
         return Wide(xp, self.high * other.high, error)

@@ -6,17 +6,16 @@ Each adds a few terms, and gets the rest from the Euler-Maclaurin formula.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from fractions import Fraction
 from functools import cache
 from itertools import zip_longest
 from typing import Any
 
-from portops._core import Array, Namespace, elementwise, is_array
+from portops._core import Array, Namespace, device_of, elementwise, is_array
 from portops._ops.special import tables
 from portops._ops.special.gamma import pi_cotangent, wide_lgamma
 from portops._ops.special.rational import bits_of
-from portops._ops.special.wide import Wide, split
+from portops._ops.special.wide import Wide
 
 
 def term_count(xp: Namespace, x: Array) -> int:
@@ -45,11 +44,13 @@ def _hurwitz(xp: Namespace, s: Array, q: Array, order: int) -> Array:
     """Return a derivative of `zeta` in `q`. It never forms ``s + order``, which would round."""
 
     def power(base: Wide, exponent: Array, steps: int) -> Wide:
-        value = xp.pow(base.high, -exponent)
-        for step in range(steps):
-            value = value * ((exponent + step) / base.high)
-        if base.low is None:
-            return Wide(xp, value)
+        if not steps:
+            value = xp.pow(base.high, -exponent)
+        else:  # in two halves, lest it underflow before the factors that raise it again
+            value = root = xp.pow(base.high, -0.5 * exponent)
+            for step in range(steps):
+                value = value * ((exponent + step) / base.high)
+            value = value * root
         return Wide(xp, value, -(value * (base.low / base.high) * (exponent + steps)))
 
     def after_first(start: Array) -> Wide:
@@ -63,11 +64,11 @@ def _hurwitz(xp: Namespace, s: Array, q: Array, order: int) -> Array:
 
     # A negative `q` adds the terms on the other side of the nearest pole, as far as `q`.
     start = xp.where(q < 0, q - xp.round(q), q)
-    total = power(Wide(xp, start), s, order) + after_first(start)
+    nearest = power(Wide(xp, xp.abs(start)) + 0.0, s, order)
     beyond = after_first(-start) - after_first(-q)
-    even = xp.round(0.5 * s) * 2 == s
-    beyond = beyond.where(~even if order % 2 else even, -beyond)
-    result = (total + beyond).where(q < 0, total).rounded()
+    odd = (xp.round(0.5 * s) * 2 == s) == (order % 2 == 1)
+    total = (-nearest).where(odd & (start < 0), nearest) + after_first(start)
+    result = (total + (-beyond).where(odd, beyond)).where(q < 0, total).rounded()
     result = xp.where((q < 0) & (s != xp.round(s)), xp.nan, result)
     result = xp.where((start == 0) | ((s == 1) & (q == q) & (order == 0)), xp.inf, result)
     result = xp.where(s >= 1, result, xp.nan)
@@ -129,24 +130,23 @@ def _unsigned_polygamma(xp: Namespace, n: int, x: Array) -> Array:
     a, count = xp.abs(x), term_count(xp, x)
     scale = _factorial_root(n, n + 1)
 
-    def plain(base: Array) -> Array:
-        ratio = split(scale, 64)[0] / base
+    def exact(k: int) -> Wide:
+        return (Wide(xp, a) + float(k)).into(scale) ** (n + 1)
+
+    def cheap(k: int) -> Array:
+        # A power multiplies the rounding of its base. Low powers of small terms can bear that.
+        if n > 3:
+            return exact(k).rounded()
+        ratio = float(scale) / (a + k)
         return math.prod([ratio] * n, start=ratio)
 
-    def exact(base: Wide) -> Wide:
-        return base.into(scale) ** (n + 1)
-
-    # A power multiplies the rounding of its base. Low powers of the small terms can bear that.
-    cheap: Callable[[int], Any] = (
-        (lambda k: plain(a + k)) if n <= 3 else lambda k: exact(Wide(xp, a) + float(k)).rounded()
-    )
     end = Wide(xp, a) + float(count)
     small = _end_correction(xp, n + 1, end.high, cheap(count))
     for k in range(count - 1, 1, -1):
         small = small + cheap(k)
-    rest = end.into(_factorial_root(n - 1, n)) ** n + small + exact(Wide(xp, a) + 1.0)
+    rest = end.into(_factorial_root(n - 1, n)) ** n + small + exact(1)
     reflected = _sum_over_all_poles(xp, n, x) + (-rest if n % 2 else rest)
-    return reflected.where(x < 0, exact(Wide(xp, a)) + rest).rounded()
+    return reflected.where(x < 0, exact(0) + rest).rounded()
 
 
 @elementwise(accepts="real floating", discrete=("n",))
@@ -171,7 +171,7 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
         if n == 0:
             return xp.digamma(x)
         return _unsigned_polygamma(xp, n, x) * (1 if n % 2 else -1)
-    x = x if is_array(x) else xp.full_like(n, x, dtype=xp.asarray(0.0).dtype)
+    x = x if is_array(x) else xp.full((), x + 0.0, device=device_of(n))
     s = xp.astype(n, x.dtype) + 1
     log_factorial = wide_lgamma(xp, s).normalized()
     factorial = xp.exp(log_factorial.high) * (1 + log_factorial.low)
