@@ -234,6 +234,7 @@ RECORDS = [
             Call([[2, 0], [0, 0]]).gives([[0.5, 0], [0, 0]], grad=[[-0.25, 0.25], [0.25, 0]]),
             Call([[1, 0], [0, 1]], rtol=1e-3).gives(grad=-1, second=4),
             Call([[0, 0]]).gives([[0], [0]], grad=0),
+            Call([[1.0]], rtol=[1j]).raises(TypeError, "rtol"),
             *NOT_MATRIX,
         ],
     ),

@@ -168,3 +168,10 @@ def test_a_function_that_the_library_lacks_is_named(monkeypatch):
     monkeypatch.delattr(po.namespace().native.linalg, "eig")
     with pytest.raises(NotImplementedError, match=r"linalg\.eigvals: .* has no linalg\.eig"):
         linalg.eigvals(np.eye(2))
+
+
+def test_a_tolerance_leaves_the_precision_alone_and_may_add_to_the_stack():
+    x, rtol = np.diag(np.float32([1, 0.25])), np.array([0.1, 0.5])
+    expected = np.float32([np.diag([1, 4]), np.diag([1, 0])])
+    assert_array_equal(linalg.pinv(x, rtol=rtol), expected, strict=True)
+    check_on_numpy(lambda x: linalg.pinv(x, rtol=rtol), x.astype(float), order=1)

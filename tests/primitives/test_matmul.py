@@ -27,7 +27,8 @@ def test_a_shared_matrix_gets_its_gradient_from_one_product(product, products):
 
 
 @pytest.mark.parametrize(
-    "second", [np.ones((40, 30)), np.ones(40), np.broadcast_to(1.0, (40, 30)), np.ones((80, 9))[::2]]
+    "second",
+    [np.ones((40, 30)), np.ones(40), np.broadcast_to(1.0, (40, 30)), np.ones((80, 9))[::2]],
 )
 def test_large_stacks_and_odd_strides(second):
     x = np.arange(2400.0).reshape(3, 20, 40)

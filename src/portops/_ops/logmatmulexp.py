@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import math
+
 from portops._core import Array, Axes, Namespace, op, reduction
 from portops._primitives.matmul import as_matrices, product_shape, with_shape
 
+# The rows go in blocks of about this many terms, since the backward pass stores a block's terms.
+_BLOCK_TERMS = 2**24
 
-def _offset_sums(xp: Namespace, a: Array, b: Array, axis: Axes) -> tuple[Array, Array]:
-    """Return a constant for each row, and ``a + b`` less it, as if that sum were not rounded."""
+
+def _offset_sums(xp: Namespace, a: Array, b: Array, axis: Axes) -> tuple[Array, Array, Array]:
+    """Return a constant for each row, and ``a + b`` less it, in a high and a low part."""
     total = a + b
-    from_b = total - a
-    lost = xp._stop_gradient((a - (total - from_b)) + (b - from_b))
     peak = xp._stop_gradient(xp.max(total, axis=axis, keepdims=True))
     peak = xp.where(xp.isfinite(peak), peak, 0)
-    return peak, (total - peak) + xp.where(xp.isfinite(lost), lost, 0)
+    below, lost = total - peak, xp._sum_error(a, b) + xp._sum_error(total, -peak)
+    return peak, below + lost, xp._sum_error(below, lost)
 
 
 @reduction(accepts="real floating")
@@ -21,12 +25,14 @@ def _logsumexp_of_sums(
     xp: Namespace, a: Array, b: Array, /, axis: Axes = None, *, keepdims: bool = False
 ) -> Array:
     """Return ``logsumexp(a + b)``: one op, so that the broadcast sum is never kept."""
-    peak, terms = _offset_sums(xp, a, b, axis)
+    peak, terms, _ = _offset_sums(xp, a, b, axis)
     return peak + xp.logsumexp(terms, axis, keepdims=True)
 
 
 def _share(xp: Namespace, a: Array, b: Array, axis: Axes) -> Array:
-    return xp.softmax(_offset_sums(xp, a, b, axis)[1], axis)
+    _, terms, low = _offset_sums(xp, a, b, axis)
+    share = xp.softmax(terms, axis)
+    return share + share * xp.where(xp.abs(low) < 1e-3, low, 0)  # ``exp(low)``, to first order
 
 
 _logsumexp_of_sums.defpartials(a=_share, b=_share)
@@ -40,7 +46,7 @@ def logmatmulexp(xp: Namespace, a: Array, b: Array) -> Array:
     however widely the entries differ. An entry of ``-inf``, such as a forbidden transition, has
     gradient 0; a result with no other terms is ``-inf``, with gradient 0.
 
-    It takes an exponential for each of the ``m * k * n`` terms. Unfused, it also stores them.
+    It takes an exponential for each of the ``m * k * n`` terms, in bounded memory.
 
     Examples
     --------
@@ -54,7 +60,12 @@ def logmatmulexp(xp: Namespace, a: Array, b: Array) -> Array:
     a, b = a[..., :, :, None], b[..., None, :, :]
     if 0 in a.shape or 0 in b.shape:
         return with_shape(xp, xp.logsumexp(a + b, axis=-2), shape)
-    return with_shape(xp, _logsumexp_of_sums(a, b, axis=-2), shape)
+    rows, terms = a.shape[-3], math.prod(shape) * a.shape[-2]
+    step = max(_BLOCK_TERMS * rows // terms, 1)
+    if step >= rows:
+        return with_shape(xp, _logsumexp_of_sums(a, b, axis=-2), shape)
+    blocks = [a[..., at : min(at + step, rows), :, :] for at in range(0, rows, step)]
+    return with_shape(xp, xp.concat([_logsumexp_of_sums(x, b, -2) for x in blocks], axis=-2), shape)
 
 
 logmatmulexp.defcheck(lambda a_shape, b_shape: product_shape(a_shape, b_shape))

@@ -253,12 +253,12 @@ def tensordot(
 
 
 def _contracted_axes(axes: Any, ndim1: int, ndim2: int) -> tuple[Sequence[int], Sequence[int]]:
-    if not isinstance(axes, (tuple, list)):
+    if isinstance(axes, int):
         if not 0 <= axes <= min(ndim1, ndim2):
             raise ValueError(f"axes must be from 0 to {min(ndim1, ndim2)}, got {axes}")
         return range(ndim1 - axes, ndim1), range(axes)
-    if len(axes) != 2:
-        raise ValueError(f"axes must be an int or a pair of sequences, got {axes}")
+    if not isinstance(axes, (tuple, list)) or len(axes) != 2:
+        raise TypeError(f"axes must be an int or a pair of sequences, got {axes!r}")
     first, second = (tuple(each) if isinstance(each, Sequence) else each for each in axes)
     return normalize_axes(first, ndim1, "axes"), normalize_axes(second, ndim2, "axes")
 

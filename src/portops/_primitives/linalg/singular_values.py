@@ -154,17 +154,27 @@ def _check_tolerance(xp: Namespace, x_shape: Shape, rtol: Any) -> None:
 
 @op(name="linalg.matrix_rank", composite=True, accepts="floating", fusible=False)
 def matrix_rank(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
-    """Count the singular values above `rtol` times the largest; by default ``max(m, n) * eps``."""
+    """Count the singular values above `rtol` times the largest; by default ``max(m, n) * eps``.
+
+    For a 16-bit `x`, `eps` is that of float32.
+    """
     s = svdvals(xp._stop_gradient(x))
     return xp.count_nonzero(~_negligible(xp, s, x.shape, rtol), axis=-1)
 
 
-@op(name="linalg.pinv", accepts="floating", fusible=False)
+@op(name="linalg.pinv", composite=True, accepts="floating", widen=False, fusible=False)
 def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
     """Return the pseudo-inverse, dropping the singular values that `matrix_rank` does not count.
 
     Derivatives hold that rank fixed, and are right at repeated singular values too.
     """
+    if is_array(rtol):  # it must not decide the precision
+        rtol = xp.astype(rtol, xp.float64 if xp._info(x.dtype).bits == 64 else xp.float32)
+    return xp.astype(_pinv(x, rtol), x.dtype, copy=False)
+
+
+@op(fusible=False)
+def _pinv(xp: Namespace, x: Array, rtol: Array | None = None, /) -> Array:
     u, s, vh = xp.linalg.svd(x, full_matrices=False)
     kept = xp.where(_negligible(xp, s, x.shape, rtol), xp.inf, s)
     return xp.matmul(adjoint(xp, vh) / kept[..., None, :], adjoint(xp, u))
@@ -172,10 +182,10 @@ def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
 
 matrix_rank.defcheck(_check_tolerance)
 pinv.defcheck(_check_tolerance)
-pinv.defconstant("rtol")
+_pinv.defconstant("rtol")
 
 
-@pinv.defjvp("x")
+@_pinv.defjvp("x")
 def _push_pinv(t: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Array:
     # Golub and Pereyra's formula, ordered so that no product is larger than `x` or the result.
     th, outh = adjoint(xp, t), adjoint(xp, out)
@@ -188,7 +198,7 @@ def _push_pinv(t: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Arra
     return result if rtol is None else result + adjoint(xp, _from_dropped(xp, t, x, rtol))
 
 
-@pinv.defvjp("x")
+@_pinv.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Array:
     # `pinv(x)^H` is the gradient of the sum of the kept `log(s)`, so its Jacobian is symmetric.
     return transposed(xp, _push_pinv(transposed(xp, g), xp, x, out, rtol))
