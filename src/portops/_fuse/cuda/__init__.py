@@ -1,0 +1,1 @@
+"""The CUDA renderer. Only running a kernel needs CuPy."""

@@ -1,0 +1,94 @@
+"""A GPU as a target. Arrays are made, and kernels run, on CuPy's current device and stream."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from portops._core.dtypes import Array, Shape
+from portops._fuse.cache import BoundedCache
+from portops._fuse.cuda.geometry import Form, Geometry, arrange, chunks
+from portops._fuse.cuda.instructions import C_TYPES
+from portops._fuse.cuda.render import KERNEL_NAME, render
+from portops._fuse.kernel import CompileError, Launch
+
+# Contracting a product and a sum would break the error-free steps that accurate ops rely on.
+OPTIONS = ("--fmad=false",)
+
+
+@functools.cache
+def _cupy() -> Any:
+    return importlib.import_module("cupy")
+
+
+def _launcher(kernel: Any, geometry: Geometry) -> Callable[..., None]:
+    """Bind a kernel's sizes. CuPy checks no argument's type, so each is a typed NumPy scalar."""
+    grid, block, numbers = (geometry.blocks,), (geometry.threads,), geometry.numbers
+    arrays = sum(dtype is not None for dtype in geometry.form.body.operands)
+
+    def launch(context: Any, *args: Any) -> None:
+        kernel(grid, block, (*args[:arrays], *map(np.float64, args[arrays:]), *numbers))
+
+    return launch
+
+
+class Cuda:
+    """Renders kernels, and runs them through `cupy.RawKernel`."""
+
+    has_fma = True
+    chunks = staticmethod(chunks)
+
+    def __init__(self) -> None:
+        #: None for a kernel that failed to compile.
+        self._kernels: BoundedCache[Any] = BoundedCache(2048)
+        self.takes = functools.cache(self._takes)
+
+    def _takes(self, dtype: np.dtype[Any]) -> bool:
+        return dtype.isnative and dtype.name in C_TYPES
+
+    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        return _cupy().empty(shape, dtype)
+
+    def source(self, launch: Launch) -> str:
+        return render(arrange(launch).form)
+
+    def _compile(self, form: Form) -> Any:
+        kernel = _cupy().RawKernel(render(form), KERNEL_NAME, options=OPTIONS)
+        try:
+            kernel.compile()
+        except Exception as error:  # NVRTC's, the driver's, or a missing library's or header's
+            self._kernels.put(form, None)
+            warnings.warn(
+                "portops: a CUDA kernel failed to compile, so calls that need it run unfused. "
+                f"{type(error).__name__}: {error}",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+            return None
+        self._kernels.put(form, kernel)
+        return kernel
+
+    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
+        launchers = []
+        for geometry in map(arrange, launches):
+            kernel = self._kernels.get(geometry.form, False)
+            if kernel is False:
+                kernel = self._compile(geometry.form)
+            if kernel is None:
+                raise CompileError
+            launchers.append(_launcher(kernel, geometry))
+        return launchers
+
+    def context(self, launches: list[Launch]) -> Callable[[], Any]:
+        return int  # these kernels need none
+
+
+@functools.cache
+def default_target() -> Cuda:
+    """Return the target for every GPU: a `RawKernel` compiles itself for each one."""
+    return Cuda()
