@@ -7,7 +7,7 @@ side of 0. Those are three ops, so that the sides never show in a derivative.
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise
-from portops._primitives.precision import lifted_exp
+from portops._primitives.precision import lifted_exp, polynomial
 
 # The tails have underflowed long before this. Stopping here keeps ``inf * 0`` out of them.
 _FAR = 2000.0
@@ -25,14 +25,6 @@ def _floored(xp: Namespace, x: Array) -> Array:
 
 def _clamped(xp: Namespace, x: Array) -> Array:
     return _floored(xp, xp.where(x > _FAR, _FAR, x))
-
-
-def _polynomial(xp: Namespace, x: Array, *coefficients: Array | float) -> Array:
-    """Evaluate a polynomial whose coefficients come lowest first."""
-    total = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = xp._multiply_add(total, x, coefficient)
-    return total
 
 
 @elementwise(accepts="real floating")
@@ -53,15 +45,15 @@ def _silu_slope(xp: Namespace, x: Array, /) -> Array:
     decay, drop = _decay_on_the_left(xp, x)
     shifted = _clamped(xp, x) + 1
     numerator = xp.where(x < 0, decay * (shifted + decay), 1 + shifted * decay)
-    return numerator / _polynomial(xp, decay, 1, 2, 1) * drop
+    return numerator / polynomial(xp, (1, 2, 1), decay) * drop
 
 
 @elementwise(widen=False)
 def _silu_curvature(xp: Namespace, x: Array, /) -> Array:
     size = xp.abs(_clamped(xp, x))
     decay, drop = lifted_exp(xp, -size)
-    numerator = decay * _polynomial(xp, decay, 2 - size, 2 + size)
-    return numerator / _polynomial(xp, decay, 1, 3, 3, 1) * drop
+    numerator = decay * polynomial(xp, (2 - size, 2 + size), decay)
+    return numerator / polynomial(xp, (1, 3, 3, 1), decay) * drop
 
 
 def _silu_third_derivative(xp: Namespace, x: Array) -> Array:
@@ -99,9 +91,9 @@ def _mish_excess(xp: Namespace, x: Array, decay: Array) -> Array:
 def _mish_slope(xp: Namespace, x: Array, /) -> Array:
     x = _clamped(xp, x)
     decay, drop = _decay_on_the_left(xp, x)
-    left = decay * _polynomial(xp, decay, 1 + x, 1.5 + x, 1, 0.25)
-    right = decay * decay * _polynomial(xp, decay, 4 * x - 2, 4 * x - 4, -4)
-    denominator = _polynomial(xp, _mish_excess(xp, x, decay), 1, 2, 1)
+    left = decay * polynomial(xp, (1 + x, 1.5 + x, 1, 0.25), decay)
+    right = decay * decay * polynomial(xp, (4 * x - 2, 4 * x - 4, -4), decay)
+    denominator = polynomial(xp, (1, 2, 1), _mish_excess(xp, x, decay))
     ratio = xp.where(x < 0, left, right) / denominator
     return xp.where(x < 0, ratio * drop, 1 + ratio)
 
@@ -112,8 +104,8 @@ def _mish_curvature(xp: Namespace, x: Array, /) -> Array:
     decay = xp.exp(-xp.abs(x))
     tail, drop = lifted_exp(xp, xp.where(x < 0, x, -2 * x))
     coefficients = (2 + x, 4 + x, 1.5 * (2 - x), 1 - x)
-    left, right = (_polynomial(xp, decay, *each) for each in (coefficients, coefficients[::-1]))
-    denominator = _polynomial(xp, _mish_excess(xp, x, decay), 1, 3, 3, 1)
+    left, right = (polynomial(xp, each, decay) for each in (coefficients, coefficients[::-1]))
+    denominator = polynomial(xp, (1, 3, 3, 1), _mish_excess(xp, x, decay))
     return tail * xp.where(x < 0, left, 8 * right) / denominator * drop
 
 

@@ -6,7 +6,10 @@ accurate then stay out of the higher derivatives.
 
 from __future__ import annotations
 
+import math
+
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.precision import by_precision
 from portops._primitives.signs import is_complex
 
 #: Beyond this, adding 1 to a square changes nothing, and the square might overflow.
@@ -19,6 +22,21 @@ def sinh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.sinh(x)
 
 
+def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
+    """Return `a` and `factor` with ``exp(a) * factor == exp(abs(x)) / 2``, and no early overflow."""
+    step, size = by_precision(xp, x, 40.0, 350.0), xp.abs(x)
+    high = size > 2 * step
+    factor = xp.where(high, 0.5 * math.exp(step), xp._scalar_like(0.5, x))
+    return xp.where(high, size - step, size), factor
+
+
+@sinh.defexpansion
+def _sinh(xp: Namespace, x: Array, /) -> Array:
+    size, factor = _lowered(xp, x)
+    growth = xp.expm1(size)
+    return xp.copysign((growth + xp._chain_quotient(growth, growth + 1)) * factor, x)
+
+
 sinh.defpartials(x=lambda xp, x: xp.cosh(x))
 
 
@@ -26,6 +44,13 @@ sinh.defpartials(x=lambda xp, x: xp.cosh(x))
 def cosh(xp: Namespace, x: Array, /) -> Array:
     """Return the hyperbolic cosine."""
     return xp.native.cosh(x)
+
+
+@cosh.defexpansion
+def _cosh(xp: Namespace, x: Array, /) -> Array:
+    size, factor = _lowered(xp, x)
+    growth = xp.exp(size)
+    return (growth + 1 / growth) * factor
 
 
 cosh.defpartials(x=lambda xp, x: xp.sinh(x))
@@ -55,6 +80,18 @@ def asinh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.asinh(x)
 
 
+def _log_of_sum(xp: Namespace, x: Array, excess: Array) -> Array:
+    """Return ``log1p(excess)``, for an `excess` that tends to ``2 * x`` and may overflow."""
+    logarithm = xp.log1p(xp.where(x > LARGE, x - 1, excess))
+    return xp.where(x > LARGE, logarithm + math.log(2), logarithm)
+
+
+@asinh.defexpansion
+def _(xp: Namespace, x: Array, /) -> Array:
+    size, square = xp.abs(x), x * x
+    return xp.copysign(_log_of_sum(xp, size, size + square / (1 + xp.sqrt(1 + square))), x)
+
+
 @elementwise(widen=False)
 def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
@@ -72,6 +109,12 @@ def acosh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.acosh(x)
 
 
+@acosh.defexpansion
+def _(xp: Namespace, x: Array, /) -> Array:
+    above = xp.where(x < 1, xp.nan, x - 1)
+    return _log_of_sum(xp, x, above + xp.sqrt(above * (x + 1)))
+
+
 @elementwise(widen=False)
 def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
@@ -87,6 +130,12 @@ _acosh_slope.defpartials(x=lambda xp, x, out: -xp._chain(x, out) / (x - 1) / (x 
 def atanh(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse hyperbolic tangent. The slope at -1 and 1 is ``inf``."""
     return xp.native.atanh(x)
+
+
+@atanh.defexpansion
+def _atanh(xp: Namespace, x: Array, /) -> Array:
+    size = xp.abs(x)
+    return xp.copysign(0.5 * xp.log1p(2 * size / (1 - size)), x)
 
 
 def one_minus_square(xp: Namespace, x: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import rescaled, subnormal_lift
+from portops._primitives.precision import by_precision, polynomial, rescaled, subnormal_lift
 
 
 @library_function(accepts="real floating")
@@ -12,10 +12,32 @@ def hypot(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.hypot(x1, x2)
 
 
+@hypot.defexpansion
+def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    a, b, scale = rescaled(xp, x1, x2)
+    return xp.where(xp.isinf(x1) | xp.isinf(x2), xp.inf, xp.sqrt(a * a + b * b) / scale)
+
+
 @library_function(accepts="real floating")
 def atan2(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return the angle of the point ``(x2, x1)``. At the origin both slopes are 0."""
     return xp.native.atan2(x1, x2)
+
+
+@atan2.defexpansion
+def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    # Reflect the point into the first octant, and measure from the diagonal if that is nearer.
+    height, width = xp.abs(x1), xp.abs(x2)
+    smaller, larger = xp.minimum(height, width), xp.maximum(height, width)
+    ratio = xp.where(larger == 0, 0, xp.where(smaller == xp.inf, 1, smaller / larger))
+    diagonal = ratio > 0.5
+    t = xp.where(diagonal, (ratio - 1) / (ratio + 1), ratio)
+    # Enough of Taylor's series for ``abs(t) <= 0.5``.
+    series = [(-1) ** k / (2 * k + 1) for k in range(1, by_precision(xp, t, 11, 25))]
+    angle = xp._multiply_add(t * (t * t), polynomial(xp, series, t * t), t)
+    angle = xp.where(diagonal, xp.pi / 4 + angle, angle)
+    angle = xp.where(height > width, xp.pi / 2 - angle, angle)
+    return xp.copysign(xp.where(xp.signbit(x2), xp.pi - angle, angle), x1)
 
 
 @elementwise(lift_scalars=True)

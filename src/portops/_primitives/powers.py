@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from portops._core import Array, Namespace, elementwise, library_function
+from portops._core import Array, Namespace, elementwise
+from portops._core.backend import Backend
+from portops._core.kinds import LibraryFunction
+from portops._core.op import P, R
+from portops._core.signature import Values
 from portops._primitives.precision import subnormal_lift
 from portops._primitives.signs import is_complex
 
@@ -13,7 +18,15 @@ from portops._primitives.signs import is_complex
 _EASY_EXPONENTS = frozenset(half / 2 for half in range(-8, 9) if abs(half) > 1)
 
 
-@library_function(accepts="numeric")
+class _Power(LibraryFunction[P, R]):
+    def normalize(self, backend: Backend, values: Values) -> Values:
+        # Kernels take a float at run time but specialise on an int: make ``x ** 2.0`` a product.
+        base, exponent = values
+        easy = type(exponent) is float and exponent in _EASY_EXPONENTS and exponent.is_integer()
+        return (base, int(exponent)) if easy and backend.dtypes[base.dtype].inexact else values
+
+
+@partial(_Power, accepts="numeric")
 def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return ``x1 ** x2``.
 

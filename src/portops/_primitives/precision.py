@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,14 @@ _FLOAT32 = np.dtype(np.float32)
 def by_precision(xp: Namespace, x: Array, single: Any, double: Any) -> Any:
     """Choose between two constants by the precision of `x`."""
     return double if xp._info(x.dtype).bits == 64 else single
+
+
+def polynomial(xp: Namespace, coefficients: Sequence[Array | float], x: Array) -> Array:
+    """Evaluate a polynomial whose coefficients come lowest first, by Horner's rule."""
+    total = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = xp._multiply_add(total, x, coefficient)
+    return total
 
 
 def round_once_on_numpy(*ops: Op[..., Any]) -> None:

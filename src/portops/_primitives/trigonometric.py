@@ -49,6 +49,10 @@ def acos(xp: Namespace, x: Array, /) -> Array:
     return xp.native.acos(x)
 
 
+asin.defexpansion(lambda xp, x: xp.atan2(x, xp.sqrt(one_minus_square(xp, x))))
+acos.defexpansion(lambda xp, x: xp.atan2(xp.sqrt(one_minus_square(xp, x)), x))
+
+
 @elementwise(widen=False)
 def _asin_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
@@ -65,6 +69,9 @@ _asin_slope.defpartials(x=lambda xp, x, out: x * out * xp._atanh_slope(x))
 def atan(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse tangent."""
     return xp.native.atan(x)
+
+
+atan.defexpansion(lambda xp, x: xp.atan2(x, 1.0))
 
 
 @elementwise(widen=False)
