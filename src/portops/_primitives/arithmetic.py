@@ -6,6 +6,7 @@ import numpy as np
 
 from portops._core import Array, Namespace, elementwise, is_scalar, library_function
 from portops._primitives.precision import subnormal_lift
+from portops._primitives.scaling import on_host
 
 
 @elementwise(accepts="any", primitive=True, widen=False)
@@ -109,9 +110,12 @@ def _chain_quotient(xp: Namespace, a: Array, b: Array, /) -> Array:
 
     This is ``_chain(a, 1 / b)`` without the reciprocal, which may overflow.
     """
+    quotient = a / b
+    if on_host(xp) and not np.count_nonzero(np.isnan(quotient)):
+        return quotient
     if is_scalar(b):
         b = xp._scalar_like(b, a)
-    return xp.where((a == 0) | xp.isinf(b), 0, a / b)
+    return xp.where((a == 0) | xp.isinf(b), 0, quotient)
 
 
 @elementwise(accepts="any", widen=False)

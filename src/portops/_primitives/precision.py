@@ -10,6 +10,7 @@ import numpy as np
 
 from portops._core import Array, Namespace, elementwise
 from portops._core.op import Op
+from portops._primitives.scaling import on_host
 
 _FLOAT32 = np.dtype(np.float32)
 
@@ -66,7 +67,10 @@ def subnormal_lift(xp: Namespace, x: Array) -> Array:
     """
     least_normal, lift = by_precision(xp, x, (2.0**-126, 2.0**24), (2.0**-1022, 2.0**53))
     size = xp.abs(x)
-    return xp.where(size < least_normal, lift, xp._scalar_like(1, size))
+    subnormal = size < least_normal
+    if on_host(xp) and not np.count_nonzero(subnormal):
+        return size.dtype.type(1)
+    return xp.where(subnormal, lift, xp._scalar_like(1, size))
 
 
 def lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
