@@ -130,7 +130,7 @@ class Op(Generic[P, R]):
             if out is values[0]:
                 return first
             for tracer in execute.list_outputs(tracers):
-                tracer._share_memory(first)
+                tracer._view_of(first, self.name, values)
         return tracers
 
     def normalize(self, backend: Backend, values: Values) -> Values:

@@ -14,6 +14,9 @@ from portops._core.shapes import broadcast_shapes, reduced_shape
 
 BOOL, FLOAT32 = np.dtype(bool), np.dtype(np.float32)
 
+_FOLDED: dict[str, Callable[..., Any]] = {"abs": np.abs, "neg": np.negative, "eq": np.equal}
+_FOLDED |= {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "lt": np.less}
+
 #: For each axis of an array, the axis of a larger space along which it runs; None if its size is 1.
 Placement = tuple[int | None, ...]
 
@@ -42,7 +45,7 @@ VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
 class Node:
     """One value. `order` is topological."""
 
-    __slots__ = ("attr", "dtype", "inputs", "kind", "order", "shape", "varies")
+    __slots__ = ("attr", "dtype", "inputs", "kind", "order", "shape", "size", "varies")
 
     def __init__(
         self,
@@ -55,12 +58,10 @@ class Node:
     ) -> None:
         self.kind, self.inputs, self.attr = kind, inputs, attr
         self.shape, self.dtype, self.order = shape, dtype, order
+        self.size = math.prod(shape)
         #: Whether its value may differ between calls.
         self.varies: bool = kind in (Kind.INPUT, Kind.HOST) or any(x.varies for x in inputs)
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
 
 def live_nodes(roots: Iterable[Node]) -> list[Node]:
@@ -185,6 +186,14 @@ class Graph:
         return self.broadcast(result, shape)
 
     def _shortcut(self, name: str, inputs: tuple[Node, ...]) -> Node | None:
+        values = [literal_value(x) for x in inputs]
+        if name in _FOLDED and None not in values:
+            result = _FOLDED[name](*[np.array(x, inputs[0].dtype) for x in values])
+            return self.literal(result, result.dtype)
+        if name == "select" and values[0] is not None:
+            return inputs[1 if values[0] else 2]
+        if name == "or" and 0 in values:
+            return inputs[1 - values.index(0)]
         if name not in ("mul", "div"):
             return None
         left, right = inputs

@@ -48,7 +48,7 @@ def _sign(g: Graph, x: Node) -> Node:
 
 
 def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
-    """Expand the powers that take at most two roundings, and so stay within 2 ULP."""
+    """Expand the powers that take at most three roundings."""
     value, one = literal_value(exponent), g.literal(1, x.dtype)
     expansions: dict[Any, Callable[[], Node]] = {
         0: lambda: g.broadcast(one, x.shape),
@@ -59,17 +59,13 @@ def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
         -1: lambda: g.map("div", one, x),
         -2: lambda: g.map("div", g.map("div", one, x), x),
         0.5: lambda: g.map("sqrt", x),
+        1.5: lambda: g.map("mul", g.map("sqrt", x), x),
+        -1.5: lambda: g.map("div", g.map("rsqrt", x), x),
         -0.5: lambda: g.map("rsqrt", x),
     }
     if value not in expansions or exponent.shape or (x.dtype.kind != "f" and value < 0):
         return None
     return expansions[value]()
-
-
-def _logaddexp(g: Graph, a: Node, b: Node) -> Node:
-    gap = g.map("neg", g.map("abs", g.map("sub", a, b)))
-    gap = g.map("select", _compare("eq", g, a, b), g.literal(0, a.dtype), gap)  # equal infinities
-    return g.map("add", g.map("max", a, b), g.map("log1p", g.map("exp", gap)))
 
 
 def _isfinite(g: Graph, x: Node) -> Node:
@@ -103,7 +99,7 @@ _ELEMENTWISE = {
     **_table("fiub", equal=partial(_compare, "eq"), not_equal=partial(_compare, "ne")),
     **_table("fiub", where="select", isnan=lambda g, x: _compare("ne", g, x, x)),
     **_table("fi", abs="abs", sign=_sign),
-    **_table("f", divide="div", sqrt="sqrt", copysign="copysign", logaddexp=_logaddexp),
+    **_table("f", divide="div", sqrt="sqrt", copysign="copysign"),
     **_table("f", exp="exp", expm1="expm1", log="log", log1p="log1p"),
     **_table("f", tanh="tanh", sin="sin", cos="cos"),
     **_table("f", floor="floor", ceil="ceil", round="rint", trunc="trunc"),

@@ -16,9 +16,10 @@ from portops._fuse.kernel import CHEAP, Target, cost_of
 
 _INLINE = (Kind.MAP, Kind.AXES)
 _FREE = (Kind.LITERAL, Kind.SCALAR)
-_LOAD_COST = 2
+# In additions: reading an array from memory, and writing one for another kernel to read.
+_LOAD_COST, _WORTH_STORING = 8, 32
 # These bound recursion, a kernel's compile time and its number of arguments.
-_MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 160, 600, 48
+_MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 64, 600, 48
 _LOOK_BACK = 8
 
 Access = tuple[Node, Placement]
@@ -64,27 +65,25 @@ def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
             in_memory |= set(node.inputs if node in in_memory else ())
         elif node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
             in_memory |= set(node.inputs)
-    trees: dict[Node, tuple[int, int, int]] = {}  # the cost, depth and size of what is inlined
+    trees: dict[Node, tuple[set[Node], int]] = {}  # what an inlined node takes in, and its depth
     for node in nodes:
         if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*_FREE, Kind.INDEX)):
             anchors.add(node)
         if node.kind not in _INLINE:
             continue
-        cost, depth, size = 0 if node.kind is Kind.AXES else cost_of(node.attr), 1, 1
-        for source in set(node.inputs):
-            below = trees.get(source, (_LOAD_COST, 0, 1))
-            cost += below[0] if source.size == node.size else 0
-            depth, size = max(depth, below[1] + 1), size + below[2]
-        repeated = node.size > 1 and (uses[node] > 1 or node in stretched)
-        if node.kind is Kind.MAP and (
-            node in in_memory
-            or (repeated and cost > CHEAP)
-            or depth > _MAX_DEPTH
-            or size > _MAX_TREE
-        ):
+        below = [trees.get(source, ({source}, 0)) for source in node.inputs]
+        tree = {node}.union(*[taken for taken, _ in below])
+        depth = 1 + max([depth for _, depth in below])
+        trees[node] = tree, depth
+        if node.kind is Kind.AXES:
+            continue
+        dear = False
+        if (size := node.size) > 1 and (uses[node] > 1 or node in stretched):
+            costs = [cost_of(x.attr) if x in trees else _LOAD_COST for x in tree if x.size == size]
+            dear = sum(costs) > (CHEAP + _LOAD_COST if node in stretched else _WORTH_STORING)
+        if dear or node in in_memory or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
             anchors.add(node)
-        else:
-            trees[node] = cost, depth, size
+            del trees[node]
     return anchors
 
 

@@ -33,18 +33,28 @@ def host() -> Processor:
         return Processor(llvm.get_process_triple(), name, features, version)
 
 
-def _new_machine(processor: Processor, level: int) -> Any:
+def _new_machine(processor: Processor, level: int, near: bool) -> Any:
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, opt=level, jit=True)
+    model = {"reloc": "pic", "codemodel": "small"} if near else {}
+    return target.create_target_machine(processor.name, processor.features, level, jit=True, **model)
 
 
 _machine = functools.cache(_new_machine)
 
 
+def _is_near(source: str, processor: Processor) -> bool:
+    """Tell whether code may count on its constants being close, which saves an instruction each.
+
+    llvmlite's own memory manager sees to that, but has no room for calls to the C library.
+    """
+    calls_out = "llvm.sin" in source or "llvm.cos" in source or not processor.has("avx2")
+    return processor.is_x86 and "linux" in processor.triple and processor.has("fma") and not calls_out
+
+
 def object_code(source: str, processor: Processor, level: int = 2) -> bytes:
     """Compile a module."""
     with LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-        machine = _machine(processor, level)
+        machine = _machine(processor, level, _is_near(source, processor))
         module.triple, module.data_layout = processor.triple, str(machine.target_data)
         return machine.emit_object(module)
 
@@ -55,9 +65,9 @@ class Library:
     def __init__(self, source: str, processor: Processor, level: int = 2) -> None:
         with LOCK:
             code = llvm.ObjectFileRef.from_data(object_code(source, processor, level))
-            self.engine = llvm.create_mcjit_compiler(
-                llvm.parse_assembly(""), _new_machine(host(), 0)
-            )
+            machine, blank = _new_machine(host(), 0, False), llvm.parse_assembly("")
+            near = _is_near(source, processor) or None
+            self.engine = llvm.create_mcjit_compiler(blank, machine, use_lmm=near)
             self.engine.add_object_file(code)
             self.engine.finalize_object()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from portops._fuse.kernel import Dim, Launch, cost_of
 from portops._fuse.llvm.ir import Processor
-from portops._fuse.llvm.render import Form, scratch_per_element
+from portops._fuse.llvm.render import BLOCK, Form, scratch_per_element
 
 _SHORT = 8  # an axis shorter than this wastes too many lanes
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
@@ -66,12 +66,13 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     along_rows = _vectors_along_rows(launch)
     if not launch.kept:
         launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
-    body, lanes = launch.body, 16
+    body, lanes = launch.body, int(os.environ.get("LANES", 16))
     kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
     split = launch.split and (launch.split.counter, launch.split.axis)
-    form = Form(
-        body, launch.patterns(), len(kept), len(launch.reduced), lanes, along_rows, split, False
-    )
+    *lines, length = (dim.extent for dim in launch.reduced)
+    in_blocks = math.prod(lines) * (-(-length // lanes) if along_rows else length) > BLOCK
+    ranks = len(kept), len(launch.reduced)
+    form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, False)
     room = _STACK // max(scratch_per_element(form), 1)
     if along_rows:
         tile, items = _round_up(launch.reduced[-1].extent, lanes), math.prod(kept)

@@ -255,8 +255,8 @@ class Function:
     def jump(self, block: str) -> None:
         self.write(f"br label %{block}")
 
-    def branch(self, condition: Value, if_true: str, if_false: str) -> None:
-        self.write(f"br {condition}, label %{if_true}, label %{if_false}")
+    def branch(self, condition: Value, usual: str, otherwise: str) -> None:
+        self.write(f"br {condition}, label %{usual}, label %{otherwise}, !prof !0")
 
     def choose(
         self,
@@ -304,6 +304,5 @@ class Function:
 def module_text(functions: dict[str, Function]) -> str:
     """Return a module that defines each function under its key."""
     declarations = sorted({text for each in functions.values() for text in each.declarations})
-    return "\n".join(
-        [*(each.definition(name) for name, each in functions.items()), *declarations, ""]
-    )
+    definitions = [each.definition(name) for name, each in functions.items()]
+    return "\n".join([*definitions, *declarations, '!0 = !{!"branch_weights", i32 60, i32 1}\n'])

@@ -16,7 +16,8 @@ from typing import Any
 from portops._core.config import thread_count
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.geometry import Geometry
-from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Type, Value, module_text
+from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Type, Value
+from portops._fuse.llvm.native import NativeCode, c_api, load_forever
 
 _MAX_THREADS = 256
 _SPINS = 4000  # some 200 microseconds
@@ -32,25 +33,14 @@ _JOB = ctypes.addressof(_memory) + -ctypes.addressof(_memory) % _LINE
 _seats = 1  # the first is the caller's
 
 
-def _api(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
-
-
-class _Code(Function):
+class _Code(NativeCode):
     """A function with the few atomic operations that the pool needs."""
-
-    def __init__(self, result: Type, *parameters: Type) -> None:
-        super().__init__(engine.host(), result, parameters)
 
     def job(self, field: int) -> Value:
         return self.constant(PTR, _JOB + field)
 
     def seat(self, number: Value, field: int) -> Value:
         return self.job(_LINE + field).offset(number * _LINE)
-
-    def python(self, result: Type, name: str, *arguments: Value) -> Value:
-        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-        return self.call(result, self.constant(PTR, address), arguments)
 
     def read(self, cell: Value) -> Value:
         return self.emit(I64, f"load atomic i64, {cell} acquire, align 8")
@@ -82,10 +72,6 @@ class _Code(Function):
         self.branch(body(), start, after)
         self.begin(after)
 
-    def when(self, condition: Value, action: Callable[[], object]) -> None:
-        self.choose(condition, lambda: [action()][1:])  # type: ignore[arg-type, return-value]
-
-
 def _work() -> Function:
     """Do the tasks of one seat, and then help with the others'."""
     code = _Code(VOID, I64)
@@ -98,7 +84,8 @@ def _work() -> Function:
         def take_task() -> Value:
             begin = code.update("add", code.seat(seat, _NEXT), grain)
             task = [*arguments, begin, end.at_most(begin + grain)]
-            code.when(begin < end, lambda: code.call(VOID, kernel, task))
+            with code.only_if(begin < end):
+                code.call(VOID, kernel, task)
             return begin < end
 
         code.repeat(take_task)
@@ -112,17 +99,13 @@ def _worker() -> Function:
     state = code.seat(code.arguments[0], _STATE)
     lock = code.seat(code.arguments[0], _WAKE_LOCK).load(PTR)
 
-    def work() -> None:
-        code.call(VOID, "@work", code.arguments)
-        code.update("xchg", state, _IDLE)
-
     def serve() -> Value:
         code.spin_while(state, _IDLE)
-        code.when(
-            code.swap_if(state, _IDLE, _ASLEEP),
-            lambda: code.python(I32, "PyThread_acquire_lock", lock, code.constant(I32, 1)),
-        )
-        code.when(code.swap_if(state, _OFFERED, _WORKING), work)
+        with code.only_if(code.swap_if(state, _IDLE, _ASLEEP)):
+            code.python(I32, "PyThread_acquire_lock", lock, code.constant(I32, 1))
+        with code.only_if(code.swap_if(state, _OFFERED, _WORKING)):
+            code.call(VOID, "@work", code.arguments)
+            code.update("xchg", state, _IDLE)
         return code.constant(Type("i1"), 1)
 
     code.repeat(serve)
@@ -142,7 +125,8 @@ def _share_out(code: _Code, job: dict[int, Value], items: Value) -> None:
     with code.loop(1, threads) as seat:
         asleep = code.update("xchg", code.seat(seat.index, _STATE), _OFFERED).equals(_ASLEEP)
         lock = code.seat(seat.index, _WAKE_LOCK).load(PTR)
-        code.when(asleep, lambda: code.python(VOID, "PyThread_release_lock", lock))
+        with code.only_if(asleep):
+            code.python(VOID, "PyThread_release_lock", lock)
     code.call(VOID, "@work", [code.constant(I64, 0)])
     with code.loop(1, threads) as seat:
         state = code.seat(seat.index, _STATE)
@@ -152,7 +136,8 @@ def _share_out(code: _Code, job: dict[int, Value], items: Value) -> None:
         def still_working() -> Value:
             code.spin_while(state, _WORKING)
             working = code.read(state).equals(_WORKING)
-            code.when(working, lambda: code.python(I32, "PyThread_acquire_lock_timed", *nap))
+            with code.only_if(working):
+                code.python(I32, "PyThread_acquire_lock_timed", *nap)
             return working
 
         code.repeat(still_working)
@@ -206,16 +191,13 @@ class _MethodDef(ctypes.Structure):
 
 @functools.cache
 def _runtime() -> tuple[_MethodDef, int]:
-    source = module_text({"work": _work(), "worker": _worker(), "launch": _launch()})
-    library = engine.Library(source, engine.host(), level=0)
-    fastcall = 0x80
-    definition = _MethodDef(b"kernel", library.address("launch"), fastcall, None)
-    for needed_to_the_end in (library, definition, _memory):  # workers outlive the interpreter
-        _api("Py_IncRef", None, ctypes.py_object)(needed_to_the_end)
-    return definition, library.address("worker")
+    definition = _MethodDef(name=b"kernel", flags=0x80)  # METH_FASTCALL
+    functions = {"work": _work(), "worker": _worker(), "launch": _launch()}
+    _, worker, definition.function = load_forever(functions, definition, _memory)
+    return definition, worker
 
 
-_new_function = _api(
+_new_function = c_api(
     "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object
 )
 
@@ -228,8 +210,8 @@ def launcher(geometry: Geometry, address: int, owner: object) -> Callable[..., N
 
 
 def _put_held_lock(address: int) -> None:
-    lock = _api("PyThread_allocate_lock", ctypes.c_void_p)()
-    _api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 0)
+    lock = c_api("PyThread_allocate_lock", ctypes.c_void_p)()
+    c_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 0)
     ctypes.c_void_p.from_address(address).value = lock
 
 
@@ -238,7 +220,7 @@ def ready_threads() -> int:
     global _seats
     wanted = min(thread_count(), _MAX_THREADS)
     if wanted > _seats:
-        start = _api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+        start = c_api("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
         with engine.LOCK:
             if _seats == 1:
                 _put_held_lock(_JOB + _NAP_LOCK)

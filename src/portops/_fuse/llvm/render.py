@@ -7,7 +7,7 @@ and floats themselves, so that a launch converts nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from portops._fuse.kernel import (
@@ -40,6 +40,7 @@ class Form(NamedTuple):
     lanes: int
     along_rows: bool
     split: tuple[int, int] | None  # the counter and the axis
+    in_blocks: bool  # whether sums are long enough to need their compensated totals
     keeps_rows: bool  # whether a row is short enough to hold values for later passes
 
 
@@ -198,10 +199,15 @@ class Renderer:
         return self.code.choose(whole, lambda: access(None), lambda: access(self._mask(step)))
 
     def run_vector(
-        self, work: list[int], known: Known, stores: list[tuple[int, int]], step: Lanes
-    ) -> Value:
-        """Write one step of a vector loop, and return which of its lanes are real."""
-        instrs, every = self.body.instrs, self.code.constant(Type("i1", self.lanes), 1)
+        self,
+        work: list[int],
+        known: Known,
+        stores: list[tuple[int, int]],
+        step: Lanes,
+        reductions: Sequence[int] = (),
+    ) -> list[Value]:
+        """Write one step of a vector loop. Return the terms of `reductions`, padded to be whole."""
+        instrs = self.body.instrs
         loads = [
             at
             for at in work
@@ -209,19 +215,17 @@ class Renderer:
         ]
 
         def load(mask: Value | None) -> list[Value]:
-            return [mask or every, *[self._access(instrs[at].attr, step, mask) for at in loads]]
+            return [self._access(instrs[at].attr, step, mask) for at in loads]
 
-        def store(mask: Value | None) -> list[Value]:
+        def finish(mask: Value | None) -> list[Value]:
             for operand, at in stores:
                 self._access(operand, step, mask, known[at])
-            return []
+            terms = {at: known[instrs[at].args[0]] for at in reductions}
+            return [mask.select(x, self.identity(at)) if mask else x for at, x in terms.items()]
 
-        real, *loaded = self._whole_or_part(step, load)
-        known.update(zip(loads, loaded, strict=True))
+        known.update(zip(loads, self._whole_or_part(step, load) if loads else (), strict=True))
         self.evaluate(work, known, step.offsets)
-        if stores:
-            self._whole_or_part(step, store)
-        return real
+        return self._whole_or_part(step, finish) if stores or reductions else []
 
     def identity(self, at: int) -> Value:
         return self.code.constant(self.type_of(at), identity_of(self.body.instrs[at]))
@@ -231,12 +235,9 @@ class Renderer:
         return compute(REDUCTIONS[instr.name], instr.dtype, first, second)
 
     def float_sums(self, stage: Stage) -> list[int]:
-        instrs = self.body.instrs
-        return [
-            at
-            for at in stage.reductions
-            if instrs[at].name == "reduce_sum" and self.type_of(at).is_float
-        ]
+        """Return the reductions that are added in blocks."""
+        sums = [at for at in stage.reductions if self.body.instrs[at].name == "reduce_sum"]
+        return [at for at in sums if self.form.in_blocks and self.type_of(at).is_float]
 
     def scratch(self, at: int) -> Scratch:
         """Make room on the stack for one value for each element of a tile."""

@@ -42,37 +42,37 @@ class Rows(Renderer):
         return self.finish()
 
     def _pass(
-        self,
-        stage: Stage,
-        outer: Known,
-        offsets: list[Value],
-        extents: list[Value],
-        written: set[int],
+        self, stage: Stage, outer: Known, offsets: list[Value], extents: list[Value], written: set[int]
     ) -> Known:
         code, axis, sums = self.code, self.vector_axis, self.float_sums(stage)
         count, length = len(stage.reductions), extents[axis]
-        state = [self.identity(at) for at in (*stage.reductions, *sums)]  # totals, then errors
-        with self._lines(offsets, extents, state) as line:
-            with code.loop(0, length, BLOCK * self.lanes if sums else 1 << 62, state) as block:
+
+        def run(start: Value | int, stop: Value, partial: list[Value]) -> list[Value]:
+            with code.loop(start, stop, self.lanes, partial) as loop:
+                step = Lanes(self.advance(line, axis, loop.index), stop - loop.index)
+                terms = self._step(stage, dict(outer), step, loop.index, written)
+                loop.carried = list(map(self.combine, stage.reductions, loop.carried, terms))
+            return loop.carried
+
+        def run_in_blocks(state: list[Value]) -> list[Value]:
+            with code.loop(0, length, BLOCK * self.lanes, state) as block:
                 totals = dict(zip(stage.reductions, block.carried, strict=False))
                 errors = dict(zip(sums, block.carried[count:], strict=True))
-                start = [self.identity(at) if at in sums else totals[at] for at in stage.reductions]
-                stop = length.at_most(block.index + BLOCK * self.lanes) if sums else length
-                with code.loop(block.index, stop, self.lanes, start) as run:
-                    step = Lanes(self.advance(line, axis, run.index), stop - run.index)
-                    run.carried = self._step(
-                        stage, dict(outer), step, run.index, run.carried, written
-                    )
-                for at, value in zip(stage.reductions, run.carried, strict=True):
+                start = [self.identity(at) if at in sums else totals[at] for at in totals]
+                stop = length.at_most(block.index + BLOCK * self.lanes)
+                for at, value in zip(stage.reductions, run(block.index, stop, start), strict=True):
                     if at in sums:
                         value, errors[at] = add_exactly(totals[at], errors[at], value)
                     totals[at] = value
                 block.carried = [*totals.values(), *errors.values()]
-            state[:] = block.carried
+            return block.carried
+
+        state = [self.identity(at) for at in (*stage.reductions, *sums)]  # totals, then errors
+        with self._lines(offsets, extents, state) as line:
+            state[:] = run_in_blocks(state) if sums else run(0, length, state)
         totals = dict(zip(stage.reductions, state, strict=False))
-        totals |= {
-            at: corrected(totals[at], error) for at, error in zip(sums, state[count:], strict=True)
-        }
+        for at, error in zip(sums, state[count:], strict=True):
+            totals[at] = corrected(totals[at], error)
         return {at: self._across_lanes(at, value) for at, value in totals.items()}
 
     @contextmanager
@@ -95,24 +95,18 @@ class Rows(Renderer):
         stage: Stage,
         known: Known,
         step: Lanes,
-        index: Value,
-        partial: list[Value],
-        written: set[int],
+        index: Value, written: set[int],
     ) -> list[Value]:
         roots = stage.roots(self.body)
         work = needed(self.body, roots, known.keys() | written)
         wanted = {*roots, *(arg for at in work for arg in self.body.instrs[at].args)}
         known |= {at: self.held[at].read(index) for at in sorted(written & wanted)}
-        real = self.run_vector(work, known, stage.stores, step)
+        terms = self.run_vector(work, known, stage.stores, step, stage.reductions)
         for at in work:
             if at in self.held:
                 self.held[at].write(index, known[at])
                 written.add(at)
-        terms = [known[self.body.instrs[at].args[0]] for at in stage.reductions]
-        return [
-            self.combine(at, so_far, real.select(term, self.identity(at)))
-            for at, so_far, term in zip(stage.reductions, partial, terms, strict=True)
-        ]
+        return terms
 
     def _across_lanes(self, at: int, value: Value) -> Value:
         while (half := value.type.lanes // 2) > 0:

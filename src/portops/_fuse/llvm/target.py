@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from portops._core.dtypes import Array, Shape
 from portops._fuse.cache import BoundedCache
 from portops._fuse.kernel import Launch
 from portops._fuse.llvm.columns import Columns
@@ -22,14 +24,13 @@ from portops._fuse.llvm.rows import Rows
 _GENERIC = Processor("aarch64-unknown-linux-gnu", "generic", "", 15)
 
 
+@functools.cache
 def _needs_llvmlite(name: str) -> Any:
     return importlib.import_module(f"portops._fuse.llvm.{name}")
 
 
 class Cpu:
     """Renders and runs kernels for one kind of processor."""
-
-    empty = staticmethod(np.empty)
 
     def __init__(self, processor: Processor) -> None:
         self.processor = processor
@@ -46,6 +47,11 @@ class Cpu:
     def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
         few = reduced >= 2**16 and kept < 8 if along_rows else reduced >= 2**13 and kept <= 512
         return 64 if few else 1
+
+    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        if math.prod(shape) < 2**15:
+            return np.empty(shape, dtype)
+        return _needs_llvmlite("allocator").large_empty()(shape, dtype)
 
     def _render(self, form: Form) -> Function:
         return (Rows if form.along_rows else Columns)(form, self.processor).render()

@@ -1,0 +1,141 @@
+"""Memory for kernels' large results: aligned to a cache line, and reused.
+
+When two arrays of a few megabytes are freed, the C library hands their pages back, and faulting
+them in again costs several times a kernel. This NumPy allocator (NEP 49) keeps a few such
+blocks. Its arrays own their data like any others. NumPy calls it only while holding the GIL.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Value
+from portops._fuse.llvm.native import NativeCode, c_api, load_forever
+
+_SLOTS = 16
+_LARGEST_KEPT, _TOTAL_KEPT = 2**25, 2**26  # bytes: what the C library itself may keep
+_SET_HANDLER, _DEFAULT_HANDLER = 304, 306  # places in NumPy's table of C functions
+
+# Just before a block's data lie its size, and the address that NumPy's own allocator gave.
+_SIZE, _START, _PADDING = -16, -8, 128
+_kept = (ctypes.c_int64 * (1 + _SLOTS))()  # the bytes kept, and then each block or 0
+
+
+class _Handler(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        *((name, ctypes.c_void_p) for name in ("context", "malloc", "calloc", "realloc", "free")),
+    )
+
+
+class _Code(NativeCode):
+    def numpy(self, default: _Handler, name: str, *arguments: Value) -> Value:
+        function, context = (self.constant(PTR, x or 0) for x in (getattr(default, name), default.context))
+        return self.call(VOID if name == "free" else PTR, function, [context, *arguments])
+
+    def slot(self, number: Value) -> Value:
+        return self.constant(PTR, ctypes.addressof(_kept) + 8).offset(number * 8)
+
+    def add_to_total(self, size: Value) -> Value:
+        cell = self.constant(PTR, ctypes.addressof(_kept))
+        cell.store(total := cell.load(I64) + size)
+        return total
+
+
+def _is_null(pointer: Value) -> Value:
+    return pointer.equals(0)
+
+
+def _malloc(default: _Handler) -> Function:
+    code = _Code(PTR, PTR, I64)
+    size, null = code.arguments[1], code.constant(PTR, 0)
+    with code.loop(0, code.constant(I64, _SLOTS)) as slot:
+        block = code.slot(slot.index).load(PTR)
+        with code.only_if(_is_null(block) ^ 1), code.only_if(block.offset(_SIZE).load(I64).equals(size)):
+            code.slot(slot.index).store(null)
+            code.add_to_total(-size)
+            code.leave(block)
+    start = code.numpy(default, "malloc", size + _PADDING)
+    with code.only_if(_is_null(start)):
+        code.leave(null)
+    block = ((start.convert("ptrtoint", I64) + _PADDING) & -64).convert("inttoptr", PTR)
+    block.offset(_SIZE).store(size)
+    block.offset(_START).store(start)
+    code.write(f"ret {block}")
+    return code
+
+
+def _free(default: _Handler) -> Function:
+    code = _Code(VOID, PTR, PTR, I64)
+    block, slots = code.arguments[1], code.constant(I64, _SLOTS)
+
+    def release(block: Value) -> None:
+        size = block.offset(_SIZE).load(I64)
+        code.add_to_total(-size)
+        code.numpy(default, "free", block.offset(_START).load(PTR), size + _PADDING)
+
+    with code.only_if(_is_null(block)):
+        code.leave()
+    size = block.offset(_SIZE).load(I64)
+    total = code.add_to_total(size)
+    with code.only_if(size > _LARGEST_KEPT):
+        release(block)
+        code.leave()
+    with code.only_if(total <= _TOTAL_KEPT), code.loop(0, slots) as slot:  # noqa: SIM117
+        with code.only_if(_is_null(code.slot(slot.index).load(PTR))):
+            code.slot(slot.index).store(block)
+            code.leave()
+    with code.loop(0, slots) as slot:  # there is no room: start afresh with this block
+        old = code.slot(slot.index).load(PTR)
+        with code.only_if(_is_null(old) ^ 1):
+            release(old)
+        code.slot(slot.index).store(slot.index.equals(0).select(block, 0))
+    code.write("ret void")
+    return code
+
+
+def _calloc() -> Function:
+    code = _Code(PTR, PTR, I64, I64)
+    context, count, width = code.arguments
+    block = code.call(PTR, "@get_block", [context, count * width])
+    with code.only_if(_is_null(block) ^ 1):
+        code.call(PTR, code.constant(PTR, ctypes._memset_addr), [block, code.constant(I64, 0), count * width])  # type: ignore[attr-defined]
+    code.write(f"ret {block}")
+    return code
+
+
+def _realloc() -> Function:
+    code = _Code(PTR, PTR, PTR, I64)
+    context, old, size = code.arguments
+    block = code.call(PTR, "@get_block", [context, size])
+    with code.only_if((_is_null(block) | _is_null(old)) ^ 1):
+        shared = size.at_most(old.offset(_SIZE).load(I64))
+        code.call(PTR, code.constant(PTR, ctypes._memmove_addr), [block, old, shared])  # type: ignore[attr-defined]
+        code.call(VOID, "@put_block", [context, old, size])
+    code.write(f"ret {block}")
+    return code
+
+
+@functools.cache
+def large_empty() -> Callable[..., Any]:
+    """Return an `np.empty` that uses this allocator."""
+    contents = c_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    api = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    table = ctypes.cast(contents(api, None), ctypes.POINTER(ctypes.c_void_p))
+    label = b"mem_handler"
+    default = _Handler.from_address(contents(ctypes.py_object.from_address(table[_DEFAULT_HANDLER]).value, label))
+    functions = {"get_block": _malloc(default), "get_zeros": _calloc(), "resize": _realloc(), "put_block": _free(default)}
+    handler = _Handler(b"portops", 1, None)
+    handler.malloc, handler.calloc, handler.realloc, handler.free = load_forever(functions, handler, label, _kept)
+    new_capsule = c_api("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(table[_SET_HANDLER])
+    context = contextvars.Context()  # NumPy keeps the allocator in a context variable
+    context.run(set_handler, new_capsule(ctypes.addressof(handler), label, None))
+    return lambda shape, dtype: context.copy().run(np.empty, shape, dtype)
