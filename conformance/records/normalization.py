@@ -47,7 +47,9 @@ def _batch_norm(x, scale=1, shift=0, mean=None, var=None, *, axis=1, momentum=0.
         batch = center, spread * count / (count - 1)
         running = batch if mean is None else (mean, var)
         mean, var = (old + (new - old) * momentum for old, new in zip(running, batch, strict=True))
-    center, spread, scale, shift = (_per_channel(v, x, axis) for v in (center, spread, scale, shift))
+    center, spread, scale, shift = (
+        _per_channel(v, x, axis) for v in (center, spread, scale, shift)
+    )
     return (x - center) / sqrt(spread + 1e-5) * scale + shift, mean, var
 
 

@@ -122,7 +122,7 @@ def test_value_and_two_derivatives(name, f, exact, row, dtype):
 @pytest.mark.parametrize("f", [po.softmax, po.layer_norm])
 def test_a_constant_sum_has_a_gradient_of_exactly_zero(f):
     x = np.random.default_rng(0).normal(size=(20, 7))
-    assert not po.grad(lambda x: 0.3 * po.sum(f(x)))(x).any()
+    assert not po.grad(lambda x: 3 * po.sum(f(x)))(x).any()
 
 
 def test_a_scaled_float16_gradient_does_not_come_from_the_rounded_softmax():

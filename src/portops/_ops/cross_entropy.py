@@ -10,7 +10,7 @@ from portops._ops.simplex import total
 from portops._ops.softmax import log_probability
 
 
-def are_labels(xp: Namespace, targets: Any) -> bool:
+def _are_labels(xp: Namespace, targets: Any) -> bool:
     """Tell class labels from floating-point targets."""
     return type(targets) is int or not xp._info(targets.dtype).inexact
 
@@ -33,15 +33,15 @@ def mark_labels(xp: Namespace, labels: Any, scores: Array, axis: int) -> tuple[A
     return index == xp.astype(labels, index_type, copy=False), valid
 
 
-def check_labels(xp: Namespace, name: str, labels: Any, shape: tuple[int, ...], axis: int) -> None:
+def _check_labels(xp: Namespace, labels: Any, shape: tuple[int, ...], axis: int) -> None:
     """Raise unless `labels` are integers, one for each example in scores of this shape."""
     if type(labels) is int:
         return
     if not is_array(labels) or xp._info(labels.dtype).kind not in ("signed", "unsigned"):
-        raise TypeError(f"{name} must be integer labels, got {getattr(labels, 'dtype', labels)}")
+        raise TypeError(f"targets must be integer labels, got {getattr(labels, 'dtype', labels)}")
     wanted = reduced_shape(shape, (axis,), keepdims=False)
     if tuple(labels.shape) != wanted:
-        raise ValueError(f"{name} must have shape {wanted} as labels, got {tuple(labels.shape)}")
+        raise ValueError(f"targets must have shape {wanted} as labels, got {tuple(labels.shape)}")
 
 
 @op(accepts="real floating", discrete=("targets",))
@@ -68,7 +68,7 @@ def cross_entropy(xp: Namespace, logits: Array, targets: Array, /, axis: int = -
     array([4.24835426e-18, 6.93147181e-01])
     """
     axes = (normalize_axis(axis, logits.ndim),)
-    if not are_labels(xp, targets):
+    if not _are_labels(xp, targets):
         return 0 - xp.sum(xp._chain(targets, log_probability(xp, logits, logits, axes)), axis=axes)
     marked, valid = mark_labels(xp, targets, logits, *axes)
     chosen = total(xp, xp.where(marked, logits, 0), axes)
@@ -81,7 +81,7 @@ def _(xp: Namespace, logits: Array, targets: Any, axis: int) -> None:
     shape = tuple(getattr(logits, "shape", ()))
     axis = normalize_axis(axis, len(shape))
     if not (is_array(targets) and xp._info(targets.dtype).kind == "real"):
-        check_labels(xp, "targets", targets, shape, axis)
+        _check_labels(xp, targets, shape, axis)
     elif tuple(targets.shape) != shape:
         raise ValueError(
             f"floating-point targets are probabilities, and must have the shape of logits, "
@@ -98,18 +98,18 @@ def _weighted_slope(xp: Namespace, weight: Any, logits: Array, targets: Any, axi
     """Return ``weight * (softmax(logits) * sum(targets) - targets)``."""
     axes = (normalize_axis(axis, logits.ndim),)
     p = xp._softmax(logits, axes)
-    if not are_labels(xp, targets):
+    if not _are_labels(xp, targets):
         return xp._chain(weight, xp._balanced(-targets, p, axes))
     marked, valid = mark_labels(xp, targets, logits, *axes)
     one = xp.where(valid, xp._scalar_like(1.0, logits), xp.nan)
     return xp._chain(xp._chain(weight, one), xp._less_marks(p, marked, axes))
 
 
-@op(discrete=("marked",))
+@op(discrete=("marked",), widen=False)
 def _less_marks(xp: Namespace, p: Array, marked: Array, axes: tuple[int, ...], /) -> Array:
     """Return probabilities less 1 at the marked entry, where subtracting could cancel."""
     others = total(xp, xp.where(marked, 0, p), axes)
-    return xp.where(marked, xp.where(p > 0.75, -others, p - 1), p)
+    return xp.where(marked, xp.where(total(xp, p, axes) == 0, -1, 0 - others), p)
 
 
 _less_marks.defvjp("p")(_less_marks.defjvp("p")(lambda t: t))

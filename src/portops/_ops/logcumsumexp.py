@@ -21,7 +21,7 @@ def _rescaled(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess: Arra
     return xp._multiply_add(lower, decay, decay), xp.where(a < b, b_excess, a_excess)
 
 
-@elementwise
+@elementwise(widen=False)
 def _merged_excess(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess: Array, /) -> Array:
     lower, higher_excess = _rescaled(xp, a, b, a_excess, b_excess)
     return lower + higher_excess
@@ -30,12 +30,12 @@ def _merged_excess(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess:
 _merged_excess.defconstant("a", "b", "a_excess", "b_excess")
 
 
-@elementwise
+@elementwise(widen=False)
 def _merged_peak(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess: Array, /) -> Array:
     return xp.maximum(a, b)
 
 
-@elementwise
+@elementwise(widen=False)
 def _merged_share(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess: Array, /) -> Array:
     """Return the first sum's share of the two."""
     lower, higher_excess = _rescaled(xp, a, b, a_excess, b_excess)

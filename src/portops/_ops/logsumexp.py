@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
 from portops._ops.simplex import AxisTuple, total
-from portops._ops.softmax import check_mask, exp_of_difference, log_of_terms, masked, peak_of
+from portops._ops.softmax import (
+    check_mask,
+    excess_of,
+    exp_of_difference,
+    exponentials,
+    masked,
+    peak_of,
+)
 
 
 @reduction(accepts="real floating", discrete=("where",), lift_scalars=True)
@@ -47,9 +54,8 @@ def logsumexp(
     axes: Any = axis
     if weights is not None:
         return _weighted_logsumexp(xp, *_counted(xp, x, weights, where), axes)
-    x = masked(xp, x, where, -xp.inf)
-    peak = peak_of(xp, x, axes)
-    return peak + log_of_terms(xp, x == peak, xp.exp(x - peak), axes)
+    terms = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
+    return terms.peak + xp.log1p(terms.excess)
 
 
 logsumexp.defcheck(check_mask)
@@ -107,7 +113,7 @@ def _weighted_terms(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) ->
 
 def _weighted_logsumexp(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
     peak, weight, top, ratios, root = _weighted_terms(xp, x, weights, axes)
-    spread = xp.log(weight) + log_of_terms(xp, top, ratios, axes)
+    spread = xp.log(weight) + xp.log1p(excess_of(xp, top, xp.where(top, 0, ratios), axes))
     # Those two logarithms cancel if the terms add up to about 1, as with probabilities.
     others = total(xp, xp.where(top, 0, xp._chain(weights, root) * root), axes)
     excess = (total(xp, xp.where(top, weights, 0), axes) - 1) + others
@@ -115,14 +121,14 @@ def _weighted_logsumexp(xp: Namespace, x: Array, weights: Array, axes: AxisTuple
     return xp.where(peak == -xp.inf, peak, peak + spread)
 
 
-@op
+@op(widen=False)
 def _weighted_softmax(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
     """Return ``weights * exp(x) / sum(weights * exp(x))``."""
     ratios = _weighted_terms(xp, x, weights, axes).ratios
     return xp._chain_quotient(ratios, total(xp, ratios, axes))
 
 
-@op
+@op(widen=False)
 def _share_per_weight(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
     """Return ``exp(x) / sum(weights * exp(x))``."""
     terms = _weighted_terms(xp, x, weights, axes)

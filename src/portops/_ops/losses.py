@@ -88,14 +88,14 @@ def _precision(xp: Namespace, ln_var: Array) -> tuple[Array, Array]:
     return xp.exp(-within), xp.exp(0.5 * (within - ln_var))
 
 
-@elementwise
+@elementwise(widen=False)
 def _over_variance(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error / exp(ln_var)``."""
     first, second = _precision(xp, ln_var)
     return xp._chain(xp._chain(error, second) * first, second)
 
 
-@elementwise
+@elementwise(widen=False)
 def _half_squared_score(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error**2 / exp(ln_var) / 2``."""
     first, second = _precision(xp, ln_var)

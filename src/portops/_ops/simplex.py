@@ -29,7 +29,7 @@ def _less_mean(xp: Namespace, t: Array, p: Array, axes: AxisTuple) -> Array:
     return near - total(xp, xp._chain(p, near), axes)
 
 
-@op
+@op(widen=False)
 def _centered(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
     """Return ``t - sum(p * t)``: the JVP of `log_softmax`."""
     return _less_mean(xp, t, p, axes)
@@ -41,7 +41,7 @@ _centered.defjvp("p")(lambda dp, xp, out, axes: -total(xp, xp._chain(dp, out), a
 _centered.defvjp("p")(lambda g, xp, out, axes: xp._chain(-total(xp, g, axes), out))
 
 
-@op
+@op(widen=False)
 def _balanced(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
     """Return ``t - p * sum(t)``, for a `t` of the shape of `p`: the VJP of `log_softmax`."""
     dominant = p > 0.75
@@ -61,7 +61,7 @@ def _(dp: Array, xp: Namespace, t: Array, axes: AxisTuple) -> Array:
     return xp._chain(dp, -total(xp, t, axes))
 
 
-@op
+@op(widen=False)
 def _covariance(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
     """Return ``p * (t - sum(p * t))``: both the JVP and the VJP of `softmax`."""
     return xp._chain(p, _less_mean(xp, t, p, axes))

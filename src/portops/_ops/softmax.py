@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from portops._core import Array, Axes, Namespace, broadcast_shapes, is_array, normalize_axes, op
 from portops._ops.simplex import AxisTuple, total
@@ -36,20 +36,45 @@ def exp_of_difference(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.where(corrected > 0, corrected, rough)  # `lost` is NaN at an infinity
 
 
-def log_of_terms(xp: Namespace, top: Array, terms: Array, axes: AxisTuple) -> Array:
-    """Return the logarithm of the sum of `terms`, counting each as 1 where `top` holds.
+def _exp_below_peak(xp: Namespace, x: Array, peak: Array) -> Array:
+    """Return ``exp(x - peak)`` as `exp_of_difference` does, but with less work for each element.
 
-    One of those ones is left out of the sum, so that the other terms are not rounded away.
+    Subtracting a whole number is exact if it moves `x` towards 0. So rows are shifted by such a
+    number, and only as far as keeps `exp` in range. Far from 0, near neighbours subtract exactly.
     """
-    ties = total(xp, xp.astype(top, terms.dtype), axes)
-    return xp.log1p(total(xp, xp.where(top, 0, terms), axes) + (ties - 1))
+    room = 87 if xp._info(x.dtype).bits == 32 else 708
+    whole = xp.ceil(peak)
+    origin = xp.where((peak > 0) & (peak < 2**20), xp.where(whole > room, whole - room, 0), whole)
+    return xp.exp(x - origin) * xp.where(xp.isinf(peak), 1, xp.exp(origin - peak))
+
+
+class Exponentials(NamedTuple):
+    """``exp(x - peak)``, with its ones set apart so that they round no other term away."""
+
+    peak: Array
+    top: Array  # where `x` equals `peak`
+    others: Array  # the terms, with 0 at `top`
+    excess: Array  # the sum of all the terms, less 1
+
+
+def excess_of(xp: Namespace, top: Array, others: Array, axes: AxisTuple) -> Array:
+    """Return `Exponentials.excess`."""
+    return total(xp, others, axes) + (total(xp, xp.astype(top, others.dtype), axes) - 1)
+
+
+def exponentials(xp: Namespace, x: Array, axes: AxisTuple) -> Exponentials:
+    """Return the terms of `logsumexp`. Under `fuse`, an op and its rules share this work."""
+    peak = peak_of(xp, x, axes)
+    top = x == peak
+    others = xp.where(top, 0, _exp_below_peak(xp, x, peak))
+    return Exponentials(peak, top, others, excess_of(xp, top, others, axes))
 
 
 def log_probability(xp: Namespace, chosen: Array, x: Array, axes: AxisTuple) -> Array:
     """Return ``chosen - logsumexp(x)``, for `chosen` elements of `x`."""
-    peak = peak_of(xp, x, axes)
-    spread = log_of_terms(xp, x == peak, exp_of_difference(xp, x, peak), axes)
-    return xp.where(chosen == peak, 0, chosen - peak) - xp.where(peak == -xp.inf, xp.inf, spread)
+    peak, _, _, excess = exponentials(xp, x, axes)
+    spread = xp.where(peak == -xp.inf, xp.inf, xp.log1p(excess))
+    return xp.where(chosen == peak, 0, chosen - peak) - spread
 
 
 def _axes_of(x: Array, axis: Axes, where: Array | None) -> AxisTuple:
@@ -57,12 +82,11 @@ def _axes_of(x: Array, axis: Axes, where: Array | None) -> AxisTuple:
     return normalize_axes(axis, len(shape))
 
 
-@op(discrete=("where",))
+@op(discrete=("where",), widen=False)
 def _softmax(xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /) -> Array:
-    x = masked(xp, x, where, -xp.inf)
-    peak = peak_of(xp, x, axes)
-    terms = xp.where(x == peak, 1, exp_of_difference(xp, x, peak))
-    return masked(xp, terms * xp.where(peak == -xp.inf, 0, 1 / total(xp, terms, axes)), where, 0)
+    peak, top, others, excess = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
+    largest = xp.where(peak == -xp.inf, 0, 1 / (1 + excess))
+    return masked(xp, xp.where(top, largest, others * largest), where, 0)
 
 
 @_softmax.defvjp("x")

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from portops._core import Array, Namespace, op
 from portops._ops.simplex import AxisTuple, total
+from portops._primitives.scaling import unit_of
 
 #: What `x` is divided by: its standard deviation, its root mean square or its 2-norm.
 Measure = Literal["deviation", "rms", "norm"]
@@ -20,64 +21,81 @@ Measure = Literal["deviation", "rms", "norm"]
 class _Spread(NamedTuple):
     """The size of each row, in a unit of its own that keeps every square in range."""
 
-    scaled: Array  # `c` in that unit
-    squares: Array  # the sum of ``scaled**2 + eps``, in that unit
+    near: Array  # `c` in that unit, plus `offset`
+    offset: Array | None
+    squares: Array  # the sum of ``c**2 + eps``, in that unit
     eps_share: Array  # the part of that sum that `eps` makes up
-    inverse: Array  # `r` in that unit, so that ``y = scaled * inverse``
+    inverse: Array  # `r` in that unit
     r: Array
 
-
-def _mean(xp: Namespace, x: Array, axes: AxisTuple, measure: Measure = "deviation") -> Array:
-    return total(xp, x, axes) / _count(x, axes, measure)
+    @property
+    def scaled(self) -> Array:
+        """`c` in the row's unit."""
+        return self.near if self.offset is None else self.near - self.offset
 
 
 def _count(x: Array, axes: AxisTuple, measure: Measure = "deviation") -> float:
     return 1.0 if measure == "norm" else float(max(math.prod(x.shape[at] for at in axes), 1))
 
 
-def _rough_mean(xp: Namespace, x: Array, axes: AxisTuple) -> Array:
-    return total(xp, x * (1 / _count(x, axes)), axes)  # divided first, so as not to overflow
+def _mean(xp: Namespace, x: Array, axes: AxisTuple, measure: Measure = "deviation") -> Array:
+    return total(xp, x, axes) / _count(x, axes, measure)
 
 
 def _less_mean(xp: Namespace, t: Array, axes: AxisTuple, measure: Measure) -> Array:
     if measure != "deviation":
         return t
-    near = t - _rough_mean(xp, t, axes)
+    near = t - _mean(xp, t, axes)
     return near - _mean(xp, near, axes)  # the second mean is the rounding error of the first
 
 
-def _scaled_deviations(xp: Namespace, x: Array, axes: AxisTuple, eps: Any) -> tuple[Array, Array]:
-    """Return ``(x - mean(x)) * unit`` and `unit`, a power of two so that this rounds nothing."""
-    low, high = xp.min(x, axis=axes, keepdims=True), xp.max(x, axis=axes, keepdims=True)
-    limit = 2.0**48 if xp._info(x.dtype).bits == 32 else 2.0**400
-    width, one = high - low, xp._scalar_like(1.0, x)
-    is_tiny = (width > 0) & (width * width + eps < limit**-2)
-    unit = xp.where(width > limit, limit**-1.75, xp.where(is_tiny, limit**2, one))
-    rough = xp.minimum(xp.maximum(_rough_mean(xp, x, axes), low), high)
-    near = xp._multiply_add(x, unit, -rough * unit)
-    return near - _mean(xp, near, axes), unit
+def _finish(
+    xp: Namespace, near: Array, offset: Any, squares: Array, floor: Array, count: float, unit: Array
+) -> _Spread:
+    squares = squares + count * floor
+    squares = xp.where(squares == 0, xp.inf, squares)  # so that such a row gives 0
+    inverse = xp.sqrt(count / squares)
+    return _Spread(near, offset, squares, count * floor / squares, inverse, inverse / unit)
+
+
+def _about_mean(xp: Namespace, x: Array, axes: AxisTuple, root_eps: Array) -> _Spread:
+    """Measure `x` in two passes: one for a rough mean and size, and one for the rest."""
+    count = _count(x, axes)
+    room = 2.0 ** math.ceil(math.log2(2 * count))
+    part = x * (1 / room)  # exact, and its sums cannot overflow
+    size = total(xp, xp.abs(part), axes) * (room / count)
+    unit = unit_of(xp, xp.maximum(size, root_eps))
+    rough = total(xp, part, axes) / unit * (room / count)
+    near = xp._multiply_add(x, 1 / unit, -rough)
+    first, second = total(xp, near, axes), total(xp, near * near, axes)
+    offset = first / count
+    # This cancels only if the row varies by a few ULP. Its sums are then exact, like the products.
+    leftover = (first - offset * count) - xp._product_error(offset, count)
+    squares = (second - offset * first) - xp._product_error(offset, first) - offset * leftover
+    squares = xp.maximum(squares, 0)
+    # A constant row is all 0 in any unit, and `eps` could underflow in its own.
+    unit = xp.where((squares == 0) & (size > root_eps), 1, unit)
+    return _finish(xp, near, offset, squares, xp.square(root_eps / unit), count, unit)
+
+
+def _about_zero(xp: Namespace, x: Array, axes: AxisTuple, root_eps: Array, count: float) -> _Spread:
+    """Measure `x` against its largest entry, which so becomes exactly 1."""
+    size = xp.abs(x)
+    unit = xp.maximum(xp.max(size, axis=axes, keepdims=True), root_eps)
+    unit = xp.where(unit == 0, 1, unit)
+    near = xp.copysign(xp.where(size == unit, 1, size / unit), x)
+    squares = total(xp, near * near, axes)
+    return _finish(xp, near, None, squares, xp.square(root_eps / unit), count, unit)
 
 
 def _spread(xp: Namespace, x: Array, axes: AxisTuple, eps: Any, measure: Measure) -> _Spread:
     if 0 in x.shape:
         nothing = total(xp, x, axes)
-        return _Spread(x, nothing, nothing, nothing, nothing)
+        return _Spread(x, None, nothing, nothing, nothing, nothing)
+    root_eps = xp.sqrt(xp._scalar_like(eps, x))
     if measure == "deviation":
-        scaled, unit = _scaled_deviations(xp, x, axes, eps)
-        floor = eps * unit * unit
-    else:
-        root_eps = xp.sqrt(xp._scalar_like(eps, x))
-        size = xp.maximum(xp.max(xp.abs(x), axis=axes, keepdims=True), root_eps)
-        size = xp.where(size == 0, 1, size)
-        # A true division, which makes a dominant entry exactly 1.
-        scaled = xp.where(xp.abs(x) == size, xp.sign(x), x / size)
-        floor = xp.square(root_eps / size)
-    count = _count(x, axes, measure)
-    squares = total(xp, scaled * scaled, axes) + count * floor
-    squares = xp.where(squares == 0, xp.inf, squares)  # so that such a row gives 0
-    inverse = xp.sqrt(count / squares)
-    r = inverse * unit if measure == "deviation" else inverse / size
-    return _Spread(scaled, squares, count * floor / squares, inverse, r)
+        return _about_mean(xp, x, axes, root_eps)
+    return _about_zero(xp, x, axes, root_eps, _count(x, axes, measure))
 
 
 @op
@@ -94,6 +112,8 @@ def _standardize(
     """Return ``y * scale + shift``, where `scale` and `shift` broadcast to the shape of `x`."""
     spread = _spread(xp, x, axes, eps, measure)
     y = spread.scaled * spread.inverse
+    if scale is not None and shift is not None:
+        return xp._multiply_add(y, scale, shift)
     y = y if scale is None else y * scale
     return y if shift is None else y + shift
 
@@ -118,25 +138,28 @@ def _(t: Array, xp: Namespace, x: Array, axes: AxisTuple, eps: float, measure: M
 _standardize.defvjp("shift")(_standardize.defjvp("shift")(lambda t: t))
 
 
-@op
+@op(widen=False)
 def _standardize_slope(
     xp: Namespace, t: Array, x: Array, axes: AxisTuple, eps: float, measure: Measure, /
 ) -> Array:
     """Return the symmetric Jacobian of `y` times `t`: ``r * (t - mean(t) - y * mean(y * t))``."""
-    scaled, squares, eps_share, _, r = _spread(xp, x, axes, eps, measure)
-
-    def along(t: Array) -> Array:
-        return total(xp, scaled * t, axes) / squares
-
-    t = _less_mean(xp, t, axes, measure)
+    spread = _spread(xp, x, axes, eps, measure)
+    scaled = spread.scaled
     if _count(x, axes) == (2 if measure == "deviation" else 1):
-        return xp._chain(t, eps_share * r)  # `t` lies along `y`, so all else would cancel
-    first = along(t)
-    across = t - scaled * first
-    if measure != "deviation":  # a second step recovers what cancelled at a dominant entry
-        across = across + scaled * (first * eps_share - along(across))
-    # A NaN in `x` spoils its whole row, unless that row's `t` is zero.
-    return xp.where(xp.any(t != 0, axis=axes, keepdims=True), xp._chain(across, r), 0)
+        # `t` lies along `y`, so all else would cancel.
+        return xp._chain(_less_mean(xp, t, axes, measure), spread.eps_share * spread.r)
+    still = (total(xp, xp.abs(t), axes) == 0) | (spread.r == 0)  # zero wins, row by row
+    if spread.offset is None:
+        along = total(xp, scaled * t, axes) / spread.squares
+        across = xp._multiply_add(scaled, -along, t)
+        # A second step recovers what cancelled at a dominant entry.
+        along = total(xp, scaled * across, axes) / spread.squares - along * spread.eps_share
+    else:  # these sums share the two passes over `x`
+        t = t - _mean(xp, t, axes)
+        error = total(xp, t, axes)
+        along = (total(xp, spread.near * t, axes) - spread.offset * error) / spread.squares
+        across = t - error / _count(x, axes)
+    return xp.where(still, 0, xp._multiply_add(scaled, -along, across) * spread.r)
 
 
 @_standardize_slope.defvjp("t")
@@ -162,7 +185,7 @@ def _(
     return xp._chain(sum(terms[1:], terms[0]), -xp._inverse_spread(x, axes, eps, measure))
 
 
-@op
+@op(widen=False)
 def _inverse_spread(
     xp: Namespace, x: Array, axes: AxisTuple, eps: float, measure: Measure, /
 ) -> Array:
