@@ -101,6 +101,7 @@ RECORDS = [
         cases=[
             Call([1, 2, 3], PICKS).gives([3, 1, 3, 3], grad=[1, 0, 3]),
             Call([1, nan], np.array([0], np.uint8)).gives([1], grad=[1, 0]),
+            Call([1.0], PICKS[:3] * 0).gives(grad=[2050], weights=[2048, 1, 1], dtype="float16"),
             Call(BLOCK, PICKS).raises(ValueError, "axis must be given"),
             Call(Data(3), [0.0]).raises(TypeError, "integers"),
         ],

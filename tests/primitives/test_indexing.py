@@ -129,6 +129,16 @@ def test_writing_matches_numpy_and_its_derivative_follows_the_value(library):
         assert_same(gradients, expected, index)
 
 
+def test_fused_reads_and_writes_match_numpy():
+    for rng, x, index, picked in cases(5, 60):
+        value, assign = value_for(rng, picked.shape), assigner(index)
+        read, written = po.fuse(lambda x, v, i=index, f=assign: (x[i] + 1, f(po.positive(x), v)))(
+            x, value
+        )
+        assert_same(read, np.asarray(picked + 1), index)
+        assert_same(written, assign(x.copy(), value), index)
+
+
 def test_forward_mode_moves_tangents_as_it_moves_values():
     for rng, x, index, picked in cases(3, 150):
         value, assign = value_for(rng, picked.shape), assigner(index)
@@ -220,11 +230,13 @@ def test_masked_assignment_of_one_value_needs_no_shape_from_the_data():
     xs, row = np.arange(-4.0, 8.0).reshape(2, 3, 2), np.array([7.0, 9.0])
     expected = np.stack([f(x.copy(), row) for x in xs])
     np.testing.assert_array_equal(po.vmap(f, (0, None))(xs, row), expected)
+    np.testing.assert_array_equal(po.fuse(f)(xs[0], row), expected[0])
 
 
-def test_a_mask_is_refused_under_vmap():
-    with pytest.raises(TypeError, match=r"boolean indexing.*vmap.*where"):
-        po.vmap(lambda x: po.sum(x[x > 0]))(np.ones((2, 3)))
+@pytest.mark.parametrize("transform", [po.vmap, po.fuse])
+def test_a_mask_is_refused_where_shapes_are_fixed(transform):
+    with pytest.raises(TypeError, match=f"boolean indexing.*{transform.__name__}.*where"):
+        transform(lambda x: po.sum(x[x > 0]))(np.ones((2, 3)))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_every_function_of_the_standard_is_there():
     main = functions_of(strict) - {"__array_namespace_info__"}
     groups = [
         (xp, main),
-        (xp.linalg, functions_of(strict.linalg)),
+        (xp.linalg, functions_of(strict.linalg) | {"eig", "eigvals"}),
         (xp.fft, functions_of(strict.fft)),
     ]
     assert [len(names) for _, names in groups] == [135, 25, 14]
@@ -39,9 +39,9 @@ def test_capabilities_tell_where_shapes_cannot_depend_on_data():
         seen.append((found["boolean indexing"], found["data-dependent shapes"]))
         return po.sum(x)
 
-    for transformed in (f, po.grad(f), po.vmap(f), po.vmap(po.grad(f))):
+    for transformed in (f, po.grad(f), po.vmap(f), po.vmap(po.grad(f)), po.fuse(f)):
         transformed(np.ones((2, 2)))
-    assert seen == [(True, True), (True, True), (False, False), (False, False)]
+    assert seen == [(True, True), (True, True), *[(False, False)] * 3]
 
 
 @pytest.mark.parametrize(
@@ -81,9 +81,11 @@ def test_asarray_copies_a_tracer_only_when_it_must():
 
 
 def test_a_number_beside_integers_in_a_list_keeps_its_fraction():
-    xp = po.namespace()
-    np.testing.assert_array_equal(xp.asarray([np.array(1), 2.5]), [1, 2.5], strict=True)
-    np.testing.assert_array_equal(xp.asarray([[np.array(1)], [2.5]]), [[1], [2.5]], strict=True)
+    flat, nested = po.vmap(
+        lambda n: (po.namespace(n).asarray([n, 2.5]), po.namespace(n).asarray([[n], [2.5]]))
+    )(np.array([1]))
+    np.testing.assert_array_equal(flat, [[1, 2.5]], strict=True)
+    np.testing.assert_array_equal(nested, [[[1], [2.5]]], strict=True)
 
 
 def test_no_derivative_is_lost_through_creation():

@@ -12,9 +12,9 @@ from portops._core import (
     DType,
     Namespace,
     device_of,
-    elementwise,
     is_array,
     is_scalar,
+    linear_op,
     member,
 )
 from portops._core.backend import Backend
@@ -24,7 +24,7 @@ from portops._core.op import P, R
 from portops._core.signature import Values
 
 
-@elementwise(accepts="any", primitive=True, widen=False, fusible=False)
+@linear_op(primitive=True, widen=False, fusible=False)
 def _transfer(
     xp: Namespace, x: Array, source: tuple[DType, Device], target: tuple[DType, Device], /
 ) -> Array:
@@ -35,17 +35,13 @@ def _transfer(
     return xp.native.astype(x, dtype, device=device)
 
 
-@_transfer.defjvp("x")
-def _(t: Array, xp: Namespace, source: Any, target: Any) -> Array:
-    return xp._transfer(t, source, target)
-
-
-@_transfer.defvjp("x")
+@_transfer.deftranspose("x")
 def _(g: Array, xp: Namespace, source: Any, target: Any) -> Array:
     g = g if xp._info(source[0]).kind == "complex" else xp.real(g)
     return xp._transfer(g, target, source)
 
 
+_transfer.defbatch(lambda size, xp, x, source, target: xp._transfer(x, source, target))
 _transfer.defshape(lambda x, target: (tuple(x.shape), target[0]))
 
 

@@ -235,13 +235,16 @@ def as_arrays(xp: Namespace, values: Any) -> list[Array]:
     return [xp._scalar_like(each, like) if is_scalar(each) else each for each in values]
 
 
-def _find_array(nested: Any) -> Any:
-    """Return the first array or traced number in nested sequences, or None."""
+def _own_array(xp: Namespace, nested: Any) -> Any:
+    """Return the first of `xp`'s arrays in nested sequences, leaving NumPy's plain ones to it."""
     if not isinstance(nested, (tuple, list)):
-        return nested if backend_of(nested) is not None else None
+        own = backend_of(nested) is xp._backend
+        return (
+            nested if own and (isinstance(nested, Tracer) or xp._backend.name != "numpy") else None
+        )
     if PYTHON_SCALARS.issuperset(map(type, nested)):
         return None
-    return next((found for each in nested if (found := _find_array(each)) is not None), None)
+    return next((found for each in nested if (found := _own_array(xp, each)) is not None), None)
 
 
 @member("asarray")
@@ -255,31 +258,32 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """Return `obj` as an array. Tracers keep their derivatives, in nested lists too."""
-    found = _find_array(obj)
-    if found is not None and backend_of(found) is not xp._backend:
+    found = _own_array(xp, obj)
+    if found is None:
         if isinstance(obj, Tracer):
             obj = obj._reveal("conversion to another library", smooth=True)
-    elif found is obj and is_array(obj):
-        dtype = obj.dtype if dtype is None else dtype
-        same = dtype == obj.dtype and (device is None or device == device_of(obj))
-        if copy is False and not same:
-            raise ValueError("asarray: a new dtype or device needs a copy, but copy is False")
-        if isinstance(obj, Tracer) or xp._backend.name != "numpy":
-            keep = same and not copy
-            return created(xp, obj if keep else xp.astype(obj, dtype, device=device))
-    elif found is not None:
-        if copy is False:
-            raise ValueError(f"asarray: a {type(obj).__name__} must be copied, but copy is False")
-        if found is obj:
-            return full(xp, (), obj, dtype=dtype, device=device)
-        device = device_of(found) if device is None and is_array(found) else device
-        rows = [
-            each if is_scalar(each) else asarray(xp, each, dtype=dtype, device=device)
-            for each in obj
-        ]
-        return asarray(xp, xp.stack(as_arrays(xp, rows)), dtype=dtype, device=device)
-    with on_device(xp, device):
-        return created(xp, xp.native.asarray(obj, dtype=dtype, device=device, copy=copy))
+        with on_device(xp, device):
+            return created(xp, xp.native.asarray(obj, dtype=dtype, device=device, copy=copy))
+    unchanged = (
+        is_array(obj)
+        and (dtype is None or dtype == obj.dtype)
+        and (device is None or device == device_of(obj))
+    )
+    if copy is False and not unchanged:
+        raise ValueError("asarray: this conversion needs a copy, but copy is False")
+    # A tracer that stands for a NumPy scalar becomes an array of its own.
+    if unchanged and not copy and not getattr(obj, "_immutable", False):
+        return created(xp, obj)
+    if is_array(obj):
+        return created(xp, xp.astype(obj, obj.dtype if dtype is None else dtype, device=device))
+    if is_scalar(obj):
+        return full(xp, (), obj, dtype=dtype, device=device)
+    device = device_of(found) if device is None and is_array(found) else device
+    rows = [
+        each if is_scalar(each) and dtype is None else asarray(xp, each, dtype=dtype, device=device)
+        for each in obj
+    ]
+    return asarray(xp, xp.stack(as_arrays(xp, rows)), device=device)
 
 
 @member("from_dlpack")

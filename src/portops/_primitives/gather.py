@@ -125,7 +125,7 @@ def _gather_block(x: Array, index: Array, held: Array, axis: int, size: int) -> 
     return share
 
 
-@linear_op(primitive=True, fusible=False)
+@linear_op(primitive=True, widen=False, fusible=False)
 def _ungather(xp: Namespace, x: Array, index: Array, axis: int, size: int, /) -> Array:
     """Return zeros, `size` long at `axis`, plus `x` at `index`: the transpose of `_gather`."""
     count = math.prod(index.shape)
@@ -135,8 +135,11 @@ def _ungather(xp: Namespace, x: Array, index: Array, axis: int, size: int, /) ->
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     rows = xp.reshape(x, (before, count, after))
     index = xp.reshape(_as_index(xp, index), (count,))
-    add_rows = _ADD_ROWS.get(xp._backend.name, _add_by_sorting)
-    return xp.reshape(add_rows(xp, rows, index, size), shape)
+    info = xp._info(x.dtype)
+    if info.inexact and info.bits == 16:
+        rows = xp.astype(rows, xp.float32)
+    totals = _ADD_ROWS.get(xp._backend.name, _add_by_sorting)(xp, rows, index, size)
+    return xp.reshape(xp.astype(totals, x.dtype, copy=False), shape)
 
 
 def _runs(xp: Namespace, index: Array, size: int) -> tuple[Array, Array, Array, Array]:
@@ -175,7 +178,7 @@ def _add_numpy(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
         index = (np.arange(before)[:, None] * size + index)[..., None] * after + np.arange(after)
     totals = np.zeros(before * size * after, dtype)
     np.add.at(totals, index.ravel(), rows.astype(dtype, copy=False).ravel())
-    return totals.astype(rows.dtype, copy=False)
+    return totals
 
 
 def _add_cupy(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
@@ -187,7 +190,7 @@ def _add_cupy(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
         totals.real, totals.imag = parts
     else:
         xp.native.add.at(totals, (slice(None), index), rows.astype(wide, copy=False))
-    return totals.astype(rows.dtype, copy=False)
+    return totals
 
 
 def _add_torch(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
@@ -297,7 +300,10 @@ def _(batch: int, xp: Namespace, index: Array, size: int) -> Array:
 
 @op(composite=True, widen=False, fusible=False)
 def take(xp: Namespace, x: Array, indices: Array, /, *, axis: int | None = None) -> Array:
-    """Return the elements of `x` at `indices` along `axis`. Repeats add up in the gradient."""
+    """Return the elements of `x` at `indices` along `axis`. Repeats add up in the gradient.
+
+    An index out of range raises IndexError, except that CuPy wraps it round and JAX gives NaN.
+    """
     check_indices(xp, indices)
     if axis is None and x.ndim != 1:
         raise ValueError(f"axis must be given for an array of {x.ndim} dimensions")

@@ -22,6 +22,7 @@ from portops._core import (
     member,
 )
 from portops._core.backend import backend_of
+from portops._core.execute import finish
 from portops._core.tracer import Tracer
 from portops._primitives.gather import replaced
 from portops._primitives.views import Ranges, _slice, reshape
@@ -47,7 +48,7 @@ def _item(xp: Namespace, item: Any, x: Array) -> Any:
         bounds = (item.start, item.stop, item.step)
         return slice(*[each if each is None else operator.index(each) for each in bounds])
     if isinstance(item, (bool, np.bool_)):
-        item = xp.full((), bool(item), dtype=xp.bool, device=device_of(x))
+        item = xp.asarray(bool(item), device=device_of(x))
     elif isinstance(item, (list, tuple, range)):
         item = xp.asarray(list(item), device=device_of(x))
         item = item if 0 not in item.shape else xp.astype(item, xp._index_dtype(device_of(x)))
@@ -128,7 +129,7 @@ def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
 
 def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
     """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
-    value = x._read() if isinstance(x, Tracer) else x
+    value = finish(x)
     if not plan.whole:
         value = _slice.apply(xp._backend, (value, plan.ranges))
     if value.shape != plan.shape:
@@ -182,7 +183,8 @@ def getitem(xp: Namespace, x: Array, index: Any) -> Array:
     if plan.arrays:
         selection = _Selection(xp, plan)
         return xp._gather(selection.merge(view), selection.index, selection.axis)
-    if isinstance(x, Tracer) and (plan.shape or Ellipsis in items):  # else NumPy gives a scalar
+    # NumPy gives no view of a scalar, nor of one element picked by ints alone.
+    if isinstance(x, Tracer) and not x._immutable and (plan.shape or Ellipsis in items):
         view._share_memory(x, items)
     return view
 

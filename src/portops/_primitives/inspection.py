@@ -19,7 +19,7 @@ class Info:
         """Return what is supported. Under `fuse` and `vmap`, no shape may depend on data."""
         capabilities = dict(self._native.capabilities())
         trace = ACTIVE.get()
-        if trace and (trace.stage or getattr(trace, "fixed_shapes", trace.name == "vmap")):
+        if trace is not None and trace.fixed_shapes:
             capabilities |= {"boolean indexing": False, "data-dependent shapes": False}
         return capabilities
 

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from portops._core import (
     Array,
     Namespace,
@@ -147,6 +149,13 @@ def _(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
 def _unslice(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
     """Return zeros of `shape`, with `x` at `ranges`."""
     result = xp.zeros(shape, dtype=x.dtype, device=device_of(x))
+    result[as_slices(ranges)] = x
+    return result
+
+
+@_unslice.register("numpy")  # its zeros cost nothing until they are touched
+def _(x: Array, ranges: Ranges, shape: Shape, /) -> Array:
+    result = np.zeros(shape, x.dtype)
     result[as_slices(ranges)] = x
     return result
 
