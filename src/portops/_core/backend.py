@@ -15,8 +15,9 @@ from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
 
-# Below this many elements, a kernel saves too little per call to repay its compilation.
-_COMPILE_FROM = {"numpy": 2**16, "cupy": 2**16}
+# Below this many elements, a kernel saves too little per call to repay its compilation. On a
+# GPU, each unfused step is a launch of its own, so one kernel pays at any size.
+_COMPILE_FROM = {"numpy": 2**16, "cupy": 1}
 
 
 class Backend:
@@ -33,6 +34,8 @@ class Backend:
         self.compiles = name in _COMPILE_FROM
         #: Whether the library's elementwise functions take Python scalars, as the standard says.
         self.takes_scalars = name != "torch"
+        #: Whether the library works on a current device, wherever its arguments are.
+        self.has_current_device = name == "cupy"
         self.namespace = Namespace(self)
         self.eager = EagerNamespace(self)
         #: The `xp` of rules that run on plain arrays.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -115,8 +115,23 @@ def try_compiled(
     return NotImplemented
 
 
+def on_device_of(function: Callable[..., Any], values: Iterable[Any]) -> Callable[..., Any]:
+    """Make `function` run with the device of the first CuPy array among `values` current."""
+    device = next((value.device for value in values if BY_TYPE.get(type(value))), None)
+    if device is None:
+        return function
+
+    def placed(*args: Any) -> Any:
+        with device:
+            return function(*args)
+
+    return placed
+
+
 def run_plain(xp: Namespace, function: Callable[..., Any], values: Values) -> Any:
     """Call ``function(xp, *values)`` on plain arrays, unfused."""
+    if xp._backend.has_current_device:
+        function = on_device_of(function, values)
     if stage() is None:
         out = quietly(function, xp, *values)
     else:  # what it creates must be plain too, not part of the graph

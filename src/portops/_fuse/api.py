@@ -12,6 +12,7 @@ import numpy as np
 
 from portops._core.backend import BY_TYPE, Backend, backend_of, common_backend
 from portops._core.config import SETTINGS
+from portops._core.execute import on_device_of
 from portops._core.pickling import global_name
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, Box, Trace
@@ -50,12 +51,18 @@ def _signature(leaves: Sequence[Any]) -> tuple[Hashable, ...] | None:
     return tuple(parts)
 
 
-def _run_cached(cache: BoundedCache[Any], key: Hashable, leaves: Sequence[Any], build: Any) -> Any:
+def _run_cached(
+    cache: BoundedCache[Any], key: Hashable, backend: Backend, leaves: Sequence[Any], build: Any
+) -> Any:
     variants = cache.get(key, ())
     for variant in variants:
         if (results := variant.run(leaves)) is not None:
             return variant.finish(results)
-    variant = build()
+    if backend.has_current_device:  # the key holds the device, so it is the same at every call
+        variant = on_device_of(build, leaves)()
+        variant = variant._replace(run=on_device_of(variant.run, leaves))
+    else:
+        variant = build()
     cache.put(key, (variant, *variants[: _MAX_VARIANTS - 1]))
     return variant.finish(variant.run(leaves))
 
@@ -79,7 +86,11 @@ def run_compiled(
     if signature is None:
         return NotImplemented
     return _run_cached(
-        _OP_PROGRAMS, key, values, lambda: _compiler().compile_op(backend, function, values, shared)
+        _OP_PROGRAMS,
+        key,
+        backend,
+        values,
+        lambda: _compiler().compile_op(backend, function, values, shared),
     )
 
 
@@ -129,7 +140,7 @@ class Fused(Generic[P, R]):
         flat = not kwargs and not any(structure.children[0].children)  # type: ignore[union-attr]
         key = _signature(leaves) if flat else (structure, _signature(leaves))
         build = functools.partial(self._compile, backend, leaves, structure)
-        return _run_cached(self._programs, key, leaves, build)
+        return _run_cached(self._programs, key, backend, leaves, build)
 
     def _compile(self, backend: Backend, leaves: list[Any], structure: Structure) -> Any:
         return _compiler().compile_function(backend, _on_leaves(self._function, structure), leaves)

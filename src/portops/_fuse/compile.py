@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 from portops._core import execute
 from portops._core.backend import Backend, backend_of, device_of
+from portops._core.config import override
 from portops._core.signature import Values
 from portops._core.trace import suspended
 from portops._core.tree import flatten, unflatten
+from portops._fuse.api import fuse
 from portops._fuse.graph import Node
-from portops._fuse.kernel import REDUCTIONS, Launch, Target
+from portops._fuse.kernel import REDUCTIONS, CompileError, Launch, Target
 from portops._fuse.program import Program
 from portops._fuse.record import GraphTrace
 from portops._transforms import boundary
@@ -103,12 +105,25 @@ def trace(
     return program, _finisher(results, structure)
 
 
+def _loaded(program: Program, finish: Finish, unfused: Callable[[Values], Any]) -> Compiled:
+    """Compile a program's kernels, or else fall back on ``unfused(leaves)``."""
+
+    def run_unfused(leaves: Sequence[Any]) -> Any:
+        with override(jit=False):  # or each op inside would try its own kernels, and warn
+            return (unfused(tuple(leaves)),)
+
+    try:
+        return Compiled(program.run, finish)
+    except CompileError:
+        return Compiled(run_unfused, itemgetter(0))
+
+
 def compile_function(backend: Backend, function: Callable[..., Any], leaves: list[Any]) -> Compiled:
     """Compile a user's function for arguments like `leaves`."""
     target = target_for(backend)
     assert target is not None
     program, finish = trace(backend, target, function, leaves)
-    return Compiled(program.run, finish)
+    return _loaded(program, finish, lambda leaves: fuse(function)(*leaves))
 
 
 class _UntraceableError(Exception):
@@ -133,7 +148,8 @@ def compile_op(
     except _UntraceableError:
         return _DECLINED
     only_copies = all(x.name == "load" for launch in program.launches for x in launch.body.instrs)
-    return _DECLINED if only_copies else Compiled(program.run, finish)
+    unfused = functools.partial(execute.run_plain, backend.rule_namespace, function)
+    return _DECLINED if only_copies else _loaded(program, finish, unfused)
 
 
 def summarize(launch: Launch) -> str:

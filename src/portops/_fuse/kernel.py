@@ -116,6 +116,10 @@ class Launch(NamedTuple):
         )
 
 
+class CompileError(Exception):
+    """A target could not compile a kernel, and has warned of the cause."""
+
+
 class Target(Protocol):
     """A kind of processor, and the renderer for it."""
 
@@ -137,6 +141,7 @@ class Target(Protocol):
         """Compile launches, each to ``kernel(context, *arrays, *floats)``.
 
         The arrays are the operands that have memory, and the floats are the given params.
+        On `CompileError`, the call runs unfused.
         """
 
     def context(self, launches: list[Launch]) -> Callable[[], Any]:
