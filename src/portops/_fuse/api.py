@@ -42,9 +42,9 @@ def _signature(leaves: Sequence[Any]) -> tuple[Hashable, ...] | None:
             parts.append((leaf.shape, leaf.strides, leaf.dtype))
         elif kind is float:
             parts.append(kind)
-        elif (backend := BY_TYPE.get(kind, False)) is None:
+        elif (backend := backend_of(leaf)) is None:
             parts.append((kind, leaf))
-        elif isinstance(backend, Backend) and backend.name == "cupy":
+        elif backend.name == "cupy" and kind in BY_TYPE:
             parts.append((leaf.shape, leaf.strides, leaf.dtype, leaf.device.id))
         else:
             return None
