@@ -22,7 +22,7 @@ SMOOTH = [
     "rel_entr",
     "pow",
 ]
-EXPANDED = "sinh cosh asinh acosh atanh asin acos atan atan2 hypot".split()
+EXPANDED = ["sinh", "cosh", "asinh", "acosh", "atanh", "asin", "acos", "atan", "atan2", "hypot"]
 
 
 def _derivative(function, orders):

@@ -75,7 +75,7 @@ def log_sigmoid(xp: Namespace, x: Array, /) -> Array:
     >>> po.log_sigmoid(np.array([-1000.0, 0.0]))
     array([-1.00000000e+03, -6.93147181e-01])
     """
-    return xp.where(x < 0, x, 0) - xp.log1p(_decay(xp, x))
+    return xp.where(x < 0, x, 0) - xp._log1p_of_fraction(_decay(xp, x))
 
 
 log_sigmoid.defpartials(x=lambda xp, x: xp.sigmoid(-x))
@@ -113,9 +113,9 @@ def softplus(xp: Namespace, x: Array, /, beta: float = 1) -> Array:
     array([ 0.        ,  0.69314718, 30.        ])
     """
     if _is_one(beta):
-        return xp.where(x > 0, x, 0) + xp.log1p(_decay(xp, x))
+        return xp.where(x > 0, x, 0) + xp._log1p_of_fraction(_decay(xp, x))
     decay, drop = _lifted_decay(xp, x, beta)
-    return xp.where(x > 0, x, 0) + xp.log1p(decay) / beta * drop
+    return xp.where(x > 0, x, 0) + xp._log1p_of_fraction(decay) / beta * drop
 
 
 @elementwise(widen=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import round_once_on_numpy
+from portops._primitives.precision import by_precision, polynomial, round_once_on_numpy
 
 
 @library_function(accepts="floating")
@@ -65,6 +65,20 @@ log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x
 round_once_on_numpy(exp, expm1, log, log1p)
 
 
+@elementwise(primitive=True, widen=False)
+def _log1p_of_fraction(xp: Namespace, x: Array, /) -> Array:
+    """Return ``log1p(x)`` for ``0 <= x <= 1``, at half the cost in a kernel. For forwards only."""
+    return xp.log1p(x)
+
+
+@_log1p_of_fraction.defexpansion
+def _(xp: Namespace, x: Array, /) -> Array:
+    # This is Taylor's series of ``2 * atanh(s)``, with ``x - s * x`` for its first term.
+    s = x / (2 + x)
+    series = [2 / (2 * k + 1) for k in range(1, by_precision(xp, x, 7, 16))]
+    return xp._multiply_add(s, polynomial(xp, [-x, *series], s * s), x)
+
+
 @elementwise(accepts="real floating", lift_scalars=True)
 def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return ``log(exp(x1) + exp(x2))``.
@@ -74,7 +88,7 @@ def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     larger, smaller = xp.maximum(x1, x2), xp.minimum(x1, x2)
     ratio = xp.exp(xp.where(x1 == x2, 0, smaller - larger))
     # The exponential magnifies the rounding of the difference, so that is put back.
-    return larger + xp.log1p(ratio + ratio * xp._sum_error(smaller, -larger))
+    return larger + xp._log1p_of_fraction(ratio + ratio * xp._sum_error(smaller, -larger))
 
 
 def _share_of_sum(xp: Namespace, own: Array, other: Array) -> Array:

@@ -23,7 +23,7 @@ def sinh(xp: Namespace, x: Array, /) -> Array:
 
 
 def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """Return `a` and `factor` with ``exp(a) * factor == exp(abs(x)) / 2``, and no early overflow."""
+    """Return `a` and `factor`: ``exp(a) * factor`` is ``exp(abs(x)) / 2``, but overflows later."""
     step, size = by_precision(xp, x, 40.0, 350.0), xp.abs(x)
     high = size > 2 * step
     factor = xp.where(high, 0.5 * math.exp(step), xp._scalar_like(0.5, x))

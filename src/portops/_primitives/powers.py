@@ -83,7 +83,7 @@ def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> 
     zero = xp._scalar_like(0, y)
     coefficients = [zero] * in_y + [zero + 1]
     for k in range(in_x):
-        derived = [power * each for power, each in enumerate(coefficients)][1:] + [zero]
+        derived = [power * each for power, each in enumerate([*coefficients[1:], zero], 1)]
         coefficients = [(y - k) * old + new for old, new in zip(coefficients, derived, strict=True)]
     total = coefficients.pop()
     logarithm = xp.log(x) if in_y else None
