@@ -171,6 +171,15 @@ def writes_through_flipped_and_expanded_views(xp, x):
     return expanded[0] * x
 
 
+def writes_through_transposes_and_split_axes(xp, x):
+    y = x[:, None] * xp.concat([x, x[:1] ** 2])
+    halves, turned = xp.reshape(y.T, (2, 2, 3)), xp.moveaxis(y[None], 0, -1)
+    halves[1, 0] *= x
+    y.mT[0] += turned[:, 2, 0]
+    xp.real(y)[2, 3] = halves[0, 0, 1] ** 2
+    return xp.concat([xp.reshape(each, (-1,)) for each in (y, halves, turned)])
+
+
 def writes_to_rows_in_a_loop(xp, x):
     y = x[:, None] * x
     for row in y:
@@ -225,6 +234,7 @@ def copies_before_writing(xp, x):
         writes_through_a_second_name,
         writes_through_slices,
         writes_through_flipped_and_expanded_views,
+        writes_through_transposes_and_split_axes,
         writes_to_rows_in_a_loop,
         writes_over_its_own_source,
         swaps_elements,

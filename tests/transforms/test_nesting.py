@@ -18,6 +18,7 @@ TRANSFORMS = {
     "jvp": (lambda f: lambda x: po.jvp(f, (x,), (po.namespace(x).ones_like(x),))[1], 1),
     "vmap": (lambda f: lambda x: po.vmap(f)(po.stack([x, 2 * x]))[0], 0),
     "checkpoint": (po.checkpoint, 0),
+    "fuse": (po.fuse, 0),
 }
 
 
