@@ -31,7 +31,12 @@ def x_exp(xp, x, /):
 x_exp.defvjp("x")(x_exp.defjvp("x")(lambda t, xp, x, out: t * (out + xp.exp(x))))
 
 
-@pytest.mark.parametrize("names", list(itertools.product(TRANSFORMS, repeat=3)), ids="-".join)
+# Compiling is slow, so `fuse` joins only a few.
+ORDERS = [names for names in itertools.product(TRANSFORMS, repeat=3) if "fuse" not in names]
+ORDERS += [*itertools.permutations(["fuse", "grad", "vmap"]), ("jvp", "checkpoint", "fuse")]
+
+
+@pytest.mark.parametrize("names", ORDERS, ids="-".join)
 def test_any_order(names):
     def f(x):
         return x_exp(x) + x * po.exp(x)
