@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from portops._fuse.kernel import Stage, needed
+from portops._fuse.kernel import Stage, Stride, needed
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
     BLOCK,
@@ -22,7 +22,12 @@ class Columns(Renderer):
     def render(self) -> Function:
         axis, (_, _, begin, end) = self.vector_axis, self.code.arguments
         stages = self.passes.stages
-        self.work = [self._inner_work(stage) for stage in stages]
+        self.parked = self._parking()
+        self.work: list[list[int]] = []
+        outside = set(range(len(self.body.instrs))) - self.passes.inner
+        for stage in stages:
+            self.work.append(needed(self.body, stage.roots(self.body), outside))
+            outside |= self.parked.keys() & self.work[-1]
         self.slots = {at: self.scratch(at) for at in sorted(self._outer_values_read())}
         self.sums = {
             at: (self.scratch(at), self.scratch(at)) for x in stages for at in self.float_sums(x)
@@ -41,9 +46,19 @@ class Columns(Renderer):
                     self._pass(stage, self.work[number], offsets, extents)
         return self.finish()
 
-    def _inner_work(self, stage: Stage) -> list[int]:
-        outside = set(range(len(self.body.instrs))) - self.passes.inner
-        return needed(self.body, stage.roots(self.body), outside)
+    def _parking(self) -> dict[int, int]:
+        """Choose results of the last pass in which dear values of earlier passes can wait."""
+        body = self.body
+        last = next((stage for stage in reversed(self.passes.stages) if stage.roots(body)), None)
+        free = [operand for operand, _ in last.stores] if last else []
+        free = [x for x in free if self.form.patterns[x][self.vector_axis] is Stride.UNIT]
+        parked = {}
+        for at in sorted(self.passes.worth_keeping(), reverse=True):
+            fitting = [x for x in free if body.operands[x] == body.instrs[at].dtype]
+            if fitting:
+                parked[at] = fitting[0]
+                free.remove(fitting[0])
+        return parked
 
     def _read_by(self, work: list[int], roots: Iterable[int]) -> list[int]:
         """Return the outer values that `work` and `roots` need from elsewhere."""
@@ -55,7 +70,7 @@ class Columns(Renderer):
         for stage, work in zip(self.passes.stages, self.work, strict=True):
             found.update(stage.reductions, self._read_by(work, stage.roots(self.body)))
             found.update(self._read_by(stage.outer, [at for _, at in stage.outer_stores]))
-        return found
+        return found - self.parked.keys()
 
     @contextmanager
     def _across_tile(self, offsets: list[Value]) -> Iterator[tuple[Value, Lanes]]:
@@ -94,8 +109,10 @@ class Columns(Renderer):
                 step,
             ):
                 read = self._read_by(work, stage.roots(self.body))
-                known = self.uniform | {at: self.slots[at].read(index) for at in read}
-                self.run_vector(work, known, stage.stores, step)
+                known = self.uniform | {x: self.slots[x].read(index) for x in read if x in self.slots}
+                known |= self.load_vectors({x: self.parked[x] for x in read if x not in known}, step)
+                parking = [(self.parked[at], at) for at in work if at in self.parked]
+                self.run_vector(work, known, [*parking, *stage.stores], step)
                 for at in stage.reductions:
                     term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
                     slot.write(index, self.combine(at, slot.read(index), term))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from portops._fuse.llvm.coefficients import ATANH, COS, EXP, EXPM1, HALF_PI, LN2, LOG, SIN
 from portops._fuse.llvm.ir import I32, Type, Value
@@ -63,18 +63,28 @@ def _scale_avx512(x: Value, exponent: Value) -> Value:
     return x.code.call(x.type, name, [x, exponent, x, every_lane, current_rounding])
 
 
+def _unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
+    """Return `usual`, or if any lane is `rare`, what `general` gives: the same in the others."""
+    return usual.code.choose(rare.any_lane() ^ 1, lambda: [usual], lambda: [general()])[0]
+
+
 def exp(x: Value) -> Value:
     width = x.type.bits
-    lowest, highest = (-104.0, 89.0) if width == 32 else (-745.2, 710.0)
-    # Lanes that vanish work on 0 instead, since an underflow costs a hundred cycles.
-    vanishes = x < lowest
-    r, n, n_bits = _reduce_by_ln2(vanishes.select(0, x.at_most(highest)))
+    lowest, normal, highest = (-104.0, 86.5, 89.0) if width == 32 else (-745.2, 707.0, 710.0)
+    vanishes, scales = x < lowest, x.code.processor.has("avx512f")
+    r, n, n_bits = _reduce_by_ln2(x.at_most(highest) if scales else x)
     near_one = _polynomial(r, (*EXP[width], 1, 1))
-    if x.code.processor.has("avx512f"):
+    if scales:
         return vanishes.select(0, _scale_avx512(near_one, n))
-    # Two factors, because 2**n itself may be out of range.
-    half = (n_bits << 16) >> 17
-    return vanishes.select(0, near_one * _power_of_two(half) * _power_of_two(n_bits - half))
+
+    def at_the_ends() -> Value:
+        half = (n_bits << (width - 16)) >> (width - 15)  # two factors, as 2**n may be out of range
+        result = near_one * _power_of_two(half) * _power_of_two(n_bits - half)
+        return (x > highest).select(math.inf, result)
+
+    scaled = float_of(bits_of(near_one) + (n_bits << _MANTISSA[width]))
+    extreme = x.intrinsic("fabs").compare("ugt", normal) ^ vanishes
+    return vanishes.select(0, _unless(extreme, scaled, at_the_ends))
 
 
 def expm1(x: Value) -> Value:
@@ -113,20 +123,31 @@ def _log_of_parts(f: Value, exponent_part: Value, extra: Value | None = None) ->
     return k.muladd(high, f + rest)
 
 
+def _is_unusual(x: Value) -> Value:
+    """Tell where `x` is not positive, normal and finite."""
+    smallest = 1 << _MANTISSA[x.type.bits]
+    return (bits_of(x) - smallest).compare("uge", bits_of(x.like(math.inf)) - smallest)
+
+
 def _with_log_limits(argument: Value, result: Value) -> Value:
     result = (argument < math.inf).select(result, argument)
-    return (argument <= 0).select(
-        argument.equals(0).select(argument.like(-math.inf), math.nan), result
-    )
+    at_or_below = argument.equals(0).select(argument.like(-math.inf), math.nan)
+    return (argument <= 0).select(at_or_below, result)
 
 
 def log(x: Value) -> Value:
-    width = x.type.bits
-    subnormal, lift = x < 2.0 ** (1 - _BIAS[width]), _MANTISSA[width]
-    normal = subnormal.select(x * 2.0**lift, x)
-    part = _exponent_part(normal)
-    f = float_of(bits_of(normal) - part) - 1
-    return _with_log_limits(x, _log_of_parts(f, part, subnormal.select(x.like(-lift), 0)))
+    lift = _MANTISSA[x.type.bits]
+
+    def of_normal(x: Value, extra: Value | None = None) -> Value:
+        part = _exponent_part(x)
+        return _log_of_parts(float_of(bits_of(x) - part) - 1, part, extra)
+
+    def of_any() -> Value:
+        subnormal = x < 2.0 ** (1 - _BIAS[x.type.bits])
+        lifted, extra = subnormal.select(x * 2.0**lift, x), subnormal.select(x.like(-lift), 0)
+        return _with_log_limits(x, of_normal(lifted, extra))
+
+    return _unless(_is_unusual(x), of_normal(x), of_any)
 
 
 def log1p(x: Value) -> Value:
@@ -134,7 +155,8 @@ def log1p(x: Value) -> Value:
     rounded = x + 1
     part = _exponent_part(rounded)
     f = float_of(bits_of(x) - part) + float_of(bits_of(x.like(4)) - part).muladd(0.25, -1)
-    return _with_log_limits(rounded, _log_of_parts(f, part).intrinsic("copysign", x))
+    result = _log_of_parts(f, part).intrinsic("copysign", x)
+    return _unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
 
 
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:
@@ -150,9 +172,7 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     result = float_of(bits_of(result) ^ ((quadrant & 2) << (width - 2)))
     result = result if quarter_turns else x.equals(0).select(x, result)
     huge = x.intrinsic("fabs") > _LARGEST_REDUCED  # rare enough to leave to the C library
-    return x.code.choose(
-        huge.any_lane() ^ 1, lambda: [result], lambda: [huge.select(x.intrinsic(name), result)]
-    )[0]
+    return _unless(huge, result, lambda: huge.select(x.intrinsic(name), result))
 
 
 def sin(x: Value) -> Value:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import Dim, Launch, cost_of
+from portops._fuse.kernel import REDUCTIONS, Dim, Launch, cost_of, itemsize
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.render import BLOCK, Form, scratch_per_element
 
-_SHORT = 8  # an axis shorter than this wastes too many lanes
+_SHORT = 16  # rows shorter than this are quicker gathered, several at a time
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STACK = 2**18  # bytes of scratch, which any thread's stack can spare
 _WIDEST_TILE = 2048
@@ -32,6 +32,8 @@ class Geometry(NamedTuple):
 
 def _as_rows(launch: Launch) -> Launch:
     """Treat one loop of an elementwise launch as a reduced one that reduces nothing."""
+    if len(launch.kept) > 1 and launch.kept[-1].extent < 4 and launch.kept[-2].extent >= _SHORT:
+        return launch._replace(kept=launch.kept[:-1], reduced=launch.kept[-1:], along_rows=True)
     *outer, last = launch.kept or (Dim(1, (0,) * len(launch.offsets)),)
     launch = launch._replace(kept=tuple(outer), reduced=(last,), along_rows=True)
     if outer and last.extent <= _CHUNK:
@@ -46,8 +48,23 @@ def _vectors_along_rows(launch: Launch) -> bool:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent
     if launch.along_rows:
-        return row >= _SHORT or row >= column
-    return column < _SHORT // 2 and column < row
+        return row >= _SHORT or column < _SHORT
+    return column < 4 and column < row
+
+
+def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
+    """Fill two registers with each value, or four if a long chain would leave them waiting."""
+    body = launch.body
+    depths: list[int] = []
+    for instr in body.instrs:
+        depths.append(cost_of(instr.name) + max([depths[arg] for arg in instr.args], default=0))
+    reductions = sum(instr.name in REDUCTIONS for instr in body.instrs)
+    wide = processor.has("avx512f")
+    long_chain = max(depths) > 35 and len(body.operands) + 2 * reductions <= 4
+    registers = 4 if long_chain and not wide else 2
+    lanes = registers * (64 if wide else 32) // max(4, *[itemsize(x.dtype) for x in body.instrs])
+    extent = (launch.reduced if along_rows else launch.kept)[-1].extent
+    return min(lanes, 16) if extent < 64 else lanes
 
 
 def _literal_bytes(launch: Launch) -> bytes:
@@ -66,7 +83,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     along_rows = _vectors_along_rows(launch)
     if not launch.kept:
         launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
-    body, lanes = launch.body, int(os.environ.get("LANES", 16))
+    body, lanes = launch.body, _lanes(launch, along_rows, processor)
     kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
     split = launch.split and (launch.split.counter, launch.split.axis)
     *lines, length = (dim.extent for dim in launch.reduced)

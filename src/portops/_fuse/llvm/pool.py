@@ -20,7 +20,7 @@ from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Type, Value
 from portops._fuse.llvm.native import NativeCode, c_api, load_forever
 
 _MAX_THREADS = 256
-_SPINS = 4000  # some 200 microseconds
+_SPINS = 10_000  # a few hundred microseconds
 
 # The shared state is a row of cache lines: the job, and then one seat for each thread.
 _LINE = 128

@@ -198,6 +198,14 @@ class Renderer:
         whole = step.remaining >= self.lanes
         return self.code.choose(whole, lambda: access(None), lambda: access(self._mask(step)))
 
+    def load_vectors(self, operands: dict[int, int], step: Lanes) -> Known:
+        """Load each instruction's value from its operand."""
+
+        def load(mask: Value | None) -> list[Value]:
+            return [self._access(operand, step, mask) for operand in operands.values()]
+
+        return dict(zip(operands, self._whole_or_part(step, load) if operands else (), strict=True))
+
     def run_vector(
         self,
         work: list[int],
@@ -208,14 +216,8 @@ class Renderer:
     ) -> list[Value]:
         """Write one step of a vector loop. Return the terms of `reductions`, padded to be whole."""
         instrs = self.body.instrs
-        loads = [
-            at
-            for at in work
-            if instrs[at].name == "load" and self.form.patterns[instrs[at].attr][self.vector_axis]
-        ]
-
-        def load(mask: Value | None) -> list[Value]:
-            return [self._access(instrs[at].attr, step, mask) for at in loads]
+        loads = {at: instrs[at].attr for at in work if instrs[at].name == "load"}
+        along = {at: x for at, x in loads.items() if self.form.patterns[x][self.vector_axis]}
 
         def finish(mask: Value | None) -> list[Value]:
             for operand, at in stores:
@@ -223,7 +225,7 @@ class Renderer:
             terms = {at: known[instrs[at].args[0]] for at in reductions}
             return [mask.select(x, self.identity(at)) if mask else x for at, x in terms.items()]
 
-        known.update(zip(loads, self._whole_or_part(step, load) if loads else (), strict=True))
+        known |= self.load_vectors(along, step)
         self.evaluate(work, known, step.offsets)
         return self._whole_or_part(step, finish) if stores or reductions else []
 
