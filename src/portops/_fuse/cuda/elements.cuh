@@ -1,6 +1,6 @@
 #ifndef PORTOPS_ELEMENTS
 #define PORTOPS_ELEMENTS
-#define DEVICE static __device__ __forceinline__
+#define DEVICE __device__ __forceinline__
 #define INF __int_as_float(0x7f800000)
 typedef long long i64;
 typedef unsigned long long u64;

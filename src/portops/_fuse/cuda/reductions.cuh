@@ -18,10 +18,12 @@ template <class T> DEVICE T settled(T recent, T total, T error) {
 }
 
 // Combine `x` over `team` threads that stand `spacing` apart, and give each the result.
-// Both are powers of two. Every thread of the block must call this.
-template <class T, T combine(T, T)> DEVICE T across(T x, int spacing, int team) {
+// Both are powers of two. Every thread of the block must call this. Inlining it would triple
+// the time that a kernel takes to compile.
+template <class T, T combine(T, T)> __device__ __noinline__ T across(T x, int spacing, int team) {
   __shared__ T cells[BLOCK];
   const int span = spacing * team, step = maximum(spacing, 32);
+#pragma unroll 1
   for (int bit = spacing; bit < minimum(span, 32); bit *= 2)
     x = combine(x, (T)__shfl_xor_sync(0xffffffffu, x, bit));
   if (span > step) {
@@ -29,6 +31,7 @@ template <class T, T combine(T, T)> DEVICE T across(T x, int spacing, int team) 
     cells[threadIdx.x] = x;
     __syncthreads();
     x = cells[first];
+#pragma unroll 1
     for (int at = step; at < span; at += step) x = combine(x, cells[first + at]);
     __syncthreads();
   }
