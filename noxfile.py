@@ -102,7 +102,7 @@ def cuda_host(session):
     """Compile the CUDA kernels with NVRTC and run them on the host. It needs g++, and no GPU."""
     if not shutil.which("g++"):
         session.error("g++ was not found; it builds the kernels for the host")
-    session.install("-e", ".[jit,dev]", *NVRTC)
+    session.install("-e", ".[dev]", "ml_dtypes", *NVRTC)
     paths = ["tests/cuda_host", "conformance"]
     chosen = ["--portops-backend=cuda-host", "-k", "cuda_host or cuda-host"]
     session.run(*PYTEST, *paths, *chosen, *session.posargs)
@@ -113,7 +113,7 @@ def gpu(session):
     """Run the conformance suite and the benchmark on a real GPU."""
     if not shutil.which("nvidia-smi"):
         session.error("this session needs an NVIDIA GPU and its driver; cuda-host needs neither")
-    session.install("-e", ".[jit,dev]", *NVRTC, "torch", "jax[cuda13]")
+    session.install("-e", ".[jit,dev]", "cupy-cuda13x[ctk]", "ml_dtypes", "torch", "jax[cuda13]")
     session.run("python", "-m", "benchmarks.gpu_check", *session.posargs)
 
 
