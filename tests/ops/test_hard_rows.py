@@ -129,3 +129,17 @@ def test_a_scaled_float16_gradient_does_not_come_from_the_rounded_softmax():
     _, pullback = po.softmax.vjp(np.float16([16, 0]))
     slope = 1024 * np.exp(-16)
     np.testing.assert_allclose(pullback(np.float16([1024, 0]))[0], [slope, -slope], rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("offset", [-720, -100, -2.5, 0, 100, 720])
+def test_tiny_logsumexp_is_right_whichever_path_it_takes(dtype, offset):
+    x = (np.random.default_rng(1).normal(size=(4, 16)) + offset).astype(dtype)
+    x[0] = [0] + [-20] * 15
+    with mp.workprec(100):
+        expected = softmax.exact_logsumexp(each(mp.mpf)(x.astype(float)), axis=1)
+    for row, wanted in zip(x, expected, strict=True):
+        result = po.logsumexp(row)
+        assert (type(result), result.dtype) == (np.ndarray, dtype)
+        _assert_right(result, wanted, "value", entrywise=True)
+    assert po.logsumexp(x[1:], -1, keepdims=True).shape == (3, 1)

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
-from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
+import numpy as np
+
+from portops._core import Array, Axes, Namespace, broadcast_shapes, op
+from portops._core.config import SETTINGS
+from portops._core.define import Forward
+from portops._core.execute import quietly
+from portops._core.kinds import Reduction
+from portops._core.op import P, R
 from portops._ops.simplex import AxisTuple, total
 from portops._ops.softmax import (
     check_mask,
@@ -15,8 +23,42 @@ from portops._ops.softmax import (
     peak_of,
 )
 
+# Nearer to 0 than this, the logarithm magnifies the rounding of a sum in float64.
+_LEAST_PLAIN_RESULT = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 0.5}
 
-@reduction(accepts="real floating", discrete=("where",), lift_scalars=True)
+
+def _by_plain_formula(
+    x: Array, /, axis: Any = None, *, keepdims: Any = False, **others: Any
+) -> Array | None:
+    """Return ``log(sum(exp(x)))`` for a tiny NumPy array if that is accurate, and else None."""
+    least = _LEAST_PLAIN_RESULT.get(x.dtype)
+    one_or_all = axis is None or (type(axis) is int and -x.ndim <= axis < x.ndim)
+    if others or least is None or not (one_or_all and type(keepdims) is bool):
+        return None
+    result = np.log(np.add.reduce(np.exp(x, dtype=np.float64), axis, None, None, keepdims))
+    for value in result.ravel().tolist():
+        if not least < abs(value) < 700:
+            return None
+    return np.asarray(result, x.dtype)
+
+
+class _QuickWhenTiny(Reduction[P, R]):
+    """On a tiny array the general path costs ten times the plain formula, so that goes first."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        x = args[0] if args and len(args) + ("axis" in kwargs) <= 2 else None
+        if type(x) is np.ndarray and x.size <= 128 and SETTINGS.get().compile_from is None:
+            result = quietly(partial(_by_plain_formula, *args, **kwargs))
+            if result is not None:
+                return result
+        return super().__call__(*args, **kwargs)
+
+
+def _define(forward: Forward[P, R]) -> Reduction[P, R]:
+    return _QuickWhenTiny(forward, accepts="real floating", discrete=("where",), lift_scalars=True)
+
+
+@_define
 def logsumexp(
     xp: Namespace,
     x: Array,

@@ -44,7 +44,7 @@ def _exp_below_peak(xp: Namespace, x: Array, peak: Array) -> Array:
     """
     room = 87 if xp._info(x.dtype).bits == 32 else 708
     whole = xp.ceil(peak)
-    origin = xp.where((peak > 0) & (peak < 2**20), xp.where(whole > room, whole - room, 0), whole)
+    origin = xp.where(peak < 2**20, xp.minimum(whole, xp.maximum(whole - room, 0)), whole)
     return xp.exp(x - origin) * xp.where(xp.isinf(peak), 1, xp.exp(origin - peak))
 
 
