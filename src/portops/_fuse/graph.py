@@ -63,7 +63,6 @@ class Node:
         self.varies: bool = kind in (Kind.INPUT, Kind.HOST) or any(x.varies for x in inputs)
 
 
-
 def live_nodes(roots: Iterable[Node]) -> list[Node]:
     """Return `roots` and all that they depend on, in order."""
     live = set(roots)

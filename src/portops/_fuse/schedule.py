@@ -206,6 +206,10 @@ def _place(candidate: _Candidate, steps: list[Group | Node], ready: dict[Node, i
             related = all(leaf in group.members for leaf in leaves if ready[leaf] == latest)
         else:
             related = not group.extents or any(x.size > 1 and x in group.reads for x in leaves)
+            # Work on the same rows tends to meet later, as in a VJP.
+            related |= bool(
+                group.reduced and (candidate.reduced or candidate.extents != group.extents)
+            )
         if related and (axes := candidate.fit(group)) is not None:
             candidate.join(group, axes)
             return position

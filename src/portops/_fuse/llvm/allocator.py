@@ -37,7 +37,9 @@ class _Handler(ctypes.Structure):
 
 class _Code(NativeCode):
     def numpy(self, default: _Handler, name: str, *arguments: Value) -> Value:
-        function, context = (self.constant(PTR, x or 0) for x in (getattr(default, name), default.context))
+        function, context = (
+            self.constant(PTR, x or 0) for x in (getattr(default, name), default.context)
+        )
         return self.call(VOID if name == "free" else PTR, function, [context, *arguments])
 
     def slot(self, number: Value) -> Value:
@@ -58,7 +60,10 @@ def _malloc(default: _Handler) -> Function:
     size, null = code.arguments[1], code.constant(PTR, 0)
     with code.loop(0, code.constant(I64, _SLOTS)) as slot:
         block = code.slot(slot.index).load(PTR)
-        with code.only_if(_is_null(block) ^ 1), code.only_if(block.offset(_SIZE).load(I64).equals(size)):
+        with (
+            code.only_if(_is_null(block) ^ 1),
+            code.only_if(block.offset(_SIZE).load(I64).equals(size)),
+        ):
             code.slot(slot.index).store(null)
             code.add_to_total(-size)
             code.leave(block)
@@ -106,7 +111,11 @@ def _calloc() -> Function:
     context, count, width = code.arguments
     block = code.call(PTR, "@get_block", [context, count * width])
     with code.only_if(_is_null(block) ^ 1):
-        code.call(PTR, code.constant(PTR, ctypes._memset_addr), [block, code.constant(I64, 0), count * width])  # type: ignore[attr-defined]
+        code.call(
+            PTR,
+            code.constant(PTR, ctypes._memset_addr),
+            [block, code.constant(I64, 0), count * width],
+        )  # type: ignore[attr-defined]
     code.write(f"ret {block}")
     return code
 
@@ -130,11 +139,22 @@ def large_empty() -> Callable[..., Any]:
     api = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
     table = ctypes.cast(contents(api, None), ctypes.POINTER(ctypes.c_void_p))
     label = b"mem_handler"
-    default = _Handler.from_address(contents(ctypes.py_object.from_address(table[_DEFAULT_HANDLER]).value, label))
-    functions = {"get_block": _malloc(default), "get_zeros": _calloc(), "resize": _realloc(), "put_block": _free(default)}
+    default = _Handler.from_address(
+        contents(ctypes.py_object.from_address(table[_DEFAULT_HANDLER]).value, label)
+    )
+    functions = {
+        "get_block": _malloc(default),
+        "get_zeros": _calloc(),
+        "resize": _realloc(),
+        "put_block": _free(default),
+    }
     handler = _Handler(b"portops", 1, None)
-    handler.malloc, handler.calloc, handler.realloc, handler.free = load_forever(functions, handler, label, _kept)
-    new_capsule = c_api("PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    handler.malloc, handler.calloc, handler.realloc, handler.free = load_forever(
+        functions, handler, label, _kept
+    )
+    new_capsule = c_api(
+        "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+    )
     set_handler = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(table[_SET_HANDLER])
     context = contextvars.Context()  # NumPy keeps the allocator in a context variable
     context.run(set_handler, new_capsule(ctypes.addressof(handler), label, None))

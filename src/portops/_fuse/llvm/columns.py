@@ -109,8 +109,12 @@ class Columns(Renderer):
                 step,
             ):
                 read = self._read_by(work, stage.roots(self.body))
-                known = self.uniform | {x: self.slots[x].read(index) for x in read if x in self.slots}
-                known |= self.load_vectors({x: self.parked[x] for x in read if x not in known}, step)
+                known = self.uniform | {
+                    x: self.slots[x].read(index) for x in read if x in self.slots
+                }
+                known |= self.load_vectors(
+                    {x: self.parked[x] for x in read if x not in known}, step
+                )
                 parking = [(self.parked[at], at) for at in work if at in self.parked]
                 self.run_vector(work, known, [*parking, *stage.stores], step)
                 for at in stage.reductions:

@@ -36,7 +36,9 @@ def host() -> Processor:
 def _new_machine(processor: Processor, level: int, near: bool) -> Any:
     target = llvm.Target.from_triple(processor.triple)
     model = {"reloc": "pic", "codemodel": "small"} if near else {}
-    return target.create_target_machine(processor.name, processor.features, level, jit=True, **model)
+    return target.create_target_machine(
+        processor.name, processor.features, level, jit=True, **model
+    )
 
 
 _machine = functools.cache(_new_machine)
@@ -48,7 +50,9 @@ def _is_near(source: str, processor: Processor) -> bool:
     llvmlite's own memory manager sees to that, but has no room for calls to the C library.
     """
     calls_out = "llvm.sin" in source or "llvm.cos" in source or not processor.has("avx2")
-    return processor.is_x86 and "linux" in processor.triple and processor.has("fma") and not calls_out
+    return (
+        processor.is_x86 and "linux" in processor.triple and processor.has("fma") and not calls_out
+    )
 
 
 def object_code(source: str, processor: Processor, level: int = 2) -> bytes:

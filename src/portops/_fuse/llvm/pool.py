@@ -72,6 +72,7 @@ class _Code(NativeCode):
         self.branch(body(), start, after)
         self.begin(after)
 
+
 def _work() -> Function:
     """Do the tasks of one seat, and then help with the others'."""
     code = _Code(VOID, I64)

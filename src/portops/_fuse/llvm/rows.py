@@ -42,7 +42,12 @@ class Rows(Renderer):
         return self.finish()
 
     def _pass(
-        self, stage: Stage, outer: Known, offsets: list[Value], extents: list[Value], written: set[int]
+        self,
+        stage: Stage,
+        outer: Known,
+        offsets: list[Value],
+        extents: list[Value],
+        written: set[int],
     ) -> Known:
         code, axis, sums = self.code, self.vector_axis, self.float_sums(stage)
         count, length = len(stage.reductions), extents[axis]
@@ -95,7 +100,8 @@ class Rows(Renderer):
         stage: Stage,
         known: Known,
         step: Lanes,
-        index: Value, written: set[int],
+        index: Value,
+        written: set[int],
     ) -> list[Value]:
         roots = stage.roots(self.body)
         work = needed(self.body, roots, known.keys() | written)
