@@ -50,10 +50,11 @@ def split(
     >>> po.split(np.arange(4.0), [1])
     (array([0.]), array([1., 2., 3.]))
     """
-    axis, given = normalize_axis(axis, x.ndim), indices_or_sections
+    axis = normalize_axis(axis, x.ndim)
+    given: Any = indices_or_sections
     size = x.shape[axis]
     if isinstance(given, Sequence) or getattr(given, "ndim", 0):
-        cuts = [slice(operator.index(cut)).indices(size)[1] for cut in given]  # type: ignore[union-attr]
+        cuts = [slice(operator.index(cut)).indices(size)[1] for cut in given]
     else:
         sections = _count(given, "indices_or_sections")
         if not sections or size % sections:
