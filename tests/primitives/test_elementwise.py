@@ -73,6 +73,14 @@ def test_extreme_arguments_keep_their_digits(name, point, orders):
     np.testing.assert_array_max_ulp(found, np.float32(expected), 4)
 
 
+@pytest.mark.parametrize("z", [1e-20 + 1e-20j, -3e-9 + 2e-5j, 0.3 - 0.3j, -1 + 1e-30j, 5j], ids=str)
+def test_complex_log1p_is_accurate_near_zero(z):
+    with mp.workdps(60):
+        expected = complex(mp.log(1 + mp.mpc(z)))
+    found = po.log1p(np.array(z))
+    np.testing.assert_allclose([found.real, found.imag], [expected.real, expected.imag], rtol=1e-15)
+
+
 @pytest.mark.parametrize("name", ["asin", "acos", "acosh"])
 @pytest.mark.parametrize("z", [complex(x, y) for x in (-2, 2) for y in (0.0, -0.0)], ids=str)
 def test_slopes_on_a_branch_cut_are_those_of_the_same_side(name, z):

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import by_precision, polynomial, round_once_on_numpy
+from portops._primitives.precision import (
+    by_precision,
+    polynomial,
+    round_once_on_numpy,
+    through_float64,
+)
 
 
 @library_function(accepts="floating")
@@ -62,7 +69,26 @@ def log1p(xp: Namespace, x: Array, /) -> Array:
 
 log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x)))
 
-round_once_on_numpy(exp, expm1, log, log1p)
+round_once_on_numpy(exp, expm1, log)
+_numpy_log1p = through_float64(np.log1p)
+
+
+@log1p.register("numpy")
+def _(xp: Namespace, x: Array, /) -> Array:
+    result = _numpy_log1p(xp, x)
+    if x.dtype.kind != "c":
+        return result
+    # NumPy rounds ``1 + x`` first, which takes the real part's digits near 0.
+    magnitude = 0.5 * np.log1p(x.real * (2 + x.real) + x.imag * x.imag)
+    result = np.array(result)
+    np.copyto(result.real, magnitude, where=np.abs(x) < 0.5)
+    return result
+
+
+@log1p.register("jax")
+def _(xp: Namespace, x: Array, /) -> Array:
+    # XLA's own is off by over 100 ULP near -0.4, where the sum loses next to nothing.
+    return xp.where(xp.real(x) < -0.25, xp.log(1 + x), xp.native.log1p(x))
 
 
 @elementwise(primitive=True, widen=False)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import by_precision
+from portops._primitives.precision import by_precision, expand_on
 from portops._primitives.signs import is_complex
 
 #: Beyond this, adding 1 to a square changes nothing, and the square might overflow.
@@ -31,7 +31,7 @@ def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
 
 
 @sinh.defexpansion
-def _sinh(xp: Namespace, x: Array, /) -> Array:
+def _(xp: Namespace, x: Array, /) -> Array:
     size, factor = _lowered(xp, x)
     growth = xp.expm1(size)
     return xp.copysign((growth + xp._chain_quotient(growth, growth + 1)) * factor, x)
@@ -47,13 +47,17 @@ def cosh(xp: Namespace, x: Array, /) -> Array:
 
 
 @cosh.defexpansion
-def _cosh(xp: Namespace, x: Array, /) -> Array:
+def _(xp: Namespace, x: Array, /) -> Array:
     size, factor = _lowered(xp, x)
     growth = xp.exp(size)
     return (growth + 1 / growth) * factor
 
 
 cosh.defpartials(x=lambda xp, x: xp.sinh(x))
+
+# PyTorch's own overflow early, and XLA's lose up to 500 ULP.
+expand_on(sinh, "torch", "jax")
+expand_on(cosh, "torch", "jax")
 
 
 @library_function(accepts="floating")
@@ -133,9 +137,12 @@ def atanh(xp: Namespace, x: Array, /) -> Array:
 
 
 @atanh.defexpansion
-def _atanh(xp: Namespace, x: Array, /) -> Array:
+def _(xp: Namespace, x: Array, /) -> Array:
     size = xp.abs(x)
     return xp.copysign(0.5 * xp.log1p(2 * size / (1 - size)), x)
+
+
+expand_on(atanh, "jax")  # XLA's own inherits the error of its log1p
 
 
 def one_minus_square(xp: Namespace, x: Array) -> Array:

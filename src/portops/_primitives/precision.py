@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,10 +34,12 @@ def round_once_on_numpy(*ops: Op[..., Any]) -> None:
     Its float32 loops are off by up to 4 ULP, which is all that an op built on them may lose.
     """
     for op in ops:
-        op.register("numpy")(_through_float64(getattr(np, op.name)))
+        op.register("numpy")(through_float64(getattr(np, op.name)))
 
 
-def _through_float64(ufunc: np.ufunc) -> Any:
+def through_float64(ufunc: np.ufunc) -> Callable[[Namespace, Array], Array]:
+    """Return the stand-in that `round_once_on_numpy` registers."""
+
     def stand_in(xp: Namespace, x: Array, /) -> Array:
         if x.dtype != _FLOAT32:
             return ufunc(x)
@@ -46,6 +48,16 @@ def _through_float64(ufunc: np.ufunc) -> Any:
         return ufunc(x, out=np.empty_like(x), dtype=np.float64)
 
     return stand_in
+
+
+def expand_on(op: Op[..., Any], *backends: str) -> None:
+    """Use a unary op's expansion, for real arrays, on back ends whose own function is poor."""
+
+    @op.register(*backends)
+    def _(xp: Namespace, x: Array, /) -> Array:
+        assert op.expansion is not None
+        info = xp._info(x.dtype)
+        return (op.expansion if info.kind == "real" and info.bits > 16 else op.forward)(xp, x)
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
