@@ -18,7 +18,7 @@ from portops._core.backend import (
 )
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
-from portops._core.trace import ACTIVE, Box
+from portops._core.trace import ACTIVE, Box, stage
 from portops._core.tracer import VALUE_SEMANTICS, Tracer, unwrap
 from portops._core.tree import flatten, unflatten
 
@@ -33,6 +33,8 @@ def _is_numpy(leaf: Any, kinds: str) -> bool:
 def enter(leaf: Any) -> Any:
     """Return an argument as a box, a plain array in native byte order, or as it is."""
     leaf = unwrap(leaf)
+    if type(leaf) is np.ndarray and leaf.dtype.isnative:
+        return leaf
     if _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
         return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     if isinstance(leaf, Box):
@@ -117,6 +119,8 @@ class Outline(NamedTuple):
 
     def full(self, value: Any) -> Array:
         """Return such an array, filled with a number."""
+        if self.backend.name == "numpy" and type(value) is int and stage() is None:
+            return np.full(self.shape, value, self.dtype)  # every gradient starts with one
         xp, fill = self.backend.namespace, execute.wrap(value)
         return unwrap(xp.full(self.shape, fill, dtype=self.dtype, device=self.device))
 
@@ -126,6 +130,8 @@ def outline(value: Any) -> Outline | None:
     backend = backend_of(value)
     if backend is None or not is_inexact(value):
         return None
+    if type(value) is np.ndarray:
+        return Outline(backend, value.shape, value.dtype, "cpu")
     return Outline(backend, tuple(value.shape), value.dtype, device_of(value))
 
 
@@ -164,6 +170,12 @@ def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
     return 0 in strides or read_only or _owner(array) in owners
 
 
+def _copy(backend: Backend, array: Array) -> Array:
+    if backend.name == "numpy":
+        return array.copy()
+    return unwrap(backend.namespace.astype(array, array.dtype, copy=True))
+
+
 def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
     """Copy each result that is a broadcast or shares memory, so that callers may write to it."""
     owners = {_owner(each) for each in given}
@@ -172,7 +184,7 @@ def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
         backend = None if isinstance(result, (Box, Tracer)) else backend_of(result)
         if backend is not None:
             if _may_be_borrowed(backend, result, owners):
-                result = unwrap(backend.namespace.astype(result, result.dtype, copy=True))
+                result = _copy(backend, result)
             owners.add(_owner(result))
         owned.append(result)
     return owned

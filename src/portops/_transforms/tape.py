@@ -8,16 +8,25 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from portops._core import execute
 from portops._core.backend import Backend, backend_of
+from portops._core.config import SETTINGS
 from portops._core.derivatives import Positions
+from portops._core.execute import quietly
 from portops._core.namespace import OPS
 from portops._core.op import Op
 from portops._core.signature import Values
-from portops._core.trace import Box, Trace, next_level
+from portops._core.trace import Box, Trace, next_level, stage
+from portops._core.tracer import Tracer
+from portops._transforms.small import Argument, Plan, plan_for
 
 #: The levels at which the `checkpoint` calls now running began, outermost first.
 REGIONS: ContextVar[tuple[int, ...]] = ContextVar("portops_checkpoints", default=())
+
+# Below this many elements, adding two cotangents as an op costs more than the addition.
+_SMALL_SUM = 4096
 
 #: A node, and which of its results.
 Edge = tuple["Node", int]
@@ -30,7 +39,17 @@ class Node:
     op's arguments, less those that the outermost region made, so that the op can run again.
     """
 
-    __slots__ = ("backend", "count", "op", "order", "parents", "positions", "regions", "saved")
+    __slots__ = (
+        "backend",
+        "count",
+        "op",
+        "order",
+        "parents",
+        "plan",
+        "positions",
+        "regions",
+        "saved",
+    )
     backend: Backend
     parents: Sequence[Edge]
     positions: Positions
@@ -39,6 +58,7 @@ class Node:
     def __init__(self, op: Op[..., Any] | None, count: int) -> None:
         self.op, self.count, self.order = op, count, next_level()
         self.regions: tuple[int, ...] = ()
+        self.plan: Plan | None = None
 
     def lies_in(self, regions: tuple[int, ...]) -> bool:
         """Tell whether the op ran inside all these nested regions."""
@@ -64,6 +84,36 @@ class Taped(Box):
 
 class ReverseTrace(Trace):
     name = "grad or vjp"
+
+    def call_quickly(self, op: Op[..., Any], args: Values) -> Tracer | None:
+        if self.stage or REGIONS.get() or SETTINGS.get().compile_from is not None:
+            return None
+        values, edges = list(args), {}
+        arguments: list[Argument] = []
+        for position, value in enumerate(args):
+            if type(value) is float or type(value) is int:
+                arguments.append(None)
+                continue
+            if type(value) is Tracer:
+                value = value._read()
+                if type(value) is Taped and value.trace is self:
+                    edges[position], value = value.edge, value.value
+                values[position] = value
+            if type(value) is not np.ndarray:
+                return None
+            arguments.append((value.shape, value.dtype, position in edges))
+        plan = plan_for(op, *arguments) if self.alive else None
+        if plan is None:
+            return None
+        backend = plan.backend
+        out = np.asarray(quietly(op.stand_ins.get("numpy", op.forward), backend.eager, *values))
+        retained = [out, *values]
+        for index, spec in plan.dropped:
+            retained[index] = spec
+        node = Node(op, 1)
+        node.backend, node.positions, node.plan = backend, plan.positions, plan
+        node.parents, node.saved = list(map(edges.__getitem__, plan.positions)), tuple(retained)
+        return Tracer(Taped(self, backend, out, (node, 0)), backend)
 
     def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
         mine, lowered = [], list(values)
@@ -96,7 +146,7 @@ class Backpropagation:
     """One backward pass. With `consume`, it frees the graph on its way."""
 
     def __init__(self, *, consume: bool) -> None:
-        self._consume = consume
+        self._consume, self._unstaged = consume, stage() is None
         self._cotangents: dict[Node, list[Any]] = {}
         #: A heap, newest first: by its turn, a node has had all its cotangents.
         self._waiting: list[tuple[int, Node]] = []
@@ -111,12 +161,19 @@ class Backpropagation:
             slots = self._cotangents[node] = [None] * node.count
             if node.op is not None:
                 heapq.heappush(self._waiting, (-node.order, node))
-        if slots[index] is not None:
-            cotangent = OPS["add"].apply(backend_of(cotangent), (slots[index], cotangent))
-        slots[index] = cotangent
+        earlier = slots[index]
+        if earlier is None:
+            slots[index] = cotangent
+        elif type(earlier) is type(cotangent) is np.ndarray and earlier.size < _SMALL_SUM:
+            slots[index] = np.asarray(earlier + cotangent)
+        else:
+            slots[index] = OPS["add"].apply(backend_of(cotangent), (earlier, cotangent))
 
     def run(self) -> dict[Node, list[Any]]:
         """Return the cotangent of each input that is reached."""
+        return quietly(self._run)
+
+    def _run(self) -> dict[Node, list[Any]]:
         while self._waiting:
             self._step(heapq.heappop(self._waiting)[1])
         return self._cotangents
@@ -127,7 +184,10 @@ class Backpropagation:
         if self._consume:
             del node.saved
         given = tuple(self._cotangents.pop(node))
-        results = node.op.derivatives.pull(node.backend, node.positions, given, saved)
+        if node.plan is not None and type(given[0]) is np.ndarray and self._unstaged:
+            results: Sequence[Any] = node.plan.pull(given[0], saved)
+        else:
+            results = node.op.derivatives.pull(node.backend, node.positions, given, saved)
         del saved, given  # before `send` allocates
         for edge, cotangent in zip(node.parents, results, strict=True):
             if cotangent is not None:
