@@ -14,6 +14,7 @@ from portops._core.derivatives import Derivatives
 from portops._core.dtypes import ACCEPTED_KINDS, Accepts
 from portops._core.execute import map_outputs
 from portops._core.namespace import OPS, Namespace
+from portops._core.pickling import by_name_or_value
 from portops._core.signature import Rule, Signature, Values, parameter_names
 from portops._core.trace import Box, stage
 from portops._core.tracer import Tracer
@@ -106,7 +107,7 @@ class Op(Generic[P, R]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         if OPS.get(self.name) is self:
             return _builtin, (self.name,)
-        return self.__qualname__  # type: ignore[attr-defined]
+        return by_name_or_value(self, (object.__new__, (type(self),), self.__dict__))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         given = self.parameters.bind(*args, **kwargs)

@@ -1,15 +1,42 @@
-"""Pickle callable objects by name, as functions are, when that name leads back to them."""
+"""Pickle callable objects by name, as functions are, or else by value."""
 
 from __future__ import annotations
 
 import sys
+from contextvars import ContextVar
 from typing import Any
+
+_IN_CLOUDPICKLE = ContextVar("portops_in_cloudpickle", default=False)
+
+
+def _has_own_name(value: Any) -> bool:
+    """Tell whether the module and the name that `value` claims lead back to it."""
+    found: Any = sys.modules.get(getattr(value, "__module__", None) or "")
+    for part in getattr(value, "__qualname__", "").split("."):
+        found = getattr(found, part, None)
+    return found is value
 
 
 def global_name(value: Any) -> str | None:
     """Return the name under which another process can import `value`, if there is one."""
-    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", "")
-    found: Any = None if module == "__main__" else sys.modules.get(module or "")
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return name if found is value else None
+    return value.__qualname__ if _has_own_name(value) and value.__module__ != "__main__" else None
+
+
+def by_name_or_value(value: Any, parts: tuple[Any, ...]) -> str | tuple[Any, ...]:
+    """Return what ``value.__reduce__`` should, given the `parts` that rebuild it.
+
+    The parts hold functions that have no name of their own, which only cloudpickle can write.
+    """
+    if name := global_name(value):
+        return name
+    if _IN_CLOUDPICKLE.get():
+        return parts
+    try:
+        import cloudpickle  # noqa: PLC0415 - optional
+    except ImportError:
+        return value.__qualname__ if _has_own_name(value) else parts
+    token = _IN_CLOUDPICKLE.set(True)
+    try:
+        return cloudpickle.loads, (cloudpickle.dumps(value),)
+    finally:
+        _IN_CLOUDPICKLE.reset(token)
