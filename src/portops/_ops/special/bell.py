@@ -12,13 +12,11 @@ from itertools import zip_longest
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.rational import at_most, bits_of, flat_from, polynomial, rational
+from portops._ops.special.rational import at_most, bits_of, flat_from, rational
+from portops._primitives.precision import lifted_exp, polynomial
 
 #: Beyond this, a bell has underflowed in every dtype, even times a polynomial.
 REACH = 40.0
-#: An exponent that is about to underflow is raised by this, so that the product which follows
-#: keeps its precision. Its exponential is nearly exact in both dtypes.
-HEADROOM = 14.0
 
 
 class Bell(Enum):
@@ -59,15 +57,10 @@ class Bell(Enum):
         return decay / divisor
 
 
-def roomy_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, Array]:
-    """Return two factors of ``exp(exponent + error)``; multiply by the second one last.
-
-    The second is 1 unless the first is too small to change a sum with 1.
-    """
-    far = exponent < -64
-    raised = xp.exp(xp.where(far, exponent + HEADROOM, exponent))
-    lowering = xp.where(far, math.exp(-HEADROOM), xp._scalar_like(1.0, exponent))
-    return xp._multiply_add(raised, error, raised), lowering
+def corrected_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, Array]:
+    """Return ``exp(exponent + error)`` as the two factors of `lifted_exp`."""
+    lifted, drop = lifted_exp(xp, exponent)
+    return xp._multiply_add(lifted, error, lifted), drop
 
 
 @elementwise(accepts="real floating")
@@ -75,8 +68,8 @@ def _bell(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...] = (1,), /
     """Return the bell curve times the polynomial `weight`. So are all its derivatives."""
     x = xp.where(xp.abs(x) > REACH, xp.copysign(xp._scalar_like(REACH, x), x), x)
     factor = polynomial(xp, [float(each) for each in weight], x) * float(bell.peak)
-    decay, lowering = roomy_exp(xp, *bell.exponent(xp, x))
-    return factor * decay * lowering
+    decay, drop = corrected_exp(xp, *bell.exponent(xp, x))
+    return factor * decay * drop
 
 
 def _bell_slope(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...]) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.bell import REACH, Bell, roomy_exp
+from portops._ops.special.bell import REACH, Bell, corrected_exp
 from portops._ops.special.rational import at_most, bits_of, rational
 from portops._ops.special.wide import Wide, split
 
@@ -21,9 +21,9 @@ def _magnitude(xp: Namespace, x: Array) -> Array:
 
 
 def _odds(xp: Namespace, a: Array) -> tuple[Array, Array]:
-    """Return, as `roomy_exp` does, the odds against `a` that the approximate form assumes."""
+    """Return, as `corrected_exp` does, the odds against `a` that the approximate form assumes."""
     logit = (Wide(xp, a) * a * -tables.GELU_CUBIC - tables.GELU_LINEAR) * a
-    return roomy_exp(xp, logit.high, logit.low)
+    return corrected_exp(xp, logit.high, logit.low)
 
 
 @elementwise(accepts="real floating")
@@ -47,8 +47,8 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
     """
     a = _magnitude(xp, x)
     if approximate:
-        odds, lowering = _odds(xp, a)
-        dip = a / (1 + odds) * odds * lowering
+        odds, drop = _odds(xp, a)
+        dip = a / (1 + odds) * odds * drop
     else:
         decay, divisor = Bell.NORMAL.tail_parts(xp, a)
         dip = a / divisor * decay
@@ -67,8 +67,8 @@ def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
     root, root_error = split(tables.GELU_MINIMUM, bits_of(xp, x))
     distance = (root - a) + root_error
-    decay, lowering = roomy_exp(xp, *Bell.NORMAL.exponent(xp, a))
-    left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a)) * decay * lowering
+    decay, drop = corrected_exp(xp, *Bell.NORMAL.exponent(xp, a))
+    left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a)) * decay * drop
     return xp.where(x > 0, 1 - left, left)
 
 
@@ -76,29 +76,29 @@ def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
 def _gelu_curvature(xp: Namespace, x: Array, /) -> Array:
     """Return ``(2 - x**2) * density(x)``, accurately at its roots too."""
     exponent, error = Bell.NORMAL.exponent(xp, _magnitude(xp, x))
-    decay, lowering = roomy_exp(xp, exponent, error)
-    return ((1 + exponent) + error) * float(2 * Bell.NORMAL.peak) * decay * lowering
+    decay, drop = corrected_exp(xp, exponent, error)
+    return ((1 + exponent) + error) * float(2 * Bell.NORMAL.peak) * decay * drop
 
 
 @elementwise(accepts="real floating")
 def _tanh_gelu_slope(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
-    odds, lowering = _odds(xp, a)
+    odds, drop = _odds(xp, a)
     total = Wide(xp, odds) + 1.0
     growth = (Wide(xp, a) * a * (3 * tables.GELU_CUBIC) + tables.GELU_LINEAR) * a
-    left = (total - growth).rounded() / (total**2).rounded() * odds * lowering
+    left = (total - growth).rounded() / (total**2).rounded() * odds * drop
     return xp.where(x > 0, 1 - left, left)
 
 
 @elementwise(accepts="real floating")
 def _tanh_gelu_curvature(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
-    odds, lowering = _odds(xp, a)
+    odds, drop = _odds(xp, a)
     total, square = Wide(xp, odds) + 1.0, Wide(xp, a) * a
     rate = square * (3 * tables.GELU_CUBIC) + tables.GELU_LINEAR
     rising = square * (12 * tables.GELU_CUBIC) + 2 * tables.GELU_LINEAR
     factor = (rising + rate**2 * a * (total - 2.0) / total) / total**2
-    return factor.rounded() * odds * lowering
+    return factor.rounded() * odds * drop
 
 
 def _tanh_gelu_third_derivative(xp: Namespace, x: Array) -> Array:

@@ -7,8 +7,9 @@ from itertools import zip_longest
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
 from portops._ops.special.bell import Bell
-from portops._ops.special.rational import polynomial, rational
+from portops._ops.special.rational import rational
 from portops._ops.special.wide import Wide
+from portops._primitives.precision import polynomial
 
 _TABLES = {
     Bell.ERROR: (tables.ERFINV_CENTER, tables.ERFINV_TAIL),

@@ -1,4 +1,4 @@
-"""Evaluate polynomials and the fitted tables."""
+"""Evaluate the fitted tables."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from portops._core import Array, Namespace
+from portops._primitives.precision import by_precision, polynomial
 
 Table: TypeAlias = Mapping[int, tuple[Sequence[float], Sequence[float]]]
 
@@ -13,14 +14,6 @@ Table: TypeAlias = Mapping[int, tuple[Sequence[float], Sequence[float]]]
 def bits_of(xp: Namespace, x: Array) -> int:
     """Return 32 or 64."""
     return xp._info(x.dtype).bits
-
-
-def polynomial(xp: Namespace, coefficients: Sequence[float], x: Array) -> Array:
-    """Evaluate a polynomial, given lowest power first. A constant one gives a Python number."""
-    total = coefficients[-1]
-    for coefficient in coefficients[-2::-1]:
-        total = xp._multiply_add(total, x, coefficient) if coefficient else total * x
-    return total
 
 
 def rational(xp: Namespace, table: Table, x: Array) -> Array:
@@ -37,4 +30,4 @@ def at_most(xp: Namespace, x: Array, limit: float) -> Array:
 
 def flat_from(xp: Namespace, x: Array) -> float:
     """Return the argument beyond which a table that reaches to infinity no longer changes."""
-    return 2.0**25 if bits_of(xp, x) == 32 else 2.0**54
+    return by_precision(xp, x, 2.0**25, 2.0**54)
