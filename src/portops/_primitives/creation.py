@@ -6,6 +6,8 @@ import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from portops._core import (
     Array,
     Device,
@@ -236,13 +238,11 @@ def as_arrays(xp: Namespace, values: Any) -> list[Array]:
 
 
 def _own_array(xp: Namespace, nested: Any) -> Any:
-    """Return the first of `xp`'s arrays in nested sequences, leaving NumPy's plain ones to it."""
+    """Return the first of `xp`'s arrays in nested sequences, passing over runs of numbers."""
     if not isinstance(nested, (tuple, list)):
-        own = backend_of(nested) is xp._backend
-        return (
-            nested if own and (isinstance(nested, Tracer) or xp._backend.name != "numpy") else None
-        )
-    if PYTHON_SCALARS.issuperset(map(type, nested)):
+        return nested if backend_of(nested) is xp._backend else None
+    types = set(map(type, nested))
+    if types <= PYTHON_SCALARS or (len(types) == 1 and isinstance(nested[0], np.generic)):
         return None
     return next((found for each in nested if (found := _own_array(xp, each)) is not None), None)
 
@@ -259,7 +259,7 @@ def asarray(
 ) -> Array:
     """Return `obj` as an array. Tracers keep their derivatives, in nested lists too."""
     found = _own_array(xp, obj)
-    if found is None:
+    if found is None or isinstance(obj, (np.ndarray, np.generic)):
         if isinstance(obj, Tracer):
             obj = obj._reveal("conversion to another library", smooth=True)
         with on_device(xp, device):

@@ -30,6 +30,8 @@ def nonzero(xp: Namespace, x: Array, /) -> tuple[Array, ...]:
     """Return the indices of the elements that are not zero, as one array for each axis."""
     if not x.ndim:
         raise ValueError("x must have at least one dimension")
+    if 0 in x.shape:  # Dask cannot flatten these
+        return tuple(xp._positions((0,), x) for _ in x.shape)
     return tuple(xp.native.nonzero(x))
 
 
