@@ -16,7 +16,7 @@ from portops._core.execute import map_outputs
 from portops._core.namespace import OPS, Namespace
 from portops._core.pickling import by_name_or_value
 from portops._core.signature import Rule, Signature, Values, parameter_names
-from portops._core.trace import Box, stage
+from portops._core.trace import ACTIVE, Box, stage
 from portops._core.tracer import Tracer
 
 P = ParamSpec("P")
@@ -110,6 +110,9 @@ class Op(Generic[P, R]):
         return by_name_or_value(self, (object.__new__, (type(self),), self.__dict__))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        trace = None if kwargs else ACTIVE.get()
+        if trace is not None and (out := trace.call_quickly(self, args)) is not None:
+            return out
         given = self.parameters.bind(*args, **kwargs)
         try:
             backend, values, traced = inspect_arguments(self, given)

@@ -57,6 +57,10 @@ class Trace:
                 "return it from the function instead of storing it"
             )
 
+    def call_quickly(self, op: Op[..., Any], args: tuple[Any, ...]) -> Any:
+        """Return the result of a call, unchecked as yet, if there is a quicker way; else None."""
+        return None
+
     def process(self, op: Op[..., Any], backend: Backend, values: tuple[Any, ...]) -> Any:
         """Apply `op` to values of which some are this trace's boxes."""
         raise NotImplementedError
