@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from portops._core import hooks
-from portops._core.dtypes import PYTHON_SCALARS, Array, Device, DTypeTable
+from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
@@ -18,6 +19,14 @@ from portops._core.tracer import Tracer
 # Below this many elements, a kernel saves too little per call to repay its compilation. On a
 # GPU, each unfused step is a launch of its own, so one kernel pays at any size.
 _COMPILE_FROM = {"numpy": 2**16, "cupy": 1}
+
+
+_NAMESPACE_MODULES = {
+    "cupy": "array_api_compat.cupy",
+    "dask": "array_api_compat.dask.array",
+    "jax": "jax.numpy",
+    "torch": "array_api_compat.torch",
+}
 
 
 class Backend:
@@ -47,6 +56,27 @@ class Backend:
         return backend_named, (self.name,)
 
 
+class _CompatNumpy:
+    """`array_api_compat.numpy`, imported only for a function that it may have changed.
+
+    That import loads all of NumPy, which takes longer than compiling several kernels.
+    """
+
+    __name__ = "array_api_compat.numpy"
+    _UNCHANGED = ("broadcast_to", "full", "iinfo", "result_type", "where")
+    _WRAPPED_UFUNCS = ("ceil", "floor", "sign", "trunc")
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(np, name, None)
+        is_ufunc = isinstance(found, np.ufunc) and name not in self._WRAPPED_UFUNCS
+        if not (is_ufunc or name in self._UNCHANGED or name in DTYPES):
+            found = getattr(importlib.import_module(self.__name__), name)
+        elif found is None:
+            raise AttributeError(f"NumPy has no {name}")
+        setattr(self, name, found)
+        return found
+
+
 _BY_NAME: dict[str, Backend] = {}
 _LOCK = threading.RLock()
 
@@ -64,13 +94,11 @@ def _backend_for(native: Any) -> Backend:
 
 def backend_named(name: str) -> Backend:
     """Return the back end of a library, such as "numpy" or "jax", importing it if need be."""
-    if name not in _BY_NAME:
-        wrapped = {"numpy": "numpy", "cupy": "cupy", "torch": "torch", "dask": "dask.array"}
-        module = f"array_api_compat.{wrapped[name]}" if name in wrapped else name
-        module = "jax.numpy" if name == "jax" else module
-        __import__(module)
-        return _backend_for(sys.modules[module])
-    return _BY_NAME[name]
+    if name in _BY_NAME:
+        return _BY_NAME[name]
+    if name == "numpy":
+        return _backend_for(_CompatNumpy())
+    return _backend_for(importlib.import_module(_NAMESPACE_MODULES.get(name, name)))
 
 
 #: The back end of each plain array type seen so far, and None for each other type.
@@ -91,6 +119,8 @@ def _classify(value: Any) -> Backend | None:
                 f"{kind.__name__} has arithmetic of its own, which would be lost; "
                 "pass a plain numpy.ndarray"
             )
+        return backend_named("numpy")
+    if issubclass(kind, np.generic):
         return backend_named("numpy")
     if isinstance(value, type) or not array_api_compat.is_array_api_obj(value):
         return None

@@ -192,24 +192,22 @@ class Op(Generic[P, R]):
         out = self.parameters.call(forward, xp, values)
         return out if narrow is None else map_outputs(partial(_round, xp, narrow), out)
 
-    def runner(self, backend: Backend) -> Callable[..., Any]:
-        """Return ``function(*values)``, which runs unfused at the least cost."""
+    def runner(self, backend: Backend, *, promoted: bool) -> Callable[..., Any]:
+        """Return ``function(*values)``, which runs unfused at the least cost.
+
+        With `promoted`, its floating arrays will have one precision of 32 bits or more.
+        """
         forward = self.stand_ins.get(backend.name, self.forward)
-        direct = not (self.widen or self.parameters.keywords)
-        function = (
-            partial(forward, backend.eager)
-            if direct
-            else partial(self.compute, forward, backend.eager)
-        )
-        function.__name__ = self.name  # type: ignore[attr-defined]
-        return function
+        if self.parameters.keywords or (self.widen and (self.lift_scalars or not promoted)):
+            return partial(self.compute, forward, backend.eager)
+        return _given_xp(forward, backend.eager)
 
     def shortcut(self, backend: Backend) -> Callable[..., Any]:
         """Return what to call for this op from inside another, on plain arrays."""
         private = self.name.startswith("_") and not (self.widen or self.composite)
         if not (self.primitive or private):
             return self
-        return partial(self.stand_ins.get(backend.name, self.forward), backend.eager)
+        return _given_xp(self.stand_ins.get(backend.name, self.forward), backend.eager)
 
     def vjp(self, *args: P.args, **kwargs: P.kwargs) -> tuple[R, Callable[[Any], tuple[Any, ...]]]:
         """Return the result and its pullback.
@@ -287,6 +285,11 @@ class Op(Generic[P, R]):
 
 def _without_xp(function: Callable[..., Any], xp: Namespace, /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
+
+
+def _given_xp(forward: Callable[..., Any], xp: Namespace) -> Callable[..., Any]:
+    ignores_xp = isinstance(forward, partial) and forward.func is _without_xp
+    return forward.args[0] if ignores_xp else partial(forward, xp)  # type: ignore[attr-defined]
 
 
 def _round(xp: Namespace, narrow: Any, result: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,11 +35,16 @@ class Kind(Enum):
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
     SLICE = auto()  # one range for each axis
     RESHAPE = auto()
-    CALL = auto()  # the back end's own function: that function, of the inputs
+    CALL = auto()  # the back end's own function of the inputs: a Call
     RESULT = auto()  # one of a CALL's or a HOST's several results: which
 
 
 VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
+
+
+class Call(NamedTuple):
+    name: str
+    function: Callable[..., Any]
 
 
 class Node:

@@ -107,7 +107,7 @@ class Launch(NamedTuple):
         """Cut a reduced axis, inserting a kept one at `counter` along which `strides` hold."""
         whole = self.reduced[axis]
         extent = -(-whole.extent // chunks)
-        extent += -extent % 64 if extent > 256 else 0  # chunks then start on whole vectors
+        extent += -extent % 64 if extent > 32 else 0  # chunks then start on whole vectors
         steps = tuple(strides.get(at, each * extent) for at, each in enumerate(whole.strides))
         return self._replace(
             kept=(*self.kept[:counter], Dim(chunks, steps), *self.kept[counter:]),

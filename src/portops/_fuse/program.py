@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from portops._core import execute
 from portops._core.backend import Backend
 from portops._core.dtypes import Array
-from portops._fuse.graph import VIEWS, Graph, Kind, Node, live_nodes, viewed
+from portops._fuse.graph import VIEWS, Call, Graph, Kind, Node, live_nodes, viewed
 from portops._fuse.kernel import Launch, Target
 from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
 from portops._fuse.lower import is_host
@@ -47,14 +48,12 @@ def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
             else:
-                node = graph.new(Kind.CALL, (node,), _copy, node.shape, node.dtype)
+                node = graph.new(
+                    Kind.CALL, (node,), Call("copy", methodcaller("copy")), node.shape, node.dtype
+                )
         taken.add(viewed(node))
         owning.append(node)
     return owning
-
-
-def _copy(array: Array) -> Array:
-    return array.copy()
 
 
 class Program:
@@ -108,7 +107,7 @@ class Program:
         released: dict[int, list[tuple[Any, str]]] = defaultdict(list)
         for position, step in enumerate(steps):
             if isinstance(step, Node):
-                self.steps.append(getattr(step.attr, "__name__", "call"))
+                self.steps.append(step.attr.name)
                 self._name(step)
             else:
                 stored = [node for node in step.members if node in last_read]
@@ -168,7 +167,8 @@ class Program:
         if node.kind is Kind.INPUT or (node.kind is Kind.HOST and type(node.attr) is int):
             return f"arguments[{node.attr[0] if node.kind is Kind.INPUT else node.attr}]"
         if node.kind in (Kind.HOST, Kind.CALL):
-            return f"{self._global(node.attr)}({', '.join(reads)})"
+            function = node.attr if node.kind is Kind.HOST else node.attr.function
+            return f"{self._global(function)}({', '.join(reads)})"
         if node.kind is Kind.RESULT:
             return f"{reads[0]}[{node.attr}]"
         if node.kind is Kind.SLICE:
@@ -177,7 +177,7 @@ class Program:
             return f"{reads[0]}.reshape({node.shape})"
         order = sorted(range(len(node.attr)), key=lambda axis: node.attr[axis] or 0)
         shape = tuple([size if axis in node.attr else 1 for axis, size in enumerate(node.shape)])
-        expression = reads[0] + (f".transpose({order})" if order != sorted(order) else "")
+        expression = reads[0] + (f".transpose{tuple(order)}" if order != sorted(order) else "")
         if shape != tuple([node.inputs[0].shape[axis] for axis in order]):
             expression += f".reshape({shape})"
         if shape == node.shape:

@@ -19,9 +19,9 @@ from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, suspended
 from portops._core.tracer import Tracer, unwrap
-from portops._fuse.graph import FLOAT32, Graph, Kind, Node, is_half
+from portops._fuse.graph import FLOAT32, Call, Graph, Kind, Node, is_half
 from portops._fuse.kernel import Target
-from portops._fuse.lower import as_operand, lower
+from portops._fuse.lower import as_operand, is_host, lower
 from portops._fuse.program import Program
 
 
@@ -123,7 +123,7 @@ def _with_blanks(function: Callable[..., Any], values: Values) -> Callable[..., 
             arguments[position] = value
         return function(*arguments)
 
-    return functools.update_wrapper(filled, function, ("__name__",), ())
+    return filled
 
 
 def _nodes(values: Values) -> tuple[Node, ...]:
@@ -219,7 +219,9 @@ class GraphTrace(Trace):
 
     def _call(self, op: Op[..., Any], nodes: Values, out: Any) -> Any:
         """Record an op that the back end runs between kernels."""
-        function = _with_blanks(op.runner(self.backend), nodes)
+        dtypes = {x.dtype for x in _nodes(nodes) if not is_host(x)}
+        promoted = len(dtypes) == 1 and not is_half(*dtypes)
+        function = Call(op.name, _with_blanks(op.runner(self.backend, promoted=promoted), nodes))
         try:
             identity: Any = (op, *[None if isinstance(x, Node) else (type(x), x) for x in nodes])
             hash(identity)

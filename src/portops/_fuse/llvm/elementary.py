@@ -159,6 +159,17 @@ def log1p(x: Value) -> Value:
     return _unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
 
 
+def _by_lane(name: str, x: Value) -> Value:
+    """Call the C library for each lane, in a loop, which compiles faster than as many calls."""
+    code = x.code
+    with code.loop(0, code.constant(I32, x.type.lanes), 1, [x]) as lane:
+        value = code.emit(Type(x.type.element), f"extractelement {x}, {lane.index}").intrinsic(name)
+        lane.carried = [
+            code.emit(x.type, f"insertelement {lane.carried[0]}, {value}, {lane.index}")
+        ]
+    return lane.carried[0]
+
+
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     width = x.type.bits
     r = x.convert("fpext", "double")
@@ -172,7 +183,7 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     result = float_of(bits_of(result) ^ ((quadrant & 2) << (width - 2)))
     result = result if quarter_turns else x.equals(0).select(x, result)
     huge = x.intrinsic("fabs") > _LARGEST_REDUCED  # rare enough to leave to the C library
-    return _unless(huge, result, lambda: huge.select(x.intrinsic(name), result))
+    return _unless(huge, result, lambda: huge.select(_by_lane(name, x), result))
 
 
 def sin(x: Value) -> Value:

@@ -55,9 +55,15 @@ def _is_near(source: str, processor: Processor) -> bool:
     )
 
 
+def _new_context() -> Any:
+    if llvm.llvm_version_info[0] > 15:
+        return llvm.create_context()
+    return llvm.context.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))  # with opaque pointers
+
+
 def object_code(source: str, processor: Processor, level: int = 2) -> bytes:
     """Compile a module."""
-    with LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+    with LOCK, _new_context() as context, llvm.parse_assembly(source, context) as module:
         machine = _machine(processor, level, _is_near(source, processor))
         module.triple, module.data_layout = processor.triple, str(machine.target_data)
         return machine.emit_object(module)

@@ -15,6 +15,7 @@ from portops._fuse.llvm.render import BLOCK, Form, scratch_per_element
 
 _SHORT = 16  # rows shorter than this are quicker gathered, several at a time
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
+_STRIP = 64
 _STACK = 2**18  # bytes of scratch, which any thread's stack can spare
 _WIDEST_TILE = 2048
 # In additions of one element: what one thread takes at a time, some 10 microseconds of work.
@@ -32,24 +33,33 @@ class Geometry(NamedTuple):
 
 def _as_rows(launch: Launch) -> Launch:
     """Treat one loop of an elementwise launch as a reduced one that reduces nothing."""
-    if len(launch.kept) > 1 and launch.kept[-1].extent < 4 and launch.kept[-2].extent >= _SHORT:
+    if len(launch.kept) > 1 and launch.kept[-1].extent < 4:
         return launch._replace(kept=launch.kept[:-1], reduced=launch.kept[-1:], along_rows=True)
     *outer, last = launch.kept or (Dim(1, (0,) * len(launch.offsets)),)
     launch = launch._replace(kept=tuple(outer), reduced=(last,), along_rows=True)
+    steps = zip(last.strides, outer[-1].strides, launch.body.operands, strict=True) if outer else ()
+    if any(dtype and abs(along) > 256 and 0 < abs(across) <= 16 for along, across, dtype in steps):
+        # An operand is transposed: in narrow strips, its cache lines serve several rows.
+        return launch.cut(0, -(-last.extent // _STRIP), len(outer) - 1, {})
     if outer and last.extent <= _CHUNK:
         return launch
     return launch.cut(0, -(-last.extent // _CHUNK), len(outer), {})
 
 
+def _has_rows(launch: Launch) -> bool:
+    """Tell whether a kept axis remains besides the one that counts chunks."""
+    return len(launch.kept) > (launch.split is not None)
+
+
 def _vectors_along_rows(launch: Launch) -> bool:
-    if len(launch.kept) <= (launch.split is not None):
+    if not _has_rows(launch):
         return True
     if launch.split is not None and launch.split.counter == len(launch.kept) - 1:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent
     if launch.along_rows:
-        return row >= _SHORT or column < _SHORT
-    return column < 4 and column < row
+        return row >= _SHORT or (column < _SHORT // 2 and len(launch.kept) > 1)
+    return column < 4
 
 
 def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
@@ -63,8 +73,13 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     long_chain = max(depths) > 35 and len(body.operands) + 2 * reductions <= 4
     registers = 4 if long_chain and not wide else 2
     lanes = registers * (64 if wide else 32) // max(4, *[itemsize(x.dtype) for x in body.instrs])
-    extent = (launch.reduced if along_rows else launch.kept)[-1].extent
-    return min(lanes, 16) if extent < 64 else lanes
+    if along_rows == launch.along_rows and _has_rows(launch):
+        return (
+            min(lanes, 16)
+            if (launch.reduced if along_rows else launch.kept)[-1].extent < 64
+            else lanes
+        )
+    return lanes
 
 
 def _literal_bytes(launch: Launch) -> bytes:
@@ -81,13 +96,16 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     if not launch.reduced:
         launch = _as_rows(launch)
     along_rows = _vectors_along_rows(launch)
+    # Only the innermost axis shapes the code, so that a changed batch size finds it compiled.
+    short_sums = launch.along_rows and _has_rows(launch)
+    lanes = _lanes(launch, along_rows, processor)
     if not launch.kept:
         launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
-    body, lanes = launch.body, _lanes(launch, along_rows, processor)
+    body = launch.body
     kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
     split = launch.split and (launch.split.counter, launch.split.axis)
     *lines, length = (dim.extent for dim in launch.reduced)
-    in_blocks = math.prod(lines) * (-(-length // lanes) if along_rows else length) > BLOCK
+    in_blocks = not short_sums or bool(lines) or length > BLOCK * (lanes if along_rows else 1)
     ranks = len(kept), len(launch.reduced)
     form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, False)
     room = _STACK // max(scratch_per_element(form), 1)

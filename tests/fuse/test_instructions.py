@@ -1,0 +1,173 @@
+"""Every instruction against NumPy or mpmath, on this processor and on lesser ones."""
+
+import mpmath
+import numpy as np
+import pytest
+
+import portops as po
+from portops._fuse import compile as compiler
+from portops._fuse.llvm.target import Cpu
+from tests.fuse.random_graphs import random_case
+
+engine = pytest.importorskip("portops._fuse.llvm.engine")
+
+X86 = {
+    "sse2": ("x86-64", "+sse2,"),
+    "avx2": ("x86-64", "+avx2,+fma,+f16c,"),
+    "avx512": ("skylake-avx512", "+avx512f,+avx2,+fma,+f16c,"),
+}
+TARGETS = {
+    name: Cpu(engine.host()._replace(name=model, features=features))
+    for name, (model, features) in X86.items()
+    if engine.host().is_x86 and engine.host().has(features[1:].partition(",")[0])
+}
+TARGETS = TARGETS or {"host": Cpu(engine.host())}
+FLOATS = [-np.inf, -3e4, -2.5, -1.0, -0.5, -0.0, 0.0, 6e-8, 0.5, 1.0, 1.5, 7.0, np.inf, np.nan]
+INTEGERS = [-128, -7, -1, 0, 1, 2, 7, 8, 31, 64, 127]
+
+
+@pytest.fixture(params=TARGETS)
+def processor(request, monkeypatch):
+    monkeypatch.setattr(compiler, "target_for", lambda backend: TARGETS[request.param])
+
+
+def assert_same(got, want, label):
+    np.testing.assert_array_equal(got, want, strict=True, err_msg=label)
+    if label not in ("maximum", "minimum", "sign"):  # which zero they give is unspecified
+        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(want[want == 0]))
+
+
+def check_against_numpy(unary, binary, values):
+    a, b = values[:, None], values[None, :]
+
+    def everything(xp, a, b):
+        return [getattr(xp, x)(a) for x in unary] + [getattr(xp, x)(a, b) for x in binary]
+
+    with np.errstate(all="ignore"):
+        expected = everything(np, a, b)
+    got = po.fuse(lambda a, b: everything(po, a, b))(a, b)
+    for name, *pair in zip([*unary, *binary], got, expected, strict=True):
+        assert_same(*pair, name)
+
+
+ORDERED = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
+ORDERED += ["maximum", "minimum", "add", "multiply", "logical_and", "logical_xor"]
+BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_exact_float_instructions(processor, dtype):
+    unary = "negative abs sign sqrt square reciprocal floor ceil round trunc"
+    unary += " isnan isinf isfinite signbit logical_not"
+    binary = [*ORDERED, "subtract", "divide", "copysign"]
+    check_against_numpy(unary.split(), binary, np.array(FLOATS, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64", "uint64"])
+def test_integer_instructions(dtype):
+    binary = [*ORDERED, *BITWISE, "subtract", "divide", "bitwise_left_shift", "bitwise_right_shift"]
+    unary = ["negative", "abs", "sign", "square", "bitwise_invert"]
+    check_against_numpy(unary, binary, np.array(INTEGERS).astype(dtype))
+
+
+def test_boolean_instructions():
+    check_against_numpy(
+        ["logical_not", "bitwise_invert"], ORDERED + BITWISE, np.array([True, False])
+    )
+
+
+DTYPES = ["bool", "int8", "uint16", "int64", "float16", "float32", "float64"]
+
+
+@pytest.mark.parametrize("source", DTYPES)
+def test_casts_and_reductions(source):
+    x = np.random.default_rng(0).uniform(0, 100, (3, 37)).round().astype(source)
+
+    def everything(xp, x):
+        reduced = [f(x, axis=at) for f in (xp.sum, xp.max, xp.min, xp.any, xp.all) for at in (0, 1)]
+        return [xp.astype(x, np.dtype(dtype)) for dtype in DTYPES] + reduced
+
+    for got, want in zip(po.fuse(lambda x: everything(po, x))(x), everything(np, x), strict=True):
+        assert_same(got, want, source)
+
+
+def test_bfloat16_rounds_to_even():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x = np.concat([FLOATS, 1 + np.arange(64) / 512, [3.4e38]]).astype(np.float32)
+    got = po.fuse(lambda x: po.astype(po.astype(x, bfloat16) * 3, np.float32))(x)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(got, (x.astype(bfloat16) * bfloat16(3)).astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "ulps"),
+    [("exp", 1.5), ("expm1", 2), ("log", 1.5), ("log1p", 1.5), ("tanh", 3), ("sin", 2), ("cos", 2)],
+)
+def test_elementary_functions(processor, name, ulps, dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    largest = np.log(limits.max)
+    sizes = np.exp(rng.uniform(np.log(float(limits.smallest_subnormal)), largest, 150))
+    parts = [sizes, -sizes, rng.uniform(-1, 3, 200), rng.uniform(-1.2, 1.02, 100) * largest]
+    x = np.concat([*parts, np.pi / 2 * rng.integers(10**5, size=50), FLOATS]).astype(dtype)
+    got = po.fuse(getattr(po, name))(x)
+    with np.errstate(all="ignore"), mpmath.workdps(40):
+        rough = getattr(np, name)(x)
+        special = (
+            ~np.isfinite(rough) | ~np.isfinite(x) | (x == 0) | (abs(x) > 1e4) & (name[0] in "et")
+        )
+        assert_same(got[special], rough[special], name)
+        for point, value in zip(x[~special].tolist(), got[~special].tolist(), strict=True):
+            exact = getattr(mpmath, name)(point)
+            assert abs(value - exact) <= ulps * float(np.spacing(dtype(abs(exact)))), point
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(10**6, 1), (50_000, 20), (20, 50_000), (3000, 700)])
+def test_long_sums_stay_accurate(shape, dtype):
+    x = np.full(shape, 0.1, dtype)
+    for jit in (True, False):
+        with po.using_config(jit=jit):
+            for axis, count in ((0, shape[0]), (1, shape[1]), (None, x.size)):
+                exact = dtype(float(x[0, 0]) * count)
+                assert np.abs(po.sum(x, axis=axis) - exact).max() <= 8 * np.spacing(exact)
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_random_graphs(processor, seed):
+    function, args = random_case(seed, np.float32)
+    with po.using_config(jit=False):
+        expected = function(*args)
+    for got, want in zip(po.fuse(function)(*args), expected, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("triple", "name", "features", "machine"),
+    [
+        ("aarch64-unknown-linux-gnu", "generic", "+neon,", 183),
+        ("x86_64-unknown-linux-gnu", *X86["avx512"], 62),
+    ],
+)
+def test_compiles_for_other_processors(triple, name, features, machine, monkeypatch):
+    engine.llvm.initialize_all_targets()
+    engine.llvm.initialize_all_asmprinters()
+    other = engine.host()._replace(triple=triple, name=name, features=features)
+    monkeypatch.setattr(compiler, "target_named", lambda name: Cpu(other))
+    for dtype in (np.float16, np.float32, np.float64):
+        kernels = po.explain(reductions_and_draws, np.ones((100, 100), dtype)).kernels
+        assert kernels
+        for kernel in kernels:
+            assert engine.object_code(kernel.source, other)[18] == machine  # the ELF header says
+
+
+def reductions_and_draws(x):
+    return po.logsumexp(po.sin(x), axis=0), po.softmax(po.rrelu(x) + x.T)
+
+
+def test_indices_beyond_two_billion():
+    count = 2**31 + 70
+    x = np.zeros(count, np.int8)  # pages that are only read take no memory
+    x[-1] = 5
+    assert po.max(x) == 5
+    assert po.fuse(lambda x: po.sum(x + 1))(x) == count + 5
