@@ -9,8 +9,8 @@ import itertools
 import mpmath as mp
 import numpy as np
 
-# A step is this much smaller than its argument, so it spans no kink that the point is not on.
-_STEP_BITS = 64
+# A step is this much smaller than its argument: tiny even beside a gap of one ULP to a pole.
+_STEP_BITS = 112
 _WANTED_BITS = 64
 _MOST_BITS = 12000
 
@@ -49,7 +49,7 @@ def _differences(formula, point, steps, names, floor):
         step, left, right = steps[index], at({index: -1}), at({index: 1})
         noise = _noise(left, right)
         bend = left + right - 2 * centre
-        if abs(bend) > max(abs(right - left) / 2**20 + noise, floor * step**2):
+        if abs(bend) > max(abs(right - left) / 2**34 + noise, floor * step**2):
             left = bend = mp.nan
         found[index,] = ((right - left) / (2 * step), noise / step)
         found[index, index] = (bend / step**2, noise / step**2)

@@ -218,6 +218,22 @@ def test_check_grads_takes_containers_writes_and_branches():
     check_grads(loss, {"w": X, "b": X[1]}, 0.5, order=1)
 
 
+def test_check_grads_keeps_a_closure_over_numpy_arrays_on_numpy():
+    def loss(w, op):
+        return po.sum(op(X @ w))
+
+    check_grads(lambda w: loss(w, cube()), X[0])
+    with pytest.raises(AssertionError, match="VJP for argument w"):
+        check_grads(lambda w: loss(w, cube(vjp=lambda g, x: 3.003 * x * x * g)), X[0])
+    with pytest.raises(AssertionError, match="numpy array"):
+        check_grads(lambda w: loss(w, cube()), X[0], backends=STRICT)
+
+
+def test_check_grads_rejects_an_upcast():
+    with pytest.raises(AssertionError, match="has dtype float64, not float32"):
+        check_grads(lambda x: x * np.float64(2), X)
+
+
 def test_check_grads_takes_a_python_float():
     check_grads(po.sqrt, 2.0, backends=["numpy"])
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from portops._core.dtypes import DTYPES
-from portops._core.tree import tree_map
+from portops._core.tree import flatten, tree_map
 from portops.testing._probe import arrays_in, on_tracers
 from portops.testing._targets import choose
 from portops.testing._trial import ULPS, Trial
@@ -26,6 +27,20 @@ def _seeded(function: Callable[..., Any], params: dict[str, Any]) -> dict[str, A
     if not takes_rng or type(params.get("rng")) is int:
         return params
     return {**params, "rng": int(np.random.default_rng(params.get("rng") or 0).integers(2**31))}
+
+
+def _captures_an_array(value: Any, seen: set[int]) -> bool:
+    """Tell whether a function, or one that it names, refers to a NumPy array outside itself."""
+    if isinstance(value, partial):
+        named = [value.func, value.args, value.keywords]
+    elif inspect.isfunction(value) and id(value) not in seen:
+        seen.add(id(value))
+        variables = inspect.getclosurevars(value)
+        named = [dict(variables.nonlocals), dict(variables.globals), value.__defaults__]
+    else:
+        return isinstance(value, np.ndarray)
+    ours = str(getattr(value, "__module__", "")).startswith("portops.")
+    return not ours and any(_captures_an_array(leaf, seen) for leaf in flatten(named)[0])
 
 
 def _trial(
@@ -141,7 +156,11 @@ def check_grads(
 
     Arguments and results may be nested containers. `f` is always called as it is inside a
     transform, on tracers, so it may use ``x.__array_namespace__()``, write in place and branch
-    on values. The keywords are those of `check_op`.
+    on values. The keywords are those of `check_op`. Each of its steps rounds, so 16-bit dtypes
+    are allowed a quarter of `ulps`.
+
+    Only arguments can be moved to another back end or dtype. If `f` takes a NumPy array from a
+    closure or a global, the default is therefore NumPy in float64, compiled and unfused.
 
     Examples
     --------
@@ -150,4 +169,9 @@ def check_grads(
     >>> po.testing.check_grads(f, np.array([1.0, 2.0]), np.array(0.5), backends=["numpy"])
     """
     trial = _trial("check_grads", on_tracers(f), args, params, order=order, wrt=wrt, ulps=ulps)
+    trial.narrow_share = 1 / 4
+    if _captures_an_array(f, set()):
+        dtypes = ["float64"] if dtypes is None else dtypes
+        if backends is None:
+            backends = [each.name for each in choose(None) if each.library == "numpy"] or ["numpy"]
     _check("check_grads", trial, reference, backends, dtypes, may_wait=True)

@@ -29,8 +29,6 @@ from portops.testing._targets import TARGETS, Target, dtype_name, to_host
 
 #: Results may differ by this many epsilons, times the size of the largest.
 ULPS = 128
-#: 16-bit results are computed in 32 bits, so they are allowed fewer.
-_NARROW_SHARE = 1 / 16
 
 
 def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
@@ -49,6 +47,9 @@ def _in_double(array: Array) -> Array:
 
 class Trial:
     """``function(*args, **params)``, with its derivatives up to `order`."""
+
+    #: The share of `ulps` that 16-bit results are allowed: an op computes them in 32 bits.
+    narrow_share = 1 / 16
 
     def __init__(
         self,
@@ -227,7 +228,7 @@ class Trial:
         order = max(len(probe.modes), 1)
         scale = max(magnitude(each.outputs) for each in self.probes if len(each.modes) <= order)
         epsilon, tiny = limits(dtype)
-        ulps = self.ulps * (_NARROW_SHARE if DTYPES[dtype].bits == 16 else 1)
+        ulps = self.ulps * (self.narrow_share if DTYPES[dtype].bits == 16 else 1)
         return ulps * epsilon * scale + tiny
 
     def _compare(
