@@ -47,10 +47,13 @@ class Backend:
         self.has_current_device = name == "cupy"
         self.namespace = Namespace(self)
         self.eager = EagerNamespace(self)
-        #: The `xp` of rules that run on plain arrays.
-        self.rule_namespace: Namespace = self.eager
-        #: ``(op, values)``: set by a bridge, to run ops on plain arrays in the library's own way.
+        # A bridge sets these, to work on plain arrays in the library's own way.
+        #: ``(op, values)`` runs an op.
         self.intercept: Callable[[Any, tuple[Any, ...]], Any] | None = None
+        #: ``(function, values)`` runs an op's rules, given as ``function(xp, *values)``.
+        self.intercept_rules: Callable[[Any, tuple[Any, ...]], Any] | None = None
+        #: ``(function, args, kwargs)`` runs a function given to `fuse`.
+        self.intercept_fused: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_named, (self.name,)

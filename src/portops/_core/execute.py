@@ -144,5 +144,7 @@ def run(backend: Backend, function: Callable[..., Any], values: Values) -> Any:
     """Call ``function(xp, *values)`` in the best way that the values allow."""
     if newest_trace(values) is not None:
         return run_traced(backend, function, values)
+    if backend.intercept_rules is not None:
+        return backend.intercept_rules(function, values)
     out = try_compiled(backend, function, values, shared=True)
-    return run_plain(backend.rule_namespace, function, values) if out is NotImplemented else out
+    return run_plain(backend.eager, function, values) if out is NotImplemented else out

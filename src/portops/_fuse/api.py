@@ -13,7 +13,7 @@ import numpy as np
 from portops._core.backend import BY_TYPE, Backend, backend_of, common_backend
 from portops._core.config import SETTINGS
 from portops._core.execute import on_device_of
-from portops._core.pickling import global_name
+from portops._core.pickling import by_name_or_value
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, Box, Trace
 from portops._core.tracer import Tracer
@@ -124,6 +124,8 @@ class Fused(Generic[P, R]):
         traced = ACTIVE.get() is not None or any(isinstance(leaf, Tracer) for leaf in leaves)
         leaves = [boundary.enter(leaf) for leaf in leaves]
         backend = common_backend(leaves, "fuse")
+        if backend.intercept_fused is not None and not traced:
+            return backend.intercept_fused(self._function, args, kwargs)
         if not (backend.compiles or traced):
             return self._function(*args, **kwargs)
         if traced or not SETTINGS.get().jit or _compiler().target_for(backend) is None:
@@ -149,7 +151,7 @@ class Fused(Generic[P, R]):
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        return global_name(self) or (Fused, (self._function,))
+        return by_name_or_value(self, (Fused, (self._function,)))
 
 
 def _on_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..., Any]:

@@ -148,7 +148,7 @@ def compile_op(
     except _UntraceableError:
         return _DECLINED
     only_copies = all(x.name == "load" for launch in program.launches for x in launch.body.instrs)
-    unfused = functools.partial(execute.run_plain, backend.rule_namespace, function)
+    unfused = functools.partial(execute.run_plain, backend.eager, function)
     return _DECLINED if only_copies else _loaded(program, finish, unfused)
 
 
