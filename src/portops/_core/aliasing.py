@@ -34,7 +34,7 @@ class Link(NamedTuple):
 
 def indexed(base: Tracer, index: Any) -> Link:
     """Return the link of ``base[index]``."""
-    return Link(partial(operator.getitem, base, index), partial(operator.setitem, base, index))
+    return Link(partial(base.__getitem__, index), partial(base.__setitem__, index))
 
 
 def _only_splits_axes(old: Shape, new: Shape) -> bool:
