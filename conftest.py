@@ -1,9 +1,11 @@
 import os
+import sys
 
 import numpy as np
 import pytest
 
 import portops as po
+from portops._core.namespace import OPS
 
 # SciPy reads this when it is first imported, and only then accepts other libraries' arrays.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
@@ -12,3 +14,10 @@ os.environ.setdefault("SCIPY_ARRAY_API", "1")
 @pytest.fixture(autouse=True, scope="session")
 def _names_for_docstring_examples(doctest_namespace):
     doctest_namespace.update(np=np, po=po)
+
+
+def pytest_configure():
+    """Show ops' docstrings to doctest, which looks only at functions and classes."""
+    for op in OPS.values():
+        if isinstance(op, po.Op) and op.__doc__:
+            vars(sys.modules[op.__module__]).setdefault("__test__", {})[op.__name__] = op.__doc__

@@ -183,6 +183,16 @@ def test_is_one_kernel(function):
     assert len(po.explain(function, normal(40, 50)).kernels) == 1
 
 
+def test_the_gradient_of_slices_is_fused():
+    def f(x):
+        return po.sum((x[2:, 1:-1] + x[:-2, 1:-1] - 2 * x[1:-1, :-2]) ** 2)
+
+    x = normal(30, 41)
+    assert len(po.explain(po.grad(f), x).steps) == 2
+    for each in (x, x.T):
+        assert_allclose(po.fuse(po.grad(f))(each), po.grad(f)(each), atol=1e-13)
+
+
 def test_memory_is_reused_between_kernels():
     def f(x):
         for axis in (0, 1) * 6:

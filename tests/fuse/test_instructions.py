@@ -70,6 +70,17 @@ def test_integer_instructions(dtype):
     check_against_numpy(unary, binary, np.array(INTEGERS).astype(dtype))
 
 
+def test_general_powers(processor):
+    rng = np.random.default_rng(0)
+    x = np.concat([FLOATS, [-3.0, 2.0], np.exp(rng.normal(size=40) * 9)]).astype(np.float32)[
+        :, None
+    ]
+    y = np.concat([FLOATS, [-3.0, 2.0], rng.normal(size=40) * 5]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.pow(x, y, dtype=np.float64).astype(np.float32)
+    assert_same(po.fuse(po.pow)(x, y), expected, "pow")
+
+
 def test_boolean_instructions():
     check_against_numpy(
         ["logical_not", "bitwise_invert"], ORDERED + BITWISE, np.array([True, False])

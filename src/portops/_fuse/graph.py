@@ -33,7 +33,7 @@ class Kind(Enum):
     MAP = auto()  # one instruction on each element, with broadcasting: its name
     REDUCE = auto()  # with its axes kept: "sum", "max" or "min", and the axes
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
-    SLICE = auto()  # one range for each axis
+    SLICE = auto()  # one range for each axis; one past an edge reads a margin left for it
     RESHAPE = auto()
     CALL = auto()  # the back end's own function of the inputs: a Call
     RESULT = auto()  # one of a CALL's or a HOST's several results: which

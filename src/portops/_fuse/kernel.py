@@ -14,7 +14,7 @@ from portops._core.dtypes import Array, Shape
 #: Work that costs no more than this is done again rather than stored.
 CHEAP = 8
 _COSTS = {"div": 5, "sqrt": 6, "rsqrt": 11, "exp": 14, "expm1": 18, "log": 22, "log1p": 24}
-_COSTS |= {"tanh": 26, "sin": 40, "cos": 40, "load": 1, "const": 0, "param": 0}
+_COSTS |= {"tanh": 26, "sin": 40, "cos": 40, "pow": 80, "load": 1, "const": 0, "param": 0}
 
 REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min"}
 

@@ -32,6 +32,17 @@ def dense_strides(shape: Shape, step: int, order: list[int] | None = None) -> tu
     return tuple(strides)
 
 
+def margin(shape: Shape, order: list[int], slices: list[tuple[range, ...]]) -> int:
+    """Return how many elements past either end of a new array its slices may read."""
+    strides, reach = dense_strides(shape, 1, order), 0
+    for ranges in slices:
+        beyond = [max(0, -at[0], at[-1] + 1 - n) for at, n in zip(ranges, shape, strict=True) if at]
+        reach = max(
+            reach, sum(count * stride for count, stride in zip(beyond, strides, strict=False))
+        )
+    return reach + -reach % 16  # keeps the array aligned
+
+
 def _reshaped(shape: Shape, strides: tuple[int, ...], target: Shape) -> tuple[int, ...] | None:
     """Return the strides of a reshape, or None if it needs a copy."""
     runs: list[list[int]] = []  # sizes and strides of the evenly spaced runs, innermost last

@@ -1,7 +1,8 @@
 """Turn primitives into the few instructions that kernels have.
 
 Those are: add sub mul div neg abs sqrt rsqrt muladd fma max min copysign signbit, eq ne lt le,
-and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p tanh sin cos.
+and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p tanh sin cos,
+and for float32 pow.
 """
 
 from __future__ import annotations
@@ -63,9 +64,9 @@ def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
         -1.5: lambda: g.map("div", g.map("rsqrt", x), x),
         -0.5: lambda: g.map("rsqrt", x),
     }
-    if value not in expansions or exponent.shape or (x.dtype.kind != "f" and value < 0):
-        return None
-    return expansions[value]()
+    if value in expansions and not exponent.shape and (x.dtype.kind == "f" or value >= 0):
+        return expansions[value]()
+    return g.map("pow", x, exponent) if x.dtype == FLOAT32 else None
 
 
 def _isfinite(g: Graph, x: Node) -> Node:
@@ -202,6 +203,28 @@ def _view(g: Graph, name: str, x: Node, argument: Any) -> Node:
     return g.broadcast(x, shape)
 
 
+def _surrounded(
+    g: Graph, x: Node, ranges: tuple[range, ...], shape: tuple[int, ...]
+) -> Node | None:
+    """Put zeros around `x`, as the VJP of a slice does, by reading past its edges and selecting."""
+    if any(picked.step != 1 for picked in ranges) or not 4 * x.size >= math.prod(shape) < 2**31:
+        return None
+    window = tuple([range(-at.start, n - at.start) for at, n in zip(ranges, shape, strict=True)])
+    result = g.slice(g.add(Kind.MAP, (x,), "copy", x.shape, x.dtype), window)
+    zero, counter = g.literal(0, x.dtype), np.dtype(np.int32)
+    for axis, (picked, size) in enumerate(zip(ranges, shape, strict=True)):
+        index = g.add(Kind.INDEX, (), None, (size, *[1] * (len(shape) - axis - 1)), counter)
+        if picked.start > 0:
+            result = g.map(
+                "select", _compare("lt", g, index, g.literal(picked.start, counter)), zero, result
+            )
+        if picked.stop < size:
+            result = g.map(
+                "select", _compare("lt", g, index, g.literal(picked.stop, counter)), result, zero
+            )
+    return result
+
+
 def _filled(g: Graph, target: Target, shape: Any, value: Any, dtype: Any) -> Node | None:
     dtype = np.dtype(_common_dtype((value,)) if dtype is None else dtype)
     if not target.takes(dtype) or min(shape, default=1) <= 0:
@@ -225,6 +248,8 @@ def lower(g: Graph, target: Target, name: str, values: tuple[Any, ...]) -> Node 
         return g.add(Kind.INDEX, (), None, first, np.dtype(values[1])) if all(first) else None
     if any(isinstance(x, Node) and (0 in x.shape or not target.takes(x.dtype)) for x in values):
         return None
+    if name == "_unslice":
+        return _surrounded(g, *values)
     if name == "astype":
         return _cast(g, target, first, values[1]) if values[3] in (None, "cpu") else None
     if name in ("sum", "max", "min", "any", "all"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -10,10 +11,10 @@ from typing import Any, NamedTuple
 
 from portops._core import execute
 from portops._core.backend import Backend
-from portops._core.dtypes import Array
+from portops._core.dtypes import Array, Shape
 from portops._fuse.graph import VIEWS, Call, Graph, Kind, Node, live_nodes, viewed
 from portops._fuse.kernel import Launch, Target
-from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
+from portops._fuse.layout import GroupLayout, Layout, dense_strides, margin, view_layout
 from portops._fuse.lower import is_host
 from portops._fuse.schedule import Group, schedule
 from portops._primitives.views import as_slices
@@ -90,7 +91,12 @@ class Program:
         for node in effects:
             self._name(node)
         outputs = outputs if shared else _owning(graph, target, outputs)
-        self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
+        nodes = live_nodes(outputs)
+        self._slices: dict[Node, list[Node]] = defaultdict(list)
+        for node in nodes:
+            if node.kind is Kind.SLICE:
+                self._slices[node.inputs[0]].append(node)
+        self._add_steps(schedule(nodes, outputs, target), outputs)
         results = [self._result(node) for node in outputs]
         self._lines.append(_Line("", f"return ({''.join(f'{x}, ' for x in results)})", results))
 
@@ -113,8 +119,9 @@ class Program:
                 stored = [node for node in step.members if node in last_read]
                 layout = GroupLayout(step, stored, partial(_in_memory, anchors), self._layout)
                 for node, order in layout.axis_orders.items():
-                    outline = (node.shape, node.dtype, tuple(order))
-                    name = spare[outline].pop() if spare[outline] else self._allocate(node, order)
+                    room = margin(node.shape, order, [each.attr for each in self._slices[node]])
+                    outline = (node.shape, node.dtype, tuple(order), room)
+                    name = spare[outline].pop() if spare[outline] else self._allocate(*outline)
                     strides = dense_strides(node.shape, node.dtype.itemsize, order)
                     self._names[node], self._layouts[node] = name, Layout(node, 0, strides)
                     if node not in escaped:
@@ -141,9 +148,12 @@ class Program:
         self._lines.append(_Line(name, expression, reads))
         return name
 
-    def _allocate(self, node: Node, order: list[int]) -> str:
-        expression = f"empty({tuple([node.shape[at] for at in order])}, {self._global(node.dtype)})"
-        if order != sorted(order):
+    def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...], room: int) -> str:
+        stored, size = tuple([shape[axis] for axis in order]), math.prod(shape)
+        expression = f"empty({(size + 2 * room,) if room else stored}, {self._global(dtype)})"
+        if room:
+            expression += f"[{room}:{room + size}].reshape({stored})"
+        if list(order) != sorted(order):
             expression += f".transpose({tuple(map(order.index, range(len(order))))})"
         return self._assign(expression)
 
@@ -232,7 +242,7 @@ class Program:
         scope = {f"kernel{at}": kernel for at, kernel in enumerate(self.target.load(self.launches))}
         scope |= self._globals | {"get_context": self.target.context(self.launches)}
         exec(compile(self.source, "<fused function>", "exec"), scope)
-        self._lines, self._names, self._layouts = [], {}, {}  # lets the graph go
+        self._lines, self._names, self._layouts, self._slices = [], {}, {}, {}  # lets the graph go
         function = scope.pop("run")
         return (
             partial(execute.quietly, function) if len(self.steps) > len(self.launches) else function

@@ -35,6 +35,7 @@ _FLOATS = {
     "copysign": "copysign{f}({0}, {1})",
     "signbit": "copysign{f}(1, {0}) < 0",
     **{name: name + "{f}({0})" for name in ("sqrt", "rsqrt", "floor", "ceil", "rint", "trunc")},
+    "pow": "powf({0}, {1})",
     **{name: name + "{f}({0})" for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")},
 }
 # Only unsigned arithmetic wraps in C. A shift by the width or more shifts everything out.

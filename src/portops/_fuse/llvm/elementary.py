@@ -159,6 +159,22 @@ def log1p(x: Value) -> Value:
     return _unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
 
 
+def power(x: Value, y: Value) -> Value:
+    """Return ``x ** y`` for float32, by way of float64, which has the digits that `exp` magnifies."""
+    size = x.intrinsic("fabs")
+    wide_size, wide_y = size.convert("fpext", "double"), y.convert("fpext", "double")
+    result = exp(log(wide_size) * wide_y).convert("fptrunc", "float")
+    result = (y.equals(0) | x.equals(1) | size.equals(1) & (y.is_nan() ^ 1)).select(1, result)
+
+    def with_signs() -> Value:
+        whole, half = y.intrinsic("floor").equals(y), y * 0.5
+        odd = whole & half.intrinsic("floor").compare("une", half)
+        undefined = (x < 0) & (x > -math.inf) & (whole ^ 1)
+        return undefined.select(math.nan, odd.select(result.intrinsic("copysign", x), result))
+
+    return _unless(bits_of(x) < 0, result, with_signs)
+
+
 def _by_lane(name: str, x: Value) -> Value:
     """Call the C library for each lane, in a loop, which compiles faster than as many calls."""
     code = x.code

@@ -33,6 +33,7 @@ _ANY_DTYPE: dict[str, Callable[..., Value]] = {
     "ne": lambda a, b: a.compare("une" if a.type.is_float else "ne", b),
     "select": Value.select,
     "muladd": Value.muladd,
+    "pow": elementary.power,
     "rsqrt": lambda x: 1 / x.intrinsic("sqrt"),
     "signbit": lambda x: bits_of(x) < 0,
     **{
