@@ -38,6 +38,11 @@ def test_both_paths_agree(name, shapes, dtypes, monkeypatch):
         assert_array_equal(found, expected, strict=True)
 
 
+def test_it_is_taken(monkeypatch):
+    monkeypatch.delattr(ReverseTrace, "process")
+    assert po.grad(lambda x: po.sqrt(x) * 3 + x)(4.0) == 1.75
+
+
 def test_it_keeps_only_what_the_rules_name():
     x = np.ones(2)
     reference = weakref.ref(x)
