@@ -128,6 +128,7 @@ RECORDS = [
         cases=[
             Call([inf, 2, -inf, inf]).gives([0, 2], grad=[0, 1, 0, 0]),
             Call([1, 20]).gives(grad=[0.9999999979388464, 2.061153613941849e-09]),
+            Call([2.0**100, -120]).gives([2.0**100 * 7.667648073722e-53]),
             Call([1, 2, 3]).raises(ValueError, "even length, got 3"),
             Call([1, 2], axis=1).raises(ValueError, "axis"),
         ],

@@ -147,4 +147,7 @@ def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
         raise ValueError(f"axis {axis} must have an even length, got {x.shape[axis]}")
     before = (slice(None),) * axis
     values, gates = (x[(*before, part, ...)] for part in (slice(None, half), slice(half, None)))
-    return xp._chain(values, xp.sigmoid(gates))
+    # Far down the gate is ``exp(b)``. It goes in by halves, which underflow only after the result.
+    deep = gates < -80
+    root = xp.where(deep, xp.exp(0.5 * gates), 1)
+    return xp._chain(xp._chain(values, xp.where(deep, root, xp.sigmoid(gates))), root)
