@@ -21,3 +21,10 @@ def pytest_configure():
     for op in OPS.values():
         if isinstance(op, po.Op) and op.__doc__:
             vars(sys.modules[op.__module__]).setdefault("__test__", {})[op.__name__] = op.__doc__
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Import only the source files that have examples: others may need an optional library."""
+    if collection_path.suffix == ".py" and collection_path.is_relative_to(config.rootpath / "src"):
+        return ">>>" not in collection_path.read_text(encoding="utf-8") or None
+    return None
