@@ -52,6 +52,7 @@ RECORDS = [
             Call([-inf, -inf], INTEGERS).gives([0, inf], grad=[0, -1], second=0),
             Call([inf, inf], INTEGERS).gives(inf, grad=inf),
             Call([2**-60], 1.0).gives(1, grad=2**-60, second=1),
+            Call([97], [1e38]).gives(inf, dtype="float32"),
             Call(1.0, INTEGERS).raises(TypeError, "counts"),
         ],
     ),

@@ -35,7 +35,7 @@ def _by_plain_formula(
     one_or_all = axis is None or (type(axis) is int and -x.ndim <= axis < x.ndim)
     if others or least is None or not (one_or_all and type(keepdims) is bool):
         return None
-    result = np.log(np.add.reduce(np.exp(x, dtype=np.float64), axis, None, None, keepdims))
+    result = np.log(np.exp(x, dtype=np.float64).sum(axis, keepdims=keepdims))
     for value in result.ravel().tolist():
         if not least < abs(value) < 700:
             return None

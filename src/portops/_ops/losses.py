@@ -55,6 +55,19 @@ binary_cross_entropy.defcheck(
 )
 
 
+def _exp_limit(xp: Namespace, x: Array) -> float:
+    """Return a little less than where `exp` overflows."""
+    return 88.0 if xp._info(x.dtype).bits == 32 else 709.0
+
+
+def _rate_less(xp: Namespace, log_rate: Array, counts: Array, factor: Any) -> Array:
+    """Return ``exp(log_rate) - counts * factor``, even if both terms overflow."""
+    huge, shrink = log_rate > _exp_limit(xp, log_rate), 2.0**-11
+    power = xp.exp(xp.where(huge, 0.5 * log_rate, log_rate))
+    shrunk = shrink * power * power - xp._chain(shrink * counts, factor)
+    return xp.where(huge, shrunk * (1 / shrink), power - xp._chain(counts, factor))
+
+
 @elementwise(accepts="real floating", discrete=("counts",), lift_scalars=True)
 def poisson_nll(xp: Namespace, log_rate: Array, counts: Array, /) -> Array:
     """Return ``exp(log_rate) - counts * log_rate``.
@@ -68,13 +81,13 @@ def poisson_nll(xp: Namespace, log_rate: Array, counts: Array, /) -> Array:
     array([1., 0.])
     """
     bounded = xp.where(log_rate > 1000, 0, log_rate)  # there the rate is infinite, and must win
-    return xp.exp(log_rate) - xp._chain(_observed(xp, counts, log_rate), bounded)
+    return _rate_less(xp, log_rate, _observed(xp, counts, log_rate), bounded)
 
 
 def _rate_less_count(xp: Namespace, log_rate: Array, counts: Any) -> Array:
     counts = _observed(xp, counts, log_rate)
     near_one = xp.expm1(log_rate) + (1 - counts)
-    return xp.where(xp.abs(log_rate) < 0.5, near_one, xp.exp(log_rate) - counts)
+    return xp.where(xp.abs(log_rate) < 0.5, near_one, _rate_less(xp, log_rate, counts, 1.0))
 
 
 poisson_nll.defpartials(log_rate=_rate_less_count, counts=lambda log_rate: -log_rate)
@@ -134,8 +147,7 @@ gaussian_nll.defpartials(
 
 def _half_expm1(xp: Namespace, ln_var: Array) -> Array:
     root = xp.exp(0.5 * ln_var)  # the variance overflows a little before half of it does
-    limit = 88.0 if xp._info(ln_var.dtype).bits == 32 else 709.0
-    return xp.where(ln_var > limit, 0.5 * root * root, 0.5 * xp.expm1(ln_var))
+    return xp.where(ln_var > _exp_limit(xp, ln_var), 0.5 * root * root, 0.5 * xp.expm1(ln_var))
 
 
 @elementwise(accepts="real floating", lift_scalars=True)

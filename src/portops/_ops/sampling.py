@@ -150,7 +150,7 @@ def uniform(
     dtype('float32')
     """
     xp, template = _template("random.uniform", shape, like)
-    if any(is_array(bound) and bound.ndim for bound in (low, high)):
+    if any(getattr(bound, "ndim", 0) or not hasattr(bound, "__float__") for bound in (low, high)):
         raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
     low, high = float(low), float(high)
     if not (low < high and max(high - low, high, -low) <= float(xp.finfo(template.dtype).max)):
