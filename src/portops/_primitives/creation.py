@@ -226,7 +226,9 @@ def linspace(
     share = linspace(xp, 0.0, 1.0, num, dtype=wide, device=device_of(ends), endpoint=endpoint)
     start, stop = xp.unstack(xp.astype(ends, share.dtype, copy=False))
     share = xp.reshape(share, (num, *[1] * start.ndim))
-    return asarray(xp, (1 - share) * start + share * stop, dtype=dtype, device=device)
+    # Ops rather than operators, which CuPy would run on the current device.
+    values = xp.add(xp.multiply(xp.subtract(1, share), start), xp.multiply(share, stop))
+    return asarray(xp, values, dtype=dtype, device=device)
 
 
 def as_arrays(xp: Namespace, values: Any) -> list[Array]:

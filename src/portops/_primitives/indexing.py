@@ -237,7 +237,7 @@ def _write_selection(xp: Namespace, view: Array, plan: _Plan, value: Array) -> A
         return view
     source = xp._last_mention(xp.reshape(index, (count,)), shape[axis])
     values = xp._gather(xp.reshape(value, replaced(shape, axis, 1, (count,))), source, axis)
-    written = xp.reshape(source >= 0, (shape[axis], *[1] * (len(shape) - axis - 1)))
+    written = xp.reshape(xp.greater_equal(source, 0), (shape[axis], *[1] * (len(shape) - axis - 1)))
     return selection.unmerge(xp.where(written, values, selection.merge(view)))
 
 
