@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import overheads, throughput
+from benchmarks import overheads, report, throughput
 from benchmarks.cases import CASES
 from benchmarks.peers import PEERS
 
@@ -30,7 +30,8 @@ def main():
         row for suite in options.suites if suite in overheads.SUITES for row in overheads.run(suite)
     ]
     if options.json:
-        options.json.write_text(json.dumps({"throughput": rows, "overheads": others}, indent=1))
+        figures = {"machine": report.machine(), "throughput": rows, "overheads": others}
+        options.json.write_text(json.dumps(figures, indent=1))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ class Op(Generic[P, R]):
         self.expansion: Callable[..., Any] | None = None
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(self, attribute, getattr(forward, attribute))
-        if forward.__module__.startswith(("portops._primitives", "portops._ops")):
+        if str(forward.__module__).startswith(("portops._primitives", "portops._ops")):
             OPS[self.name] = self
 
     def _find_operands(self) -> set[int]:
@@ -100,6 +100,11 @@ class Op(Generic[P, R]):
     def __signature__(self) -> inspect.Signature:
         signature = inspect.signature(self.forward)
         return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    def __dir__(self) -> list[str]:
+        # The other attributes are how portops' own layers talk to an op, and may change.
+        public = ("_", "def", "jvp", "name", "register", "vjp")
+        return [x for x in super().__dir__() if x.startswith(public) and x != "default_accepts"]
 
     def __repr__(self) -> str:
         return f"<portops op {self.name}>"

@@ -1,0 +1,112 @@
+"""Put a run's figures into the manual: ``python -m benchmarks.report figures.json``."""
+
+import json
+import os
+import platform
+import re
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+
+from benchmarks.throughput import MODES, summarize
+
+DOCS = Path(__file__).parents[1] / "docs"
+TITLES = {"founding": "Founding ops", "library": "Library ops", "fused": "Fused functions"}
+TARGETS = {"founding": "1.3x, 0.6x", "library": "1.3x, 0.6x", "fused": "1.4x, 0.7x"}
+
+
+def machine():
+    """Describe the hardware and the versions in one sentence."""
+    info = Path("/proc/cpuinfo")
+    text = info.read_text() if info.exists() else ""
+    model = re.search(r"model name\s*: (.*)", text)
+    vectors = "AVX-512" if "avx512f" in text else "AVX2" if "avx2" in text else platform.machine()
+    installed = {each.name.lower(): each.version for each in distributions()}
+    names = ("numpy", "llvmlite", "torch", "jax", "autograd")
+    versions = ", ".join(f"{name} {installed[name]}" for name in names if name in installed)
+    return (
+        f"{os.cpu_count()} cores of {model[1] if model else platform.processor()} ({vectors}), "
+        f"{platform.system()}, Python {platform.python_version()}, {versions}"
+    )
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def summary_table(rows, sides):
+    cells = {}
+    for suite, dtype, _, mean, worst in summarize(rows):
+        cells.setdefault((suite, dtype), []).append(f"{mean:.2f}x, {worst:.2f}x")
+    return table(
+        ["Suite", "dtype", "Both sizes", *(f"{side}x{side}" for side in sides), "Target"],
+        [
+            [TITLES[suite], dtype, *figures, TARGETS[suite] if dtype == "float32" else ""]
+            for (suite, dtype), figures in cells.items()
+        ],
+    )
+
+
+def case_table(rows, sides):
+    cells = {}
+    for row in sorted(rows, key=lambda row: row["side"]):
+        cell = (
+            f"{1e3 * row['seconds']['portops']:.3g} ms, {row['ratio']:.2f}x {row['fastest_peer']}"
+        )
+        cells.setdefault(row["case"], []).append(cell)
+    header = ["Case", *(f"{side}, {mode}" for side in sides for mode in MODES)]
+    return table(header, [[name, *figures] for name, figures in cells.items()])
+
+
+def overhead_table(rows):
+    def line(what, ours, theirs, unit, whose):
+        against = [f"{theirs:.4g} {unit}, {whose}", f"{ours / theirs:.2f}"] if whose else ["", ""]
+        return [what, f"{ours:.4g} {unit}", *against]
+
+    return table(["What", "portops", "Beside", "Ratio"], [line(**row) for row in rows])
+
+
+def draw(rows, sides):
+    import matplotlib.pyplot as plt
+
+    names = list(dict.fromkeys(row["case"] for row in rows))
+    figure, panels = plt.subplots(1, len(sides), figsize=(9, 6), sharex=True, sharey=True)
+    for panel, side in zip(figure.axes, sides, strict=True):
+        for mode, shift in zip(MODES, (-0.2, 0.2), strict=True):
+            ratios = [row["ratio"] for row in rows if (row["side"], row["mode"]) == (side, mode)]
+            places = [at + shift for at in range(len(names))]
+            panel.barh(places, [ratio - 1 for ratio in ratios], 0.4, left=1, label=mode)
+        panel.axvline(1, color="black", linewidth=0.8)
+        panel.set(title=f"{side}x{side}", xscale="log", xlabel="times as fast as the fastest peer")
+        panel.set_xticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
+        panel.minorticks_off()
+    panels[0].set_yticks(range(len(names)), names)
+    panels[0].invert_yaxis()
+    panels[0].legend(loc="center right")
+    figure.tight_layout()
+    plt.rcParams["svg.fonttype"] = "none"
+    figure.savefig(DOCS / "speed.svg", metadata={"Date": None})
+
+
+def main(*paths):
+    """Rewrite each marked part of docs/performance.md, from one run or from several."""
+    runs = [json.loads(Path(path).read_text()) for path in paths]
+    rows, overheads = ([row for run in runs for row in run[x]] for x in ("throughput", "overheads"))
+    single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
+    parts = {
+        "machine": f"Measured on {runs[0]['machine']}.",
+        "summary": summary_table(rows, sides),
+        "cases": case_table(single, sides),
+        "overheads": overhead_table(overheads),
+    }
+    page = (DOCS / "performance.md").read_text()
+    for name, text in parts.items():
+        start, end = f"<!-- {name} -->\n", "<!-- end -->"
+        before, rest = page.split(start)
+        page = f"{before}{start}\n{text}\n\n{rest[rest.index(end) :]}"
+    (DOCS / "performance.md").write_text(page)
+    draw(single, sides)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,70 @@
+"""Sphinx's settings. The API reference is made here, from `portops.__all__` and the docstrings."""
+
+import inspect
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import portops as po
+
+project, release = "portops", po.__version__
+copyright = "2026, the portops developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.doctest", "sphinx.ext.napoleon"]
+myst_enable_extensions = ["deflist"]
+myst_heading_anchors = 3
+exclude_patterns = ["_build"]
+html_theme, html_title = "furo", "portops"
+default_role = "py:obj"
+autodoc_typehints = "none"
+toc_object_entries_show_parents = "hide"
+doctest_global_setup = "import numpy as np\nimport portops as po"
+
+OP_METHODS = (
+    "vjp, jvp, defvjp, defjvp, defconstant, defcheck, defbatch, defshape, defexpansion, register"
+)
+
+
+def entries(module):
+    """Yield each public name of a module, with the module that defines it."""
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isfunction(value) or isinstance(value, po.Op):
+            yield f"{module.__name__}.{name}", value.__module__
+
+
+def section(title, names):
+    return [title, "-" * len(title), "", *(f".. autofunction:: {name}\n" for name in names)]
+
+
+def by_topic(found):
+    """Group names under the first line of their module's docstring."""
+    topics = defaultdict(list)
+    for name, module in sorted(found, key=lambda entry: entry[::-1]):
+        summary = sys.modules[module].__doc__.splitlines()[0].replace("`", "")
+        topics[summary.split(". ")[0].split(": ")[0].rstrip(".")].append(name)
+    return [line for title, names in topics.items() for line in section(title, names)]
+
+
+def reference_pages():
+    def within(*packages):
+        return [entry for entry in entries(po) if entry[1].split(".")[1] in packages]
+
+    core = section("Transforms", [name for name, _ in within("_transforms")])
+    core += section("Fusion", [name for name, _ in within("_fuse")])
+    core += section("Defining ops, and settings", [name for name, _ in within("_core")])
+    core += [".. autoclass:: portops.Op()", f"   :members: {OP_METHODS}", ""]
+    core += [".. automethod:: portops._core.kinds::Elementwise.defpartials", ""]
+    core += [".. automethod:: portops._core.kinds::Linear.deftranspose", ""]
+    core += [".. autoclass:: portops.Namespace()", ""]
+    core += section("Testing", [name for name, _ in entries(po.testing)])
+    yield "1-core", "Transforms and op definition", core
+    yield "2-library", "Ops beyond the standard", by_topic([*within("_ops"), *entries(po.random)])
+    yield "3-standard", "The standard's functions", by_topic(within("_primitives"))
+    yield "4-linalg", "Linear algebra and FFT", by_topic([*entries(po.linalg), *entries(po.fft)])
+
+
+def setup(app):
+    folder = Path(app.srcdir, "reference")
+    folder.mkdir(exist_ok=True)
+    for name, title, lines in reference_pages():
+        (folder / f"{name}.rst").write_text("\n".join([title, "=" * len(title), "", *lines]))
