@@ -146,6 +146,7 @@ RECORDS = [
         [Call(np.array([0, 1, 3], np.int32), Data(2, 1, low=1, high=4)), Call(0, Data(3, low=1))],
         cases=[
             Call(np.array([-1], np.int32), [1.0]).gives(nan),
+            Call(100, [-0.5, -3.25, 1]).gives([-inf, inf, -inf], dtype="float32"),
             Call(-1, [1.0]).raises(ValueError, "from 0 to 170, got -1"),
             Call(1.5, [1.0]).raises(TypeError, "n must be an integer, got 1.5"),
             Call([1.0], [1.0]).raises(TypeError, "n must have an integer dtype"),
@@ -174,6 +175,7 @@ RECORDS = [
         cases=[
             Call([1], [1]).gives(0, grad=-1, second=1),
             Call([2.0**100], [1]).gives(-100 * math.log(2), grad=-(2.0**-100)),
+            Call([2.0**124], [15 * 2.0**124]).gives(second=15 * 2.0**-128),
             Call([-0.5], [1]).gives(math.log(2), grad=2, second=4),
             Call([0, 2, inf, nan], [2, inf, inf, 1]).gives([inf, -inf, -inf, nan]),
         ],

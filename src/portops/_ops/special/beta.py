@@ -17,7 +17,9 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return ``lgamma(a) + lgamma(b) - lgamma(a + b)``, without the cancellation of that sum.
 
     It is ``inf`` where `a` or `b` is a pole of `lgamma`, ``-inf`` where their sum is, and NaN
-    where both hold. With one argument positive and the other ``inf``, it is ``-inf``.
+    where both hold. With one argument positive and the other ``inf``, it is ``-inf``. Where
+    ``a + b`` is negative and close to a pole, the rounding of that sum costs accuracy, above all
+    in the derivatives.
 
     Examples
     --------
@@ -60,7 +62,7 @@ def _polygamma_gap(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
     def gaps(base: Array, highest: int) -> list[Array]:
         """Return ``base**-p - (base + step)**-p`` for each `p` up to `highest`."""
         near, far = 1 / base, 1 / (base + step)
-        found = [xp.log1p(step / base), step / (base + step) / base]  # power 0: the logarithm
+        found = [xp.log1p(step / base), 1 / (1 + base / step) / base]  # power 0: the logarithm
         far_power = far
         while len(found) <= highest:
             found.append(found[-1] * near + found[1] * far_power)

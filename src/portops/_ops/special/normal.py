@@ -26,12 +26,17 @@ def ndtr(xp: Namespace, x: Array, /) -> Array:
 ndtr.defpartials(x=lambda xp, x: xp._bell(x, Bell.NORMAL))
 
 
-def _decay_and_divisor(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """Return the density without its constant, and that over the area beyond ``abs(x)``."""
+def _decay_and_divisor(xp: Namespace, x: Array) -> tuple[Array, Array, Array]:
+    """Return the density without its constant, `Bell.divisor`, and the divisor's last rounding."""
     a = at_most(xp, xp.abs(x), flat_from(xp, x))
     exponent, error = Bell.NORMAL.exponent(xp, a)
-    decay = xp.exp(exponent)
-    return xp._multiply_add(decay, error, decay), Bell.NORMAL.divisor(xp, a)
+    decay, excess = xp.exp(exponent), Bell.NORMAL.excess(xp, a)
+    divisor = xp._multiply_add(a, 2.0, excess)
+    return (
+        xp._multiply_add(decay, error, decay),
+        divisor,
+        xp._multiply_add(a, 2.0, excess - divisor),
+    )
 
 
 @elementwise(accepts="real floating")
@@ -46,19 +51,21 @@ def log_ndtr(xp: Namespace, x: Array, /) -> Array:
     >>> po.log_ndtr(np.array([-100.0, 10.0]))
     array([-5.00552421e+03, -7.61985302e-24])
     """
-    decay, divisor = _decay_and_divisor(xp, x)
+    decay, divisor, divisor_error = _decay_and_divisor(xp, x)
     tail = decay / divisor
     rest = 1 - tail
-    # One logarithm serves both sides. On the right, what `rest` rounded off is put back.
-    logarithm = xp.log(xp.where(x > 0, rest, divisor))
-    right = xp._multiply_add((1 - rest) - tail, 2 - rest, logarithm)
+    logarithm = xp.log(xp.where(x > 0, rest, divisor))  # one serves both sides
+    # On the right, put back what was rounded off. The divisor's rounding matters only near 0,
+    # where its reciprocal is about `tail`; and that of `rest` is about ``2 - rest``.
+    lost = xp._multiply_add(tail * tail, divisor_error, (1 - rest) - tail)
+    right = xp._multiply_add(lost, 2 - rest, logarithm)
     return xp.where(x > 0, right, xp._multiply_add(-0.5 * x, x, -logarithm))
 
 
 @elementwise(accepts="real floating")
 def _log_ndtr_slope(xp: Namespace, x: Array, /) -> Array:
     """Return the density over `ndtr`."""
-    decay, divisor = _decay_and_divisor(xp, x)
+    decay, divisor, _ = _decay_and_divisor(xp, x)
     ratio = xp.where(x > 0, decay * divisor / (divisor - decay), divisor)
     return xp.where(x < -flat_from(xp, x), -x, ratio * float(Bell.NORMAL.peak))
 

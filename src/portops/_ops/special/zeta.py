@@ -37,7 +37,8 @@ def _end_correction(xp: Namespace, s: Any, base: Array, term: Array) -> Array:
     for j in range(count - 1, 0, -1):
         growth = (s + (2 * j - 1)) * (s + 2 * j) * inverse * inverse
         series = xp._multiply_add(series, growth, float(bernoulli_weight(2 * j)))
-    return xp._chain(term, 0.5 + s * inverse * series)  # where the series overflows, `term` is 0
+    # Where the series diverges, the first terms dwarf it; but it must not meet them as ``-inf``.
+    return xp._chain(term, xp.abs(0.5 + s * inverse * series))
 
 
 def _hurwitz(xp: Namespace, s: Array, q: Array, order: int) -> Array:
@@ -122,7 +123,7 @@ def _sum_over_all_poles(xp: Namespace, n: int, x: Array) -> Wide:
     total = square * Fraction(weights[-1]) + weights[-3] * tables.PI**2
     for power in range(n - 3, -1, -2):
         total = total * square + weights[power] * tables.PI ** (n + 1 - power)
-    return total if n % 2 else total * cotangent
+    return total if n % 2 else cotangent.where(cotangent.high == 0, total * cotangent)
 
 
 def _unsigned_polygamma(xp: Namespace, n: int, x: Array) -> Array:
@@ -145,7 +146,8 @@ def _unsigned_polygamma(xp: Namespace, n: int, x: Array) -> Array:
     for k in range(count - 1, 1, -1):
         small = small + cheap(k)
     rest = end.into(_factorial_root(n - 1, n)) ** n + small + exact(1)
-    reflected = _sum_over_all_poles(xp, n, x) + (-rest if n % 2 else rest)
+    periodic = _sum_over_all_poles(xp, n, x)
+    reflected = periodic.where(xp.isinf(periodic.high), periodic + (-rest if n % 2 else rest))
     return reflected.where(x < 0, exact(0) + rest).rounded()
 
 
@@ -159,8 +161,8 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     Parameters
     ----------
     n : int or array of integers
-        The order, from 0 to 170. A Python int is faster and more accurate. A negative entry of
-        an array gives NaN.
+        The order, from 0 to 170. A Python int is faster and more accurate: with an array,
+        ``n!`` and `zeta` must each fit the dtype, and a negative entry gives NaN.
 
     Examples
     --------
