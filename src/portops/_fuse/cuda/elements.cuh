@@ -6,11 +6,11 @@ typedef long long i64;
 typedef unsigned long long u64;
 typedef unsigned short bits16;  // a 16-bit float, which is only moved and converted
 
-template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
 
-// Move the first `count` of N elements: in one access, if they are a whole, aligned pack.
+// Move the first `count` of N elements: in wide accesses, if they are a whole, aligned pack.
 template <class T, int N> DEVICE void load(T (&to)[N], const T* from, i64 stride, int count) {
-  if (stride == 1 && count == N && (u64)from % sizeof(Pack<T, N>) == 0) {
+  if (stride == 1 && count == N && (u64)from % alignof(Pack<T, N>) == 0) {
     const Pack<T, N> pack = *(const Pack<T, N>*)from;
 #pragma unroll
     for (int e = 0; e < N; ++e) to[e] = pack.at[e];
@@ -21,11 +21,13 @@ template <class T, int N> DEVICE void load(T (&to)[N], const T* from, i64 stride
 }
 
 template <class T, int N> DEVICE void store(const T (&from)[N], T* to, i64 stride, int count) {
-  if (stride == 1 && count == N && (u64)to % sizeof(Pack<T, N>) == 0) {
+  if (stride == 1 && count == N && (u64)to % alignof(Pack<T, N>) == 0) {
     Pack<T, N> pack;
 #pragma unroll
     for (int e = 0; e < N; ++e) pack.at[e] = from[e];
-    *(Pack<T, N>*)to = pack;
+    // In a loop, the compiler splits a plain store into its elements.
+    if (sizeof(pack) == sizeof(uint4)) __stwb((uint4*)to, *(const uint4*)&pack);
+    else *(Pack<T, N>*)to = pack;
   } else {
 #pragma unroll
     for (int e = 0; e < N; ++e) if (e < count) to[e * stride] = from[e];

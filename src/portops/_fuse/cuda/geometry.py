@@ -60,7 +60,7 @@ def _power_of_two(count: int) -> int:
 
 
 def _pack_width(launch: Launch, strides: list[Stride]) -> int:
-    """Return the most elements of the widest contiguous operand that one access can move."""
+    """Return the elements in a pack: as a rule, 16 bytes of the widest contiguous operand."""
     body = launch.body
     pairs = [pair for pair in zip(body.operands, strides, strict=True) if pair[0] is not None]
     dense = [itemsize(dtype) for dtype, stride in pairs if stride is Stride.UNIT]
@@ -71,6 +71,8 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
         held += [instr.dtype for instr in body.instrs if instr.name in REDUCTIONS] * 3
     registers = sum(-(-itemsize(dtype) // 4) for dtype in held)
     width = _PACK_BYTES // max(dense)
+    if launch.along_rows and not any(strides[operand] for operand, _ in body.stores):
+        width = min(2 * width, 16)  # with only reads to wait for, keep two of them under way
     while width > 1 and width * registers > _MAX_PACKED_REGISTERS:
         width //= 2
     return width
@@ -79,7 +81,7 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
 def _team(along_rows: bool, kept: list[int], steps: int) -> int:
     """Return how many threads share the `steps` of one item; `kept` counts the items."""
     if along_rows:  # by the row's length alone, so a row's result is the same in any batch
-        wanted, most = max(steps // 8, _CACHE_LINE), BLOCK
+        wanted, most = max(steps // 4, _CACHE_LINE), BLOCK
     else:  # leave room in the block for a cache line of columns
         wanted = _FULL_GPU // math.prod(kept)
         most = BLOCK // min(_power_of_two(kept[-1]), _CACHE_LINE)

@@ -20,7 +20,7 @@ from portops._fuse.kernel import REDUCTIONS, Passes, Stage, Stride, identity_of,
 KERNEL_NAME = "fused"
 _COMBINE = {"add": "add", "max": "maximum", "min": "minimum"}
 # How many steps are added plainly before a sum takes them into its compensated total.
-_PLAIN_STEPS = 8
+_PLAIN_STEPS = 4
 
 #: How the source spells each instruction that is in scope.
 Known = dict[int, str]
@@ -71,7 +71,8 @@ class _Renderer:
         return self.block(f"for (int e = 0; e < {self.form.width}; ++e)")
 
     def kernel(self) -> list[str]:
-        self.write(f'extern "C" __global__ void __launch_bounds__(BLOCK) {KERNEL_NAME}(')
+        # Asking for just one block at a time stops the compiler from spilling to fit in more.
+        self.write(f'extern "C" __global__ void __launch_bounds__(BLOCK, 1) {KERNEL_NAME}(')
         self.lines += textwrap.indent(",\n".join(self.parameters()), "    ").splitlines()
         with self.block(")"):
             known: Known = {}

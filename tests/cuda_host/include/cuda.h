@@ -1,0 +1,39 @@
+// What CUDA gives a kernel, for g++. It includes nothing, since it is read for every kernel.
+#define __device__
+#define __global__ __attribute__((visibility("hidden")))
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __shared__ static  // blocks run one at a time
+
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+#define __stwb(to, value) (*(to) = (value))
+
+struct Index { unsigned x; };
+extern "C" {
+extern Index threadIdx, blockIdx, blockDim, gridDim;
+void __syncthreads();
+unsigned long long shuffle_bits(unsigned mask, unsigned long long bits, int lane_mask);
+
+#define UNARY(name) double name(double); float name##f(float);
+UNARY(fabs) UNARY(sqrt) UNARY(rsqrt) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc)
+UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(sin) UNARY(cos)
+#undef UNARY
+double fma(double, double, double);
+float fmaf(float, float, float);
+double copysign(double, double);
+float copysignf(float, float);
+float flushed(float);
+}
+
+// The C library would read the bits of a subnormal number, which a GPU takes for zero.
+#define logf(x) logf(flushed(x))
+#define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
+#define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
+
+template <class T> static T __shfl_xor_sync(unsigned mask, T x, int lane_mask) {
+  union { unsigned long long bits; T value; } cell = {0};
+  cell.value = x;
+  cell.bits = shuffle_bits(mask, cell.bits, lane_mask);
+  return cell.value;
+}

@@ -1,0 +1,166 @@
+"""CUDA kernels: their source on any machine, and their results on a GPU or on "cuda-host"."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import portops as po
+from portops._fuse.cuda import geometry
+from portops.testing._targets import to_host
+from tests.fuse.random_graphs import random_case
+
+X = np.full((256, 1024), 0.5, np.float32)
+FOUNDING = {
+    "clip": (lambda x: po.clip(x, -1.0, 1.0), 1),
+    "linear_interpolate": (po.linear_interpolate, 3),
+    "rrelu": (po.rrelu, 1),
+    "sqrt": (po.sqrt, 1),
+    "rsqrt": (po.rsqrt, 1),
+    "logsumexp": (lambda x: po.logsumexp(x, axis=1), 1),
+}
+
+
+def sources(f, *args):
+    return [kernel.source for kernel in po.explain(f, *args, target="cuda").kernels]
+
+
+@pytest.mark.parametrize("name", FOUNDING)
+def test_each_forward_and_each_vjp_is_one_kernel(name):
+    f, count = FOUNDING[name]
+    args = [X.copy() for _ in range(count)]
+    cotangent = np.ones_like(f(*args))
+    for function, given in ((f, args), (lambda g, *x: po.vjp(f, *x)[1](g), [cotangent, *args])):
+        report = po.explain(function, *given, target="cuda")
+        assert (len(report.kernels), len(report.steps)) == (1, 1)
+        assert "__global__" in report.kernels[0].source
+
+
+@pytest.mark.parametrize("f", [po.rrelu, po.softmax, lambda x: po.var(x, axis=0)])
+def test_source_does_not_depend_on_size(f):
+    assert sources(f, X) == sources(f, np.ones((7, 33), np.float32))
+
+
+def test_explain_needs_no_optional_library():
+    script = (
+        "import sys; sys.modules.update(cupy=None, llvmlite=None); import numpy, portops;"
+        "print(portops.explain(portops.rsqrt, numpy.ones(3), target='cuda').kernels[0].source)"
+    )
+    assert b"= rsqrt(" in subprocess.check_output([sys.executable, "-c", script])
+
+
+@pytest.fixture
+def cupy(portops_target):
+    if not (portops_target.library == "cupy" and portops_target.compiled):
+        pytest.skip("this runs CUDA kernels")
+    with portops_target.device:
+        yield portops_target.backend.native
+
+
+def like(cupy, array):
+    """Copy an array to the device with its strides, and with its place in its buffer."""
+    memory = array if array.base is None else array.base
+    start = (array.ctypes.data - memory.ctypes.data) // array.itemsize
+    flat = cupy.asarray(memory.ravel(order="K"))
+    as_strided = sys.modules["cupy"].lib.stride_tricks.as_strided
+    return as_strided(flat[start:], array.shape, array.strides)
+
+
+def assert_as_unfused(cupy, f, *args, tolerance=0):
+    with po.using_config(jit=False):
+        expected = f(*args)
+    found = po.fuse(f)(*[like(cupy, x) for x in args])
+    for got, want in zip(found, expected, strict=True):
+        if want.dtype.kind == "f":
+            np.testing.assert_allclose(to_host(got), want, tolerance, tolerance, strict=True)
+        else:
+            np.testing.assert_array_equal(to_host(got), want, strict=True)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs(cupy, seed):
+    function, args = random_case(seed)
+    assert_as_unfused(cupy, function, *args, tolerance=1e-10)
+
+
+PLANS = {
+    "rows of three": ((5000, 3), 1),
+    "rows for part of a warp": ((70, 45), 1),
+    "rows for two warps": ((9, 2001), 1),
+    "rows for a block": ((3, 9001), 1),
+    "rows in chunks": ((2, 70_001), 1),
+    "many short columns": ((3, 5001), 0),
+    "columns for a team": ((301, 70), 0),
+    "columns in chunks": ((5001, 3), 0),
+    "a middle axis": ((5, 67, 9), 1),
+    "two axes apart": ((11, 5, 67), (0, 2)),
+    "a whole array": ((300, 301), None),
+}
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("plan", PLANS)
+def test_reductions(cupy, plan, dtype, monkeypatch):
+    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 3)  # so that blocks take several turns
+    shape, axis = PLANS[plan]
+    x = np.random.default_rng(0).normal(size=shape).astype(dtype)
+
+    def f(x):
+        total = po.logsumexp(x, axis=axis, keepdims=True)
+        return total, x - total, po.min(x, axis=axis), po.sum(x > 0, axis=axis)
+
+    assert_as_unfused(cupy, f, x, tolerance=8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_nan_and_infinity_reach_the_result(cupy, axis):
+    x = np.ones((300, 300), np.float32)
+    x[0, 299], x[150, 7], x[299, 0], x[299, 7] = np.nan, np.inf, -np.inf, -np.inf
+    assert_as_unfused(cupy, lambda x: [f(x, axis=axis) for f in (po.max, po.min, po.sum)], x)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1, 60_000), 1), ((4000, 40), 0), ((2**20,), 0)])
+def test_long_sums_stay_accurate(cupy, shape, axis):
+    total = po.sum(cupy.full(shape, 0.1, dtype="float32"), axis=axis)
+    np.testing.assert_allclose(to_host(total), float(np.float32(0.1)) * shape[axis], rtol=4e-7)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+def test_every_alignment_and_tail(cupy, dtype, monkeypatch):
+    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 1)
+    memory = (np.arange(5000) % 101).astype(dtype)
+    for start in (0, 1, 2, 4, 8):
+        for size in (2, 15, 16, 17, 4500):
+            x, y = memory[start : start + size], memory[:size]
+            assert_as_unfused(cupy, lambda x, y: [x + y, x < y], x, y)
+
+
+@pytest.mark.parametrize("dtype", [f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)])
+def test_integers_wrap_and_shift_as_numpy_does(cupy, dtype):
+    limits = np.iinfo(dtype)
+    values = [limits.min, limits.min + 1, 0, 1, 7, limits.bits - 1, limits.bits, limits.max]
+    a, b = np.array(values, dtype)[:, None], np.array(values, dtype)
+
+    def f(a, b):
+        arithmetic = [a + b, a - b, a * b, -(a + b), abs(a + b), a + b + limits.max]
+        bits = [a << b, a >> b, ~(a ^ b), (a | b) & limits.max]
+        return *arithmetic, *bits, po.max(a * b, axis=1), po.min(a * b, axis=1), po.sum(a * b)
+
+    assert_as_unfused(cupy, f, a, b)
+
+
+def test_bfloat16_is_computed_in_float32_and_rounded_once(cupy):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x = np.random.default_rng(0).normal(size=(4, 999)).astype(bfloat16)
+    x[0, :3] = np.nan, np.inf, -0.0
+    wide = x.astype(np.float32)
+    found = po.fuse(lambda x, scale: [x * x, x * scale, po.maximum(x, 0.0)])(cupy.asarray(x), 3.0)
+    for got, want in zip(found, (wide * wide, wide * 3, np.maximum(wide, 0)), strict=True):
+        assert got.dtype == bfloat16
+        np.testing.assert_array_equal(to_host(got), want.astype(bfloat16).astype(np.float32))
+    assert float(to_host(po.sum(cupy.asarray(np.ones(1024, bfloat16))))) == 1024
+
+
+def test_a_seed_gives_the_stream_that_it_gives_on_numpy(cupy):
+    assert_as_unfused(cupy, lambda x: po.rrelu(x, rng=5, return_r=True), -X[:9, :1001])
