@@ -50,7 +50,16 @@ po.using_config(trian=False)
 po.logsumexpp(1.0)
 """
     (tmp_path / "user.py").write_text(code)
-    command = [sys.executable, "-m", "mypy", "user.py"]
+    # Seeing only portops keeps mypy from reading all of PyTorch and JAX.
+    (tmp_path / "portops").symlink_to(Path(po.__file__).parent)
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--no-site-packages",
+        "--follow-imports=silent",
+        "user.py",
+    ]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert [x.split(":")[1] for x in report.splitlines() if ": error:" in x] == ["3", "4", "5", "6"]
 

@@ -113,9 +113,9 @@ def _calloc() -> Function:
     with code.only_if(_is_null(block) ^ 1):
         code.call(
             PTR,
-            code.constant(PTR, ctypes._memset_addr),
+            code.address_of(ctypes.memset),
             [block, code.constant(I64, 0), count * width],
-        )  # type: ignore[attr-defined]
+        )
     code.write(f"ret {block}")
     return code
 
@@ -126,7 +126,7 @@ def _realloc() -> Function:
     block = code.call(PTR, "@get_block", [context, size])
     with code.only_if((_is_null(block) | _is_null(old)) ^ 1):
         shared = size.at_most(old.offset(_SIZE).load(I64))
-        code.call(PTR, code.constant(PTR, ctypes._memmove_addr), [block, old, shared])  # type: ignore[attr-defined]
+        code.call(PTR, code.address_of(ctypes.memmove), [block, old, shared])
         code.call(VOID, "@put_block", [context, old, size])
     code.write(f"ret {block}")
     return code

@@ -160,7 +160,7 @@ def log1p(x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    """Return ``x ** y`` for float32, by way of float64, which has the digits that `exp` magnifies."""
+    """Return ``x ** y`` for float32, by way of float64, since `exp` magnifies a rounding."""
     size = x.intrinsic("fabs")
     wide_size, wide_y = size.convert("fpext", "double"), y.convert("fpext", "double")
     result = exp(log(wide_size) * wide_y).convert("fptrunc", "float")

@@ -23,8 +23,10 @@ class NativeCode(Function):
         super().__init__(engine.host(), result, parameters)
 
     def python(self, result: Type, name: str, *arguments: Value) -> Value:
-        address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value
-        return self.call(result, self.constant(PTR, address), arguments)
+        return self.call(result, self.address_of(getattr(ctypes.pythonapi, name)), arguments)
+
+    def address_of(self, function: Any) -> Value:
+        return self.constant(PTR, ctypes.cast(function, ctypes.c_void_p).value)
 
     @contextmanager
     def only_if(self, condition: Value) -> Iterator[None]:

@@ -11,7 +11,6 @@ import functools
 import os
 import struct
 from collections.abc import Callable
-from typing import Any
 
 from portops._core.config import thread_count
 from portops._fuse.llvm import engine
