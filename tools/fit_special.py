@@ -70,6 +70,12 @@ def erf(square):
     return ratio - 1, ratio
 
 
+@table("GELU", (0, 40, 2), (4, 4), (10, 10))
+def gelu(x):
+    """exp(-x**2 / 2) / ndtr(-x) = 2 + 2 x + x R(x), up to 40"""
+    return normal_tail(x)
+
+
 GELU_MINIMUM = mp.findroot(lambda x: mills(x) - x, 0.75)
 
 

@@ -43,18 +43,14 @@ class Bell(Enum):
         """Return ``exp(-rate * a**2)`` over the area beyond `a`, up to `flat_from`."""
         return xp._multiply_add(a, 2.0, self.excess(xp, a))
 
-    def tail_parts(self, xp: Namespace, a: Array) -> tuple[Array, Array]:
-        """Return a dividend and a divisor whose quotient is the area beyond ``a <= REACH``."""
+    def tail(self, xp: Namespace, x: Array) -> Array:
+        """Return the area beyond ``abs(x)``."""
+        a = at_most(xp, xp.abs(x), REACH)
         exponent, error = self.exponent(xp, a)
         excess = self.excess(xp, a)
         # The error goes into the smaller part of the divisor, where it costs the least rounding.
         excess = xp._multiply_add(xp._multiply_add(a, -2.0, -excess), error, excess)
-        return xp.exp(exponent), xp._multiply_add(a, 2.0, excess)
-
-    def tail(self, xp: Namespace, x: Array) -> Array:
-        """Return the area beyond ``abs(x)``."""
-        decay, divisor = self.tail_parts(xp, at_most(xp, xp.abs(x), REACH))
-        return decay / divisor
+        return xp.exp(exponent) / xp._multiply_add(a, 2.0, excess)
 
 
 def corrected_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, Array]:

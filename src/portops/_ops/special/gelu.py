@@ -1,6 +1,6 @@
 """The Gaussian error linear unit.
 
-Both forms are ``relu(x)`` less a dip that depends on ``abs(x)`` alone, and only that is computed.
+Both forms are ``relu(x)`` plus a dip that depends on ``abs(x)`` alone, and only that is computed.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from portops._ops.special import tables
 from portops._ops.special.bell import REACH, Bell, corrected_exp
 from portops._ops.special.rational import at_most, bits_of, rational
 from portops._ops.special.wide import Wide, split
+from portops._primitives.precision import polynomial
 
 _LINEAR, _CUBIC = float(tables.GELU_LINEAR), float(tables.GELU_CUBIC)
 
@@ -24,6 +25,20 @@ def _odds(xp: Namespace, a: Array) -> tuple[Array, Array]:
     """Return, as `corrected_exp` does, the odds against `a` that the approximate form assumes."""
     logit = (Wide(xp, a) * a * -tables.GELU_CUBIC - tables.GELU_LINEAR) * a
     return corrected_exp(xp, logit.high, logit.low)
+
+
+def _dip(xp: Namespace, a: Array) -> Array:
+    """Return ``-a * ndtr(-a)``, as `Bell.tail` would but with one division, for speed.
+
+    Both sides of the quotient are built on the table's denominator, so its rounding cancels.
+    """
+    numerator, denominator = tables.GELU[bits_of(xp, a)]
+    doubled = polynomial(xp, [2 * each for each in denominator], a)
+    dividend = a * -0.5 * doubled
+    excess = xp._multiply_add(a, polynomial(xp, numerator, a), doubled)
+    exponent, error = Bell.NORMAL.exponent(xp, a)
+    excess = xp._multiply_add(xp._multiply_add(dividend, 2.0, -excess), error, excess)
+    return dividend / xp._multiply_add(dividend, -2.0, excess) * xp.exp(exponent)
 
 
 @elementwise(accepts="real floating")
@@ -48,11 +63,10 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
     a = _magnitude(xp, x)
     if approximate:
         odds, drop = _odds(xp, a)
-        dip = a / (1 + odds) * odds * drop
+        dip = -a / (1 + odds) * odds * drop
     else:
-        decay, divisor = Bell.NORMAL.tail_parts(xp, a)
-        dip = a / divisor * decay
-    return xp.where(x < 0, -dip, x - dip)
+        dip = _dip(xp, a)
+    return xp.where(x < 0, dip, x + dip)
 
 
 @gelu.defcheck
@@ -67,8 +81,13 @@ def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
     a = _magnitude(xp, x)
     root, root_error = split(tables.GELU_MINIMUM, bits_of(xp, x))
     distance = (root - a) + root_error
-    decay, drop = corrected_exp(xp, *Bell.NORMAL.exponent(xp, a))
-    left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a)) * decay * drop
+    left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a))
+    exponent, error = Bell.NORMAL.exponent(xp, a)
+    if bits_of(xp, x) == 32:  # the factor is too small to need lifting, so `gelu`'s `exp` serves
+        left = xp._multiply_add(left, error, left) * xp.exp(exponent)
+    else:
+        decay, drop = corrected_exp(xp, exponent, error)
+        left = left * decay * drop
     return xp.where(x > 0, 1 - left, left)
 
 
