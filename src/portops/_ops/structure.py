@@ -53,7 +53,7 @@ def split(
     axis = normalize_axis(axis, x.ndim)
     given: Any = indices_or_sections
     size = x.shape[axis]
-    if isinstance(given, Sequence) or getattr(given, "ndim", 0):
+    if isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0:
         cuts = [slice(operator.index(cut)).indices(size)[1] for cut in given]
     else:
         sections = _count(given, "indices_or_sections")
