@@ -6,8 +6,8 @@ from typing import Any
 
 from portops._core import Array, Namespace, device_of, is_array, normalize_axis, op
 from portops._core.shapes import reduced_shape
-from portops._ops.simplex import total
-from portops._ops.softmax import log_probability
+from portops._ops.simplex import AxisTuple, total
+from portops._ops.softmax import exponentials, log_probability
 
 
 def _are_labels(xp: Namespace, targets: Any) -> bool:
@@ -44,7 +44,7 @@ def _check_labels(xp: Namespace, labels: Any, shape: tuple[int, ...], axis: int)
         raise ValueError(f"targets must have shape {wanted} as labels, got {tuple(labels.shape)}")
 
 
-@op(accepts="real floating", discrete=("targets",))
+@op(accepts="real floating", discrete=("targets",), composite=True)
 def cross_entropy(xp: Namespace, logits: Array, targets: Array, /, axis: int = -1) -> Array:
     """Return ``-sum(targets * log_softmax(logits))`` over `axis`: one loss for each example.
 
@@ -68,11 +68,10 @@ def cross_entropy(xp: Namespace, logits: Array, targets: Array, /, axis: int = -
     array([4.24835426e-18, 6.93147181e-01])
     """
     axes = (normalize_axis(axis, logits.ndim),)
-    if not _are_labels(xp, targets):
-        return 0 - xp.sum(xp._chain(targets, log_probability(xp, logits, logits, axes)), axis=axes)
-    marked, valid = mark_labels(xp, targets, logits, *axes)
-    chosen = total(xp, xp.where(marked, logits, 0), axes)
-    loss = xp.where(valid, 0 - log_probability(xp, chosen, logits, axes), xp.nan)
+    if _are_labels(xp, targets):
+        loss = xp._label_loss(logits, targets, axes)[0]
+    else:
+        loss = xp._probability_loss(logits, targets, axes)
     return xp.reshape(loss, reduced_shape(tuple(logits.shape), axes, keepdims=False))
 
 
@@ -89,47 +88,63 @@ def _(xp: Namespace, logits: Array, targets: Any, axis: int) -> None:
         )
 
 
-def _per_class(xp: Namespace, g: Array, logits: Array, axis: int) -> Array:
-    axes = (normalize_axis(axis, logits.ndim),)
-    return xp.reshape(g, reduced_shape(tuple(logits.shape), axes, keepdims=True))
+@op(discrete=("labels",), widen=False)
+def _label_loss(
+    xp: Namespace, logits: Array, labels: Any, axes: AxisTuple, /
+) -> tuple[Array, Array, Array]:
+    """Also return the peak and the excess, with which the rules need no reduction."""
+    marked, valid = mark_labels(xp, labels, logits, *axes)
+    chosen, terms = total(xp, xp.where(marked, logits, 0), axes), exponentials(xp, logits, axes)
+    return xp.where(valid, 0 - log_probability(xp, chosen, terms), xp.nan), terms.peak, terms.excess
 
 
-def _weighted_slope(xp: Namespace, weight: Any, logits: Array, targets: Any, axis: int) -> Array:
-    """Return ``weight * (softmax(logits) * sum(targets) - targets)``."""
-    axes = (normalize_axis(axis, logits.ndim),)
-    p = xp._softmax(logits, axes)
-    if not _are_labels(xp, targets):
-        return xp._chain(weight, xp._balanced(-targets, p, axes))
-    marked, valid = mark_labels(xp, targets, logits, *axes)
-    one = xp.where(valid, xp._scalar_like(1.0, logits), xp.nan)
-    return xp._chain(xp._chain(weight, one), xp._less_marks(p, marked, axes))
-
-
-@op(discrete=("marked",), widen=False)
-def _less_marks(xp: Namespace, p: Array, marked: Array, axes: tuple[int, ...], /) -> Array:
-    """Return probabilities less 1 at the marked entry, where subtracting could cancel."""
-    others = total(xp, xp.where(marked, 0, p), axes)
-    return xp.where(marked, xp.where(total(xp, p, axes) == 0, -1, 0 - others), p)
+@op(widen=False)
+def _less_marks(xp: Namespace, p: Array, marked: Array, loss: Array, /) -> Array:
+    """Return `p` less 1 at the marked entry, which is ``exp(-loss)``: subtracting could cancel."""
+    return xp.where(marked, xp.expm1(0 - loss), p)
 
 
 _less_marks.defvjp("p")(_less_marks.defjvp("p")(lambda t: t))
+_less_marks.defconstant("loss")
 
 
-@cross_entropy.defvjp("logits")
-def _(g: Array, xp: Namespace, logits: Array, targets: Any, axis: int) -> Array:
-    return _weighted_slope(xp, _per_class(xp, g, logits, axis), logits, targets, axis)
+def _times_slope(xp: Namespace, t: Array, logits: Array, labels: Any, out: Any, axes: Any) -> Array:
+    loss, peak, excess = out
+    marked, valid = mark_labels(xp, labels, logits, *axes)
+    slope = xp._less_marks(xp._softmax_given(logits, peak, excess, axes), marked, loss)
+    return xp._chain(xp._chain(t, xp.where(valid, xp._scalar_like(1.0, t), xp.nan)), slope)
 
 
-@cross_entropy.defjvp("logits")
-def _(t: Array, xp: Namespace, logits: Array, targets: Any, axis: int) -> Array:
-    return xp.sum(_weighted_slope(xp, t, logits, targets, axis), axis=axis)
+@_label_loss.defvjp("logits")
+def _(g: Any, xp: Namespace, logits: Array, labels: Any, out: Any, axes: AxisTuple) -> Array:
+    return _times_slope(xp, g[0], logits, labels, out, axes)
 
 
-@cross_entropy.defvjp("targets")
-def _(g: Array, xp: Namespace, logits: Array, axis: int) -> Array:
-    return xp._chain(-_per_class(xp, g, logits, axis), xp.log_softmax(logits, axis))
+@_label_loss.defjvp("logits")
+def _(t: Array, xp: Namespace, logits: Array, labels: Any, out: Any, axes: AxisTuple) -> Any:
+    return total(xp, _times_slope(xp, t, logits, labels, out, axes), axes), None, None
 
 
-@cross_entropy.defjvp("targets")
-def _(t: Array, xp: Namespace, logits: Array, axis: int) -> Array:
-    return -xp.sum(xp._chain(t, xp.log_softmax(logits, axis)), axis=axis)
+@op(widen=False)
+def _probability_loss(xp: Namespace, logits: Array, targets: Array, axes: AxisTuple, /) -> Array:
+    return 0 - total(xp, xp._chain(targets, xp.log_softmax(logits, axes)), axes)
+
+
+@_probability_loss.defvjp("logits")
+def _by_logits(g: Array, xp: Namespace, logits: Array, targets: Array, axes: AxisTuple) -> Array:
+    return xp._chain(g, xp._balanced(-targets, xp._softmax(logits, axes), axes))
+
+
+@_probability_loss.defjvp("logits")
+def _(t: Array, xp: Namespace, logits: Array, targets: Array, axes: AxisTuple) -> Array:
+    return total(xp, _by_logits(t, xp, logits, targets, axes), axes)
+
+
+@_probability_loss.defvjp("targets")
+def _(g: Array, xp: Namespace, logits: Array, axes: AxisTuple) -> Array:
+    return xp._chain(-g, xp.log_softmax(logits, axes))
+
+
+@_probability_loss.defjvp("targets")
+def _(t: Array, xp: Namespace, logits: Array, axes: AxisTuple) -> Array:
+    return xp._probability_loss(logits, t, axes)

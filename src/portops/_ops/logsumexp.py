@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._core import Array, Axes, Namespace, broadcast_shapes, op
+from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
 from portops._core.config import SETTINGS
 from portops._core.define import Forward
 from portops._core.execute import quietly
@@ -55,7 +55,9 @@ class _QuickWhenTiny(Reduction[P, R]):
 
 
 def _define(forward: Forward[P, R]) -> Reduction[P, R]:
-    return _QuickWhenTiny(forward, accepts="real floating", discrete=("where",), lift_scalars=True)
+    return _QuickWhenTiny(
+        forward, accepts="real floating", discrete=("where",), composite=True, lift_scalars=True
+    )
 
 
 @_define
@@ -93,27 +95,31 @@ def logsumexp(
     >>> po.logsumexp(np.array([[1000.0, 1000.0], [0.0, -np.inf]]), axis=1)
     array([1000.69314718,    0.        ])
     """
-    axes: Any = axis
     if weights is not None:
-        return _weighted_logsumexp(xp, *_counted(xp, x, weights, where), axes)
-    terms = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
-    return terms.peak + xp.log1p(terms.excess)
+        return xp._weighted_logsumexp(x, weights, axis, keepdims=True, where=where)
+    return xp._logsumexp(x, axis, where)[0]
 
 
 logsumexp.defcheck(check_mask)
 
 
-def _slope_in_x(xp: Namespace, x: Array, axis: AxisTuple, where: Any, weights: Any) -> Array:
-    if weights is None:
-        return xp._softmax(x, axis, where)
-    return xp._weighted_softmax(*_counted(xp, x, weights, where), axis)
+@op(discrete=("where",), widen=False)
+def _logsumexp(
+    xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
+) -> tuple[Array, Array, Array]:
+    """Also return the peak and the excess, which save the rules two passes over `x`."""
+    peak, _, _, excess = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
+    return peak + xp.log1p(excess), peak, excess
 
 
-def _slope_in_weights(xp: Namespace, x: Array, axis: AxisTuple, where: Any, weights: Any) -> Array:
-    return xp._share_per_weight(*_counted(xp, x, weights, where), axis)
+@_logsumexp.defvjp("x")
+def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
+    return xp._chain(g[0], xp._softmax_given(x, *out[1:], axes, where))
 
 
-logsumexp.defpartials(x=_slope_in_x, weights=_slope_in_weights)
+@_logsumexp.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
+    return total(xp, xp._chain(t, xp._softmax_given(x, *out[1:], axes, where)), axes), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:
@@ -153,7 +159,18 @@ def _weighted_terms(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) ->
     return _Terms(peak, weight, top, ratios, root)
 
 
-def _weighted_logsumexp(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
+@reduction(discrete=("where",), widen=False)
+def _weighted_logsumexp(
+    xp: Namespace,
+    x: Array,
+    weights: Array,
+    /,
+    axis: AxisTuple,
+    *,
+    keepdims: bool,
+    where: Array | None = None,
+) -> Array:
+    (x, weights), axes = _counted(xp, x, weights, where), axis
     peak, weight, top, ratios, root = _weighted_terms(xp, x, weights, axes)
     spread = xp.log(weight) + xp.log1p(excess_of(xp, top, xp.where(top, 0, ratios), axes))
     # Those two logarithms cancel if the terms add up to about 1, as with probabilities.
@@ -161,6 +178,17 @@ def _weighted_logsumexp(xp: Namespace, x: Array, weights: Array, axes: AxisTuple
     excess = (total(xp, xp.where(top, weights, 0), axes) - 1) + others
     spread = xp.where(xp.abs(excess) < 0.5, xp.log1p(excess), spread)
     return xp.where(peak == -xp.inf, peak, peak + spread)
+
+
+def _slope_in_x(xp: Namespace, x: Array, weights: Array, axis: AxisTuple, where: Any) -> Array:
+    return xp._weighted_softmax(*_counted(xp, x, weights, where), axis)
+
+
+def _slope_in_weights(xp: Namespace, x: Array, weights: Array, axis: Any, where: Any) -> Array:
+    return xp._share_per_weight(*_counted(xp, x, weights, where), axis)
+
+
+_weighted_logsumexp.defpartials(x=_slope_in_x, weights=_slope_in_weights)
 
 
 @op(widen=False)

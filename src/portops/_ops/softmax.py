@@ -62,17 +62,21 @@ def excess_of(xp: Namespace, top: Array, others: Array, axes: AxisTuple) -> Arra
     return total(xp, others, axes) + (total(xp, xp.astype(top, others.dtype), axes) - 1)
 
 
+def _split_terms(xp: Namespace, x: Array, peak: Array) -> tuple[Array, Array]:
+    top = x == peak
+    return top, xp.where(top, 0, _exp_below_peak(xp, x, peak))
+
+
 def exponentials(xp: Namespace, x: Array, axes: AxisTuple) -> Exponentials:
     """Return the terms of `logsumexp`. Under `fuse`, an op and its rules share this work."""
     peak = peak_of(xp, x, axes)
-    top = x == peak
-    others = xp.where(top, 0, _exp_below_peak(xp, x, peak))
+    top, others = _split_terms(xp, x, peak)
     return Exponentials(peak, top, others, excess_of(xp, top, others, axes))
 
 
-def log_probability(xp: Namespace, chosen: Array, x: Array, axes: AxisTuple) -> Array:
-    """Return ``chosen - logsumexp(x)``, for `chosen` elements of `x`."""
-    peak, _, _, excess = exponentials(xp, x, axes)
+def log_probability(xp: Namespace, chosen: Array, terms: Exponentials) -> Array:
+    """Return ``chosen - logsumexp(x)``, for `chosen` elements of the `x` behind `terms`."""
+    peak, _, _, excess = terms
     spread = xp.where(peak == -xp.inf, xp.inf, xp.log1p(excess))
     return xp.where(chosen == peak, 0, chosen - peak) - spread
 
@@ -82,13 +86,30 @@ def _axes_of(x: Array, axis: Axes, where: Array | None) -> AxisTuple:
     return normalize_axes(axis, len(shape))
 
 
+def _shares(xp: Namespace, terms: Exponentials, where: Array | None) -> Array:
+    largest = xp.where(terms.peak == -xp.inf, 0, 1 / (1 + terms.excess))
+    return masked(xp, xp.where(terms.top, largest, terms.others * largest), where, 0)
+
+
 @op(discrete=("where",), widen=False)
 def _softmax(xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /) -> Array:
-    peak, top, others, excess = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
-    largest = xp.where(peak == -xp.inf, 0, 1 / (1 + excess))
-    return masked(xp, xp.where(top, largest, others * largest), where, 0)
+    return _shares(xp, exponentials(xp, masked(xp, x, where, -xp.inf), axes), where)
 
 
+@op(discrete=("where",), widen=False)
+def _softmax_given(
+    xp: Namespace, x: Array, peak: Array, excess: Array, axes: AxisTuple, where: Array | None = None
+) -> Array:
+    """Return `_softmax` in one pass, from the `Exponentials` of a forward over the same `x`."""
+    x = masked(xp, x, where, -xp.inf)
+    return _shares(xp, Exponentials(peak, *_split_terms(xp, x, peak), excess), where)
+
+
+_softmax_given.defconstant("peak", "excess")  # the rules in `x` allow for how these change
+
+
+@_softmax_given.defvjp("x")
+@_softmax_given.defjvp("x")
 @_softmax.defvjp("x")
 @_softmax.defjvp("x")
 def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
@@ -148,7 +169,7 @@ def log_softmax(
     """
     axes = _axes_of(x, axis, where)
     x = masked(xp, x, where, -xp.inf)
-    return masked(xp, log_probability(xp, x, x, axes), where, -xp.inf)
+    return masked(xp, log_probability(xp, x, exponentials(xp, x, axes)), where, -xp.inf)
 
 
 log_softmax.defcheck(check_mask)
