@@ -13,10 +13,15 @@ from portops._core import Array, Namespace
 from portops._primitives.scaling import float_format, on_host, unit_of
 
 
+def _has_frexp(xp: Namespace, x: Array) -> bool:
+    """Tell whether the library has C's `frexp` and `ldexp`, right over the whole range."""
+    return xp._backend.name in ("numpy", "dask") and xp._info(x.dtype).kind == "real"
+
+
 def _ldexp(xp: Namespace, x: Array, exponent: Array) -> Array:
     """Return ``x * 2 ** exponent``, for a whole `exponent` and an `x` or a result near 1."""
-    if on_host(xp) and x.dtype.kind == "f":
-        return np.ldexp(x, np.clip(exponent, -4096, 4096).astype(np.intc))
+    if _has_frexp(xp, x):
+        return xp.native.ldexp(x, exponent.clip(-4096, 4096).astype(np.intc))
     limit = -1.5 * float_format(xp, x)[1]
     exponent = xp.minimum(xp.maximum(exponent, -limit), limit)
     half = xp.floor(0.5 * exponent)
@@ -27,14 +32,11 @@ def _ldexp(xp: Namespace, x: Array, exponent: Array) -> Array:
 
 def _split(xp: Namespace, x: Array) -> tuple[Array, Array]:
     """Return a mantissa near 1, and the whole exponent that goes with it."""
-    if xp._info(x.dtype).kind == "complex":
-        size = xp.maximum(xp.abs(xp.real(x)), xp.abs(xp.imag(x)))
-    elif on_host(xp):
-        mantissa, exponent = np.frexp(x)
+    if _has_frexp(xp, x):
+        mantissa, exponent = xp.native.frexp(x)
         return mantissa, exponent.astype(x.dtype)
-    else:
-        size = xp.abs(x)
-    exponent = xp.round(xp.log(size) * (1 / math.log(2)))
+    size = xp.maximum(xp.abs(xp.real(x)), xp.abs(xp.imag(x)))
+    exponent = xp.round(xp.log(xp.where(size == 0, 1.0, size)) * (1 / math.log(2)))
     exponent = xp.where(xp.isfinite(exponent), exponent, 0.0)
     return _ldexp(xp, x, -exponent), exponent
 
