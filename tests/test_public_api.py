@@ -36,6 +36,16 @@ def test_nothing_else_looks_public():
     assert {name for name in dir(po) if not name.startswith("_")} - {"testing"} == set(po.__all__)
 
 
+def test_extensions_load_on_first_use():
+    for use in (
+        "po.fft.rfft",
+        "po.linalg.inv",
+        "po.namespace().linalg.inv",
+        "po.namespace().fft.fft",
+    ):
+        subprocess.run([sys.executable, "-c", f"import portops as po; {use}"], check=True)
+
+
 def test_ops_hide_xp():
     assert list(inspect.signature(po.clip).parameters) == ["x", "min", "max"]
 

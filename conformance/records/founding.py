@@ -48,6 +48,7 @@ RECORDS = [
             Call([0, 1], nan, 2.0).gives([nan, nan]),
             Call([0, 1], 0.0, [nan, 2]).gives([nan, 1]),
             Call([0.0], 2.0, 1.0).raises(ValueError, r"min \(2.0\)"),
+            Call([0.0], np.float32(2), np.float32(1)).raises(ValueError, r"min \(2.0\)"),
             Call(INTEGERS, 0.5).raises(TypeError, "min"),
             Call([1j], 0.0).raises(TypeError, "complex"),
         ],

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from portops import _bridges, fft, linalg, random
+from portops import _bridges, random
 from portops._core import hooks as _hooks
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
@@ -68,7 +68,6 @@ from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
 from portops._primitives.gather import take, take_along_axis
 from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
-from portops._primitives.linalg import matrices as _matrices  # noqa: F401 - adds to `xp`
 from portops._primitives.logic import (
     bitwise_and,
     bitwise_invert,
@@ -159,13 +158,15 @@ _hooks.op_vjp = _op_vjp
 _hooks.run_compiled = _run_compiled
 
 if _TYPE_CHECKING:
+    from portops import fft, linalg
     from portops import testing as testing
 else:
 
     def __getattr__(name: str) -> object:
-        if name != "testing":
+        if name not in ("fft", "linalg", "testing"):
             raise AttributeError(f"module 'portops' has no attribute {name!r}")
-        return __import__("portops.testing").testing  # on first use, to keep the import quick
+        # These are imported on first use, to keep `import portops` quick.
+        return getattr(__import__(f"portops.{name}"), name)
 
 
 __all__ = [

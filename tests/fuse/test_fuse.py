@@ -86,6 +86,10 @@ def test_a_float_whose_value_is_read_is_checked_at_each_call():
         assert_array_equal(fused(x, a), x * math.exp(a) if a > 0 else x - a)
 
 
+def test_a_float_argument_is_still_a_float():
+    assert po.fuse(lambda x, a: isinstance(a, float))(np.ones(1), 2.0)
+
+
 def test_a_changed_batch_size_is_not_compiled_again(rendered):
     fused, counts = po.fuse(po.value_and_grad(loss)), []
     for size in (64, 100, 257, 500):

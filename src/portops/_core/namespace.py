@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -23,6 +24,12 @@ _CONSTANTS = {"e": 2.718281828459045, "pi": 3.141592653589793, "newaxis": None}
 _CONSTANTS |= {"inf": float("inf"), "nan": float("nan")}
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def load_extension(name: str) -> None:
+    """Define the ops of "linalg" or "fft", which wait until used to keep the import quick."""
+    if name in ("linalg", "fft"):
+        importlib.import_module(f"portops.{name}")
 
 
 def member(name: str) -> Callable[[F], F]:
@@ -78,6 +85,7 @@ class Namespace:
             found = update_wrapper(partial(FUNCTIONS[path], self._root), FUNCTIONS[path])
             del found.__wrapped__  # its signature has `xp`
         elif path in _SUBMODULES:
+            load_extension(path)
             found = type(self)(self._backend, f"{name}.", self)
         elif path in _CONSTANTS:
             found = _CONSTANTS[path]

@@ -13,7 +13,7 @@ from portops._core.backend import Backend
 from portops._core.derivatives import Derivatives
 from portops._core.dtypes import ACCEPTED_KINDS, Accepts
 from portops._core.execute import map_outputs
-from portops._core.namespace import OPS, Namespace
+from portops._core.namespace import OPS, Namespace, load_extension
 from portops._core.pickling import by_name_or_value
 from portops._core.signature import Rule, Signature, Values, parameter_names
 from portops._core.trace import ACTIVE, Box, stage
@@ -43,6 +43,8 @@ class Op(Generic[P, R]):
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
+    #: Whether the other arguments have no say in the result's dtype, so NumPy scalars are numbers.
+    keeps_first_dtype = False
 
     def __init__(
         self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
@@ -89,7 +91,9 @@ class Op(Generic[P, R]):
 
     def takes_array_at(self, position: int) -> bool:
         """Tell whether a NumPy scalar here is an array, rather than a number."""
-        return position in self.operands or position >= len(self.parameters.names) or not position
+        if not position or position >= len(self.parameters.names):
+            return True
+        return position in self.operands and not self.keeps_first_dtype
 
     def has_default(self, position: int) -> bool:
         """Tell whether this parameter may be left out."""
@@ -307,4 +311,5 @@ def _holds_box(out: Any) -> bool:
 
 
 def _builtin(name: str) -> Op[..., Any]:
+    load_extension(name.partition(".")[0])
     return OPS[name]

@@ -92,6 +92,10 @@ class FloatTracer(Tracer):
     __slots__ = ()
     _weak = True
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float  # so that ``isinstance(rate, float)`` takes the branch that it would unfused
+
     def __bool__(self) -> bool:
         return self._value.trace.observe(bool, self._value)
 

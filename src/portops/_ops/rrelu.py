@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from portops._core import Array, Namespace, device_of, elementwise, is_array, op
+from portops._core import Array, Namespace, device_of, elementwise, is_array, is_scalar, op
 from portops._core.config import config
 from portops._ops.threefry import Rng, draw_key, representable_interval, uniform_between
 
@@ -99,8 +99,8 @@ def rrelu(
 
 @rrelu.defcheck
 def _(x: Array, l: float, u: float, r: Any) -> None:  # noqa: E741
-    if is_array(l) or is_array(u):
-        raise TypeError("l and u must be Python numbers, not arrays")
+    if not (is_scalar(l) and is_scalar(u)):
+        raise TypeError(f"l and u must be Python numbers, got l={l!r} and u={u!r}")
     if not 0 <= l < u < 1:
         raise ValueError(f"l and u need 0 <= l < u < 1, got l={l} and u={u}")
     if r is not None:

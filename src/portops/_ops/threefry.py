@@ -31,9 +31,8 @@ def draw_key(rng: Rng) -> tuple[Any, Any]:
 
     They are floats because a kernel takes floats at run time, but is built for each int.
     """
-    if isinstance(rng, bool) or not (
-        rng is None or isinstance(rng, (int, np.integer, np.random.Generator))
-    ):
+    sources = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
+    if isinstance(rng, bool) or not (rng is None or isinstance(rng, (int, np.integer, *sources))):
         raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
     if isinstance(rng, (int, np.integer)) and rng < 0:
         raise ValueError(f"rng must not be negative, got {rng}")

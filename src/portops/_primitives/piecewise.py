@@ -71,6 +71,9 @@ def clip(
     return xp.astype(result, x.dtype, copy=result is x)
 
 
+clip.keeps_first_dtype = True
+
+
 @clip.defcheck
 def _(xp: Namespace, x: Array, min: Any, max: Any) -> None:
     if is_scalar(min) and is_scalar(max) and min > max:

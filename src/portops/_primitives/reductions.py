@@ -43,7 +43,7 @@ def _numpy_sum(x: Any, axis: Axes, dtype: DType, keepdims: bool) -> Array:
             else:
                 x = np.add.reduce(x, longest, keepdims=True)
             return _numpy_sum(x, axis, dtype, keepdims)
-    return np.add.reduce(x, axis, dtype, keepdims=keepdims)
+    return np.add.reduce(x, axis, dtype, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _sum_blocks(x: Any, axis: int) -> Array:
@@ -64,6 +64,12 @@ def _share_of_ties(xp: Namespace, x: Array, out: Array, axis: Axes) -> Array:
     return ties / xp.sum(ties, axis=axis, keepdims=True)
 
 
+def _extreme_of(xp: Namespace, reduce: Any, x: Array, axis: Axes, keepdims: bool) -> Array:
+    if 0 in x.shape:  # only a kept axis can be empty here, but Dask would refuse that too
+        return xp.sum(x, axis, dtype=x.dtype, keepdims=keepdims)
+    return reduce(x, axis=axis, keepdims=keepdims)
+
+
 def _check_not_empty(x_shape: tuple[int, ...], axis: tuple[int, ...]) -> None:
     for each in axis:
         if x_shape[each] == 0:
@@ -73,13 +79,13 @@ def _check_not_empty(x_shape: tuple[int, ...], axis: tuple[int, ...]) -> None:
 @reduction(accepts="real", primitive=True, widen=False)
 def max(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Return the largest element over `axis`, or NaN if there is one. Ties share the slope."""
-    return xp.native.max(x, axis=axis, keepdims=keepdims)
+    return _extreme_of(xp, xp.native.max, x, axis, keepdims)
 
 
 @reduction(accepts="real", primitive=True, widen=False)
 def min(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Return the smallest element over `axis`, or NaN if there is one. Ties share the slope."""
-    return xp.native.min(x, axis=axis, keepdims=keepdims)
+    return _extreme_of(xp, xp.native.min, x, axis, keepdims)
 
 
 for _extreme, _ufunc in ((max, np.maximum), (min, np.minimum)):
