@@ -56,7 +56,7 @@ class _QuickWhenTiny(Reduction[P, R]):
 
 def _define(forward: Forward[P, R]) -> Reduction[P, R]:
     return _QuickWhenTiny(
-        forward, accepts="real floating", discrete=("where",), composite=True, lift_scalars=True
+        forward, accepts="real floating", discrete=("where",), composite=True, widen=False
     )
 
 
@@ -103,23 +103,29 @@ def logsumexp(
 logsumexp.defcheck(check_mask)
 
 
+def _wide(xp: Namespace, x: Array) -> Array:
+    """Widen by hand, since the row statistics must not be rounded with a 16-bit result."""
+    return xp.astype(x, xp.float32) if xp._info(x.dtype).bits == 16 else x
+
+
 @op(discrete=("where",), widen=False)
 def _logsumexp(
     xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
     """Also return the peak and the excess, which save the rules two passes over `x`."""
-    peak, _, _, excess = exponentials(xp, masked(xp, x, where, -xp.inf), axes)
-    return peak + xp.log1p(excess), peak, excess
+    peak, _, _, excess = exponentials(xp, masked(xp, _wide(xp, x), where, -xp.inf), axes)
+    return xp.astype(peak + xp.log1p(excess), x.dtype, copy=False), peak, excess
 
 
 @_logsumexp.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
-    return xp._chain(g[0], xp._softmax_given(x, *out[1:], axes, where))
+    return xp._chain(_wide(xp, g[0]), xp._softmax_given(_wide(xp, x), *out[1:], axes, where))
 
 
 @_logsumexp.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
-    return total(xp, xp._chain(t, xp._softmax_given(x, *out[1:], axes, where)), axes), None, None
+    shares = xp._softmax_given(_wide(xp, x), *out[1:], axes, where)
+    return total(xp, xp._chain(_wide(xp, t), shares), axes), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:
@@ -159,7 +165,7 @@ def _weighted_terms(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) ->
     return _Terms(peak, weight, top, ratios, root)
 
 
-@reduction(discrete=("where",), widen=False)
+@reduction(discrete=("where",), lift_scalars=True)
 def _weighted_logsumexp(
     xp: Namespace,
     x: Array,
