@@ -1,7 +1,14 @@
 """Adapters to libraries with their own autodiff or laziness, each imported on first sight."""
 
+import importlib
+
+from portops._bridges import dynamo
 from portops._core.backend import Backend
+
+dynamo.mark_ops()
 
 
 def attach_bridge(backend: Backend) -> None:
     """Adapt a new back end to its library."""
+    if backend.name in ("torch", "jax", "dask"):
+        importlib.import_module(f"portops._bridges.{backend.name}").attach(backend)

@@ -17,18 +17,13 @@ def _has_own_name(value: Any) -> bool:
     return found is value
 
 
-def global_name(value: Any) -> str | None:
-    """Return the name under which another process can import `value`, if there is one."""
-    return value.__qualname__ if _has_own_name(value) and value.__module__ != "__main__" else None
-
-
 def by_name_or_value(value: Any, parts: tuple[Any, ...]) -> str | tuple[Any, ...]:
     """Return what ``value.__reduce__`` should, given the `parts` that rebuild it.
 
     The parts hold functions that have no name of their own, which only cloudpickle can write.
     """
-    if name := global_name(value):
-        return name
+    if _has_own_name(value) and value.__module__ != "__main__":
+        return value.__qualname__
     if _IN_CLOUDPICKLE.get():
         return parts
     try:

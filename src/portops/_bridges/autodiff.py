@@ -1,0 +1,162 @@
+"""What the bridges to PyTorch and JAX share: when to step in, and rules as ops.
+
+The host sees an op as one opaque function, whose derivatives are its rules. Those run as ops
+again, so the host never differentiates any code of ours, at any order.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from portops._core import execute
+from portops._core.backend import Backend, backend_of
+from portops._core.derivatives import Derivatives, Positions
+from portops._core.dtypes import Array
+from portops._core.kinds import LibraryFunction, Linear
+from portops._core.namespace import OPS, Namespace
+from portops._core.op import Op
+from portops._core.signature import Values
+from portops._core.trace import Trace, suspended
+from portops._transforms.forward import jvp
+from portops._transforms.reverse import vjp
+
+#: Linear in each argument, with no factor that could be infinite.
+_PLAIN = {"add", "subtract", "negative", "positive", "sum", "where", "real", "imag", "conj"}
+
+_OUT_OF_SIGHT = ContextVar("portops_out_of_sight", default=False)
+
+
+def host_agrees(op: Op[..., Any]) -> bool:
+    """Tell whether the host's own derivative of this op is the same as ours."""
+    if OPS.get(op.name) is not op or not op.primitive:
+        return False
+    rules = op.derivatives
+    if not rules.vjps:  # a step function, or one with integer results
+        return isinstance(op, LibraryFunction) or not rules.constant
+    return isinstance(op, Linear) or op.name in _PLAIN
+
+
+class Call:
+    """A call of an op, less its arrays: the host must be handed those itself."""
+
+    def __init__(self, op: Op[..., Any], backend: Backend, values: Values) -> None:
+        self.op, self.backend = op, backend
+        self.slots = [at for at, value in enumerate(values) if backend_of(value)]
+        self._others = tuple([None if backend_of(value) else value for value in values])
+        self._container: Any = None
+
+    def arrays(self, values: Values) -> list[Array]:
+        """Return the arrays among the call's values."""
+        return [values[at] for at in self.slots]
+
+    def values(self, arrays: Sequence[Any]) -> Values:
+        """Undo `arrays`."""
+        return replaced(self._others, self.slots, arrays)
+
+    def flatten(self, out: Any) -> Values:
+        """Return the op's results as a tuple, and remember how they came."""
+        self._container = execute.map_outputs(lambda _: None, out)
+        return execute.list_outputs(out)
+
+    def unflatten(self, outs: Sequence[Any]) -> Any:
+        """Undo `flatten`."""
+        return execute.rebuild_outputs(self._container, list(outs))
+
+    def run(self, *arrays: Array) -> Values:
+        """Run the forward, where the host has promised not to differentiate it."""
+        token = _OUT_OF_SIGHT.set(True)
+        try:
+            with suspended():
+                return self.flatten(self.op.run_unfused(self.backend, self.values(arrays)))
+        finally:
+            _OUT_OF_SIGHT.reset(token)
+
+
+def replaced(values: Values, positions: Sequence[int], new: Sequence[Any]) -> Values:
+    """Return `values` with those at `positions` replaced."""
+    changed = list(values)
+    for position, value in zip(positions, new, strict=True):
+        changed[position] = value
+    return tuple(changed)
+
+
+def _conjugate(value: Any) -> Any:
+    backend = backend_of(value)
+    is_complex = backend is not None and backend.dtypes[value.dtype].kind == "complex"
+    return OPS["conj"](value) if is_complex else value
+
+
+class _ByTracing(Derivatives):
+    """The derivatives of a forward that is made of ops, from portops' own transforms."""
+
+    def needs(self, positions: Positions, count: int) -> tuple[set[int], bool]:
+        return set(range(count)), False
+
+    def transposed(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+        _, pullback = vjp(*self._of(xp, positions, flat[2 * count :]))
+        return tuple(map(_conjugate, pullback(tuple(map(_conjugate, flat[:count])))))
+
+    def linearized(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+        function, *primals = self._of(xp, positions, flat[len(positions) + count :])
+        return jvp(function, primals, flat[: len(positions)])[1]
+
+    def _of(self, xp: Namespace, positions: Positions, values: Values) -> Values:
+        """Return the forward as a function of the values at `positions`, and then those."""
+
+        def function(*moving: Any) -> Any:
+            given = map(execute.wrap, replaced(values, positions, moving))
+            return self.op.forward(xp._backend.namespace, *given)
+
+        return function, *[values[at] for at in positions]
+
+
+class _RulesOp(Op[..., Any]):
+    """An op whose forward is another's rules: ``function(xp, *values)`` gives a tuple."""
+
+    derivatives_type = _ByTracing
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        def forward(xp: Namespace, /, *values: Any) -> Any:
+            return function(xp, *values)
+
+        super().__init__(forward, name="_rules", widen=False)
+
+
+rules_op = functools.lru_cache(maxsize=1024)(_RulesOp)
+
+
+class _Composite(Trace):
+    """Makes the arrays that a composite op creates tracers, as they are under a transform."""
+
+    name = "a composite op"
+
+
+class Bridge:
+    """Decides, for each call on plain arrays, whether the host must be told our rules."""
+
+    def __init__(
+        self, backend: Backend, watches: Callable[[Values], bool], call: Callable[..., Any]
+    ) -> None:
+        """``watches(values)`` tells if the host may differentiate; ``call(Call, values)`` runs."""
+        self._backend, self._watches, self._call = backend, watches, call
+
+    def run_op(self, op: Op[..., Any], values: Values) -> Any:
+        """Serve as `Backend.intercept`."""
+        backend = self._backend
+        if _OUT_OF_SIGHT.get() or not self._watches(values) or host_agrees(op):
+            return op.run_unfused(backend, values)
+        if op.composite:  # on tracers, its operators are ops too
+            with _Composite():
+                return execute.run_traced(backend, op.evaluate, values)
+        return self._call(Call(op, backend, values), values)
+
+    def run_rules(self, function: Callable[..., Any], values: Values) -> Any:
+        """Serve as `Backend.intercept_rules`."""
+        return self.run_op(rules_op(function), values)
+
+    def attach(self) -> None:
+        """Take over the back end's calls."""
+        self._backend.intercept, self._backend.intercept_rules = self.run_op, self.run_rules

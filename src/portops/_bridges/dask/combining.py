@@ -1,0 +1,71 @@
+"""Sums and matrix products over axes of many chunks: each chunk's share, and then a tree."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from portops._bridges.dask.chunking import are_known
+from portops._core import Array, Axes, DType, Namespace, normalize_axes
+from portops._core.config import override
+from portops._core.namespace import OPS
+from portops._primitives.matmul import as_matrices, product_shape, with_shape
+
+
+def _on_chunk(name: str, *args: Any, **keywords: Any) -> Array:
+    with override(num_threads=1):
+        return OPS[name](*args, **keywords)
+
+
+def _sum_chunk(x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
+    return _on_chunk("sum", x, axis, dtype=dtype, keepdims=keepdims)
+
+
+def _sum(x: Array, /, axis: Axes = None, *, dtype: DType = None, keepdims: bool = False) -> Array:
+    x = x if dtype is None else x.astype(dtype)
+    dtype = OPS["sum"](np.empty(0, x.dtype), dtype=dtype).dtype
+    wide = np.dtype(np.float32) if dtype.kind in "fV" and dtype.itemsize == 2 else dtype
+    axes = normalize_axes(axis, x.ndim)
+    meta = np.empty((0,) * (x.ndim if keepdims else x.ndim - len(axes)), wide)
+    total = da.reduction(x, _sum_chunk, _sum_chunk, axes, keepdims, wide, name="sum", meta=meta)
+    if wide == dtype:
+        return total
+    return total.map_blocks(partial(_round, dtype), meta=np.empty(meta.shape, dtype))
+
+
+def _round(dtype: DType, x: Array) -> Array:
+    return _on_chunk("astype", x, dtype)
+
+
+def _multiply_chunks(name: str, a: Array, b: Array) -> Array:
+    return _on_chunk(name, a, b)[..., None]
+
+
+def _product(name: str, xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Multiply chunk by chunk, so that no task waits for the whole of an operand."""
+    if not are_known((x1, x2)):
+        return da.matmul(x1, x2)
+    shape, dtype = product_shape(x1.shape, x2.shape), np.result_type(x1.dtype, x2.dtype)
+    if not (x1.size and x2.size):
+        return xp.zeros(shape, dtype=dtype)
+    a, b = as_matrices(xp, x1, x2)
+    stack = range(2 - max(a.ndim, b.ndim), 0)
+    shares = da.blockwise(
+        *(partial(_multiply_chunks, name), (*stack, 0, 1, 2)),
+        *(a, (*range(2 - a.ndim, 0), 0, 2), b, (*range(2 - b.ndim, 0), 2, 1)),
+        adjust_chunks={2: 1},
+        meta=np.empty((0,) * (len(stack) + 3), dtype),
+        token=name.lstrip("_"),
+    )
+    total = shares[..., 0] if shares.shape[-1] == 1 else _sum(shares, -1, dtype=dtype)
+    return with_shape(xp, total, shape)
+
+
+def register() -> None:
+    """Stand in for Dask's own, which warn about infinities and add 16-bit floats as they are."""
+    OPS["sum"].register("dask")(_sum)
+    for name in ("matmul", "_chain_matmul"):
+        OPS[name].register("dask")(partial(_product, name))

@@ -1,0 +1,213 @@
+"""The trace that gathers ops into groups, each of which Dask runs as one task for each chunk.
+
+The function is traced on the shapes of whole arrays, so whatever it does with them holds. An op
+joins a group if each chunk of its result needs only the matching chunks of its arguments:
+elementwise ops, and reductions over axes that are in one chunk. Any other op ends the group.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import dask.array as da
+import numpy as np
+
+from portops._bridges.dask.chunking import Chunks, are_known, common_chunks, fitted, remember
+from portops._core import Array, Device, DType, Namespace, Shape, execute
+from portops._core.backend import Backend, backend_named, backend_of
+from portops._core.config import config, override
+from portops._core.kinds import Elementwise, Reduction
+from portops._core.namespace import OPS
+from portops._core.op import Op
+from portops._core.signature import Values
+from portops._core.trace import Box, Trace, next_level, suspended
+
+
+class Deferred(Box):
+    """The result of an op in a group. `value` is its Dask array, once something has needed it."""
+
+    __slots__ = ("_dtype", "chunks", "op", "order", "values", "whole")
+
+    def __init__(
+        self, trace: Grouping, op: Op[..., Any], values: Values, chunks: Chunks, dtype: DType
+    ) -> None:
+        self.trace, self.backend, self.value = trace, trace.backend, None
+        self.op, self.values, self.chunks, self._dtype = op, values, chunks, dtype
+        self.order = next_level()
+        #: The axes, counted from the back, that reductions in its group need in one chunk.
+        self.whole: frozenset[int] = frozenset().union(*[x.whole for x in _open(values)])
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(map(sum, self.chunks))
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
+    def device(self) -> Device:
+        return "cpu"
+
+    def reveal(self, use: str, *, smooth: bool) -> Array:
+        return self.array()
+
+    def array(self) -> Array:
+        """End the group here."""
+        if self.value is None:
+            self.value, self.values = _blockwise(self), ()
+        return self.value
+
+
+def _open(values: Values) -> list[Deferred]:
+    """Return the values whose groups can still grow."""
+    return [each for each in values if type(each) is Deferred and each.value is None]
+
+
+@dataclass(frozen=True)
+class Group:
+    """A task. Each step names its arguments by their place among the inputs, then the results."""
+
+    steps: tuple[tuple[Op[..., Any], tuple[int, ...]], ...]
+    jit: bool
+
+    def __call__(self, parameters: _Parameters, *blocks: Array) -> Array:
+        values = (*map(np.asanyarray, blocks), *parameters.values)
+        backend = backend_of(values[0]) if blocks else backend_named("numpy")
+        assert backend is not None
+        with suspended(), override(jit=self.jit, num_threads=1):  # the threads are Dask's
+            return execute.run(backend, self.replay, values)
+
+    def replay(self, xp: Namespace, *inputs: Any) -> Any:
+        known = dict(enumerate(inputs))
+        uses = Counter([place for _, places in self.steps for place in places])
+        for here, (op, places) in enumerate(self.steps, len(inputs)):
+            values = [known[place] for place in places]
+            if op is OPS["_full"]:
+                known[here] = xp.full((), values[1], dtype=values[2])
+            else:
+                known[here] = op.reapply(xp, *values)
+            for place in places:  # with no compiler, each result takes a chunk's memory
+                uses[place] -= 1
+                if not uses[place]:
+                    del known[place]
+        return known[here]
+
+
+@dataclass(frozen=True)
+class _Parameters:
+    """Keeps Dask from reading tuples and strings as tasks and keys."""
+
+    values: Values
+
+
+def _blockwise(result: Deferred) -> Array:
+    """Return the array that the ops leading to `result` compute, as one layer of tasks."""
+    found, unvisited = {result}, [result]
+    while unvisited:
+        new = set(_open(unvisited.pop().values)) - found
+        found |= new
+        unvisited += new
+    nodes = sorted(found, key=lambda node: node.order)
+    given = [[x.value if isinstance(x, Box) and x not in found else x for x in n.values] for n in nodes]
+    arrays = {id(x): x for values in given for x in values if isinstance(x, da.Array)}
+    others = [x for values in given for x in values if backend_of(x) is None]
+    places = {key: place for place, key in enumerate(arrays)}
+    places |= {id(node): place for place, node in enumerate(nodes, len(arrays) + len(others))}
+    next_other = iter(range(len(arrays), len(arrays) + len(others)))
+    steps = tuple(
+        (node.op, tuple([places[id(x)] if backend_of(x) else next(next_other) for x in values]))
+        for node, values in zip(nodes, given, strict=True)
+    )
+    axes = tuple(range(result.ndim))
+    operands = [(fitted(x, result.chunks), axes[result.ndim - x.ndim :]) for x in arrays.values()]
+    return da.blockwise(
+        *(partial(Group(steps, config.jit), _Parameters(tuple(others))), axes),
+        *[each for pair in operands for each in pair],
+        align_arrays=False,
+        adjust_chunks=dict(enumerate(result.chunks)),
+        meta=np.empty((0,) * result.ndim, result.dtype),
+        token=result.op.name.lstrip("_"),
+    )
+
+
+def _result_dtype(op: Op[..., Any], values: Values) -> DType | None:
+    """Run `op` on one element. Return None if that fails or gives anything but one array."""
+    samples = [np.ones((1,) * x.ndim, x.dtype) if backend_of(x) else x for x in values]
+    try:
+        with suspended():
+            out = op.run_unfused(backend_named("numpy"), tuple(samples))
+    except Exception:  # if it is a real error, the op raises it again on the real arrays
+        return None
+    return out.dtype if isinstance(out, np.ndarray) else None
+
+
+class Grouping(Trace):
+    name = "fuse"
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self.stage = self
+        self.level = -1  # it stands for plain arrays, so every transform comes first
+        return self
+
+    def host_call(self, function: Callable[..., Any], *args: Any, results: int) -> Any:
+        """Draw a random key at once, since nothing here is run twice."""
+        return function(*args)
+
+    def array_of(self, value: Any) -> Any:
+        """Return one of this trace's boxes as a Dask array, and anything else as it is."""
+        return value.array() if self.owns(value) else value
+
+    def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
+        for value in values:
+            if isinstance(value, da.Array):
+                remember(value)
+        if (deferred := self._defer(op, values)) is not None:
+            return deferred
+        if op.primitive or backend.name in op.stand_ins:
+            return op.run_unfused(backend, tuple(map(self.array_of, values)))
+        return execute.run_traced(backend, op.evaluate, values)
+
+    def _defer(self, op: Op[..., Any], values: Values) -> Any:
+        """Add `op` to its arguments' groups, or return None if it cannot run chunk by chunk."""
+        if op is OPS["_full"] and values[0] == ():
+            dtype = _result_dtype(op, (*values[:3], None))
+            return None if dtype is None else Deferred(self, op, values, (), dtype)
+        if op in (OPS["reshape"], OPS["broadcast_to"]) and values[0].shape == values[1]:
+            return values[0]
+        local = isinstance(op, (Elementwise, Reduction)) and not (op.composite or op.view is True)
+        if not local or not are_known(values):
+            return None
+        operands = [x.chunks for x in values if backend_of(x)]
+        if not operands:
+            return None
+        chunks = common_chunks(operands)
+        if isinstance(op, Reduction):
+            return self._defer_reduction(op, values, chunks)
+        return self._join(op, values, chunks)
+
+    def _defer_reduction(self, op: Reduction[..., Any], values: Values, chunks: Chunks) -> Any:
+        axes = values[op.axis_at]
+        if any(len(chunks[axis]) > 1 for axis in axes):
+            return None
+        left = tuple([(1,) if axis in axes else cut for axis, cut in enumerate(chunks)])
+        if (result := self._join(op, op.keeping_dims(values), left)) is None:
+            return None
+        result.whole |= {axis - len(chunks) for axis in axes}
+        return result if values[op.keepdims_at] else result.array().squeeze(axes)
+
+    def _join(self, op: Op[..., Any], values: Values, chunks: Chunks) -> Deferred | None:
+        if (dtype := _result_dtype(op, values)) is None:
+            return None
+        for operand in _open(values):
+            if any(len(chunks[axis]) > 1 for axis in operand.whole):
+                operand.array()
+        return Deferred(self, op, values, chunks, dtype)

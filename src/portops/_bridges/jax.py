@@ -1,0 +1,165 @@
+"""Ops as `jax.custom_jvp` functions.
+
+JAX gets reverse mode by transposing the code of a JVP, which must look linear to it. Ours does
+not, since it compares tangents with zero, and we have a VJP already. So the tangents go through
+one primitive, "a linear map", that carries both directions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from portops._bridges.autodiff import Bridge, Call, replaced
+from portops._core.backend import Backend
+from portops._core.derivatives import Positions
+from portops._core.dtypes import Array
+from portops._core.signature import Values
+from portops._core.trace import suspended
+from portops._transforms.boundary import is_inexact
+
+Arrays = Sequence[Array]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _LinearMap:
+    """``push(point, tangents)``, and its transpose ``pull(point, cotangents)``."""
+
+    name: str
+    push: Callable[[Arrays, Arrays], Arrays]
+    pull: Callable[[Arrays, Arrays], Arrays]
+    #: How many of the primitive's operands are the point; the tangents follow.
+    split: int
+    results: Sequence[Any]  # their abstract values
+
+    def __call__(self, *operands: Array) -> Arrays:
+        return self.push(operands[: self.split], operands[self.split :])
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _evaluate(*operands: Array, linear: _LinearMap) -> Arrays:
+    return linear(*operands)
+
+
+def _transpose(cotangents: Arrays, *operands: Any, linear: _LinearMap) -> list[Any]:
+    pulled = linear.pull(operands[: linear.split], list(map(ad.instantiate_zeros, cotangents)))
+    pairs = zip(operands, [*[None] * linear.split, *pulled], strict=True)
+    return [cotangent if ad.is_undefined_primal(x) else None for x, cotangent in pairs]
+
+
+def _differentiate(operands: Values, tangents: Values, *, linear: _LinearMap) -> tuple[Any, Any]:
+    moving = [at for at, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+    _, pushed = jax.jvp(
+        lambda *moved: linear(*replaced(operands, moving, moved)),
+        [operands[at] for at in moving],
+        [tangents[at] for at in moving],
+    )
+    return _LINEAR.bind(*operands, linear=linear), pushed
+
+
+def _batch(operands: Values, axes: Values, *, linear: _LinearMap) -> tuple[Any, list[int]]:
+    size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
+    split = linear.split
+    tangents = [
+        jnp.broadcast_to(x, (size, *jnp.shape(x))) if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands[split:], axes[split:], strict=True)
+    ]
+    push, pull = (jax.vmap(each, (tuple(axes[:split]), 0)) for each in (linear.push, linear.pull))
+    results = [jax.core.ShapedArray((size, *x.shape), x.dtype) for x in linear.results]
+    mapped = _LinearMap(linear.name, push, pull, split, results)
+    return _LINEAR.bind(*operands[:split], *tangents, linear=mapped), [0] * len(results)
+
+
+_LINEAR = Primitive("portops_linear")
+_LINEAR.multiple_results = True
+_LINEAR.def_impl(_evaluate)
+_LINEAR.def_abstract_eval(lambda *operands, linear: linear.results)
+mlir.register_lowering(_LINEAR, mlir.lower_fun(_evaluate, multiple_results=True))
+ad.primitive_transposes[_LINEAR] = _transpose
+ad.primitive_jvps[_LINEAR] = _differentiate
+batching.primitive_batchers[_LINEAR] = _batch
+
+
+def _or_zeros(results: Sequence[Any], like: Arrays) -> Arrays:
+    pairs = zip(results, like, strict=True)
+    return [jnp.zeros_like(x) if result is None else result for result, x in pairs]
+
+
+def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
+    """Return the derivative of the floating-point `outs`. Its point is the arrays, then `outs`."""
+    rules, count = call.op.derivatives, len(call.slots)
+    present = [at for at, out in enumerate(outs) if out is not None]
+    floating = [at for at in present if is_inexact(outs[at])]
+    nothing = (None,) * len(outs)
+
+    def unpack(point: Arrays) -> tuple[Values, Values]:
+        point = list(map(jnp.asarray, point))
+        return call.values(point[:count]), replaced(nothing, present, point[count:])
+
+    def push(point: Arrays, tangents: Arrays) -> Arrays:
+        values, outs = unpack(point)
+        with suspended():
+            given = tuple(map(jnp.asarray, tangents))
+            pushed = rules.push(call.backend, positions, given, outs, values)
+        return _or_zeros([pushed[at] for at in floating], [outs[at] for at in floating])
+
+    def pull(point: Arrays, cotangents: Arrays) -> Arrays:
+        values, outs = unpack(point)
+        with suspended():
+            given = replaced(nothing, floating, list(map(jnp.asarray, cotangents)))
+            pulled = rules.pull(call.backend, positions, given, rules.retain(positions, values, outs))
+        return _or_zeros(pulled, [values[at] for at in positions])
+
+    results = [jax.core.ShapedArray(outs[at].shape, outs[at].dtype) for at in floating]
+    return _LinearMap(call.op.name, push, pull, count + len(present), results)
+
+
+def _zero_tangent(out: Any) -> Any:
+    dtype = out.dtype if is_inexact(out) else jax.dtypes.float0
+    return SymbolicZero(jax.core.ShapedArray(out.shape, dtype))
+
+
+def _call(call: Call, values: Values) -> Any:
+    # JAX hands on the numbers and NumPy arrays that it was given as they are.
+    def forward(*arrays: Array) -> Values:
+        return call.run(*map(jnp.asarray, arrays))
+
+    def rule(arrays: Values, tangents: Values) -> tuple[Values, Values]:
+        outs = function(*arrays)
+        given = {
+            at: tangent
+            for at, tangent in zip(call.slots, tangents, strict=True)
+            if type(tangent) is not SymbolicZero and tangent.dtype != jax.dtypes.float0
+        }
+        pushed = tuple([None if out is None else _zero_tangent(out) for out in outs])
+        floating = [at for at, out in enumerate(outs) if is_inexact(out)]
+        if floating and (positions := call.op.derivatives.varying(list(given))):
+            point = (*arrays, *[out for out in outs if out is not None])
+            linear = _linear_map(call, positions, outs)
+            moved = _LINEAR.bind(*point, *[given[at] for at in positions], linear=linear)
+            pushed = replaced(pushed, floating, moved)
+        return outs, pushed
+
+    forward.__name__ = call.op.name
+    function = jax.custom_jvp(forward)
+    function.defjvp(rule, symbolic_zeros=True)
+    return call.unflatten(function(*call.arrays(values)))
+
+
+def _watches(values: Values) -> bool:
+    # Any tracer counts: what `jit` or `vmap` records may be differentiated later.
+    return any(isinstance(value, jax.core.Tracer) for value in values)
+
+
+def attach(backend: Backend) -> None:
+    """Make JAX differentiate ops by their rules."""
+    Bridge(backend, _watches, _call).attach()

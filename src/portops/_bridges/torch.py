@@ -1,0 +1,122 @@
+"""Ops as `torch.autograd.Function`s, for `backward`, `torch.func` and `torch.compile`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from portops._bridges.autodiff import Bridge, Call, replaced
+from portops._core import execute
+from portops._core.backend import Backend
+from portops._core.signature import Values
+from portops._core.trace import suspended
+from portops._transforms.batch import BatchTrace
+from portops._transforms.boundary import is_inexact, unshared
+
+
+def _watches(values: Values) -> bool:
+    # Under `torch.func`, a tensor does not show what the outer transforms want of it.
+    if torch._C._are_functorch_transforms_active():
+        return True
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+        return True
+    return forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(each).tangent is not None for each in tensors
+    )
+
+
+def _conjugate(x: Any) -> Any:
+    """PyTorch's cotangents are the conjugates of ours."""
+    return x.conj().resolve_conj() if x is not None and x.is_complex() else x
+
+
+def _own(results: Sequence[Any], given: Sequence[Any]) -> Values:
+    """Return results that are no views, since those of a Function cannot be written to."""
+    owned = unshared(results, given)
+    return tuple([x if x is None or x._base is None else x.detach() for x in owned])
+
+
+class _Op(torch.autograd.Function):
+    """``apply(call, *tensors)`` gives the op's results as a tuple."""
+
+    @staticmethod
+    def forward(call: Call, *tensors: Any) -> Values:
+        return _own(call.run(*tensors), tensors)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Values, output: Values) -> None:
+        call, *tensors = inputs
+        rules = call.op.derivatives
+        wanted = [at for at, need in zip(call.slots, ctx.needs_input_grad[1:], strict=True) if need]
+        ctx.call, ctx.positions = call, rules.varying(wanted)
+        ctx.outlines = [(x.shape, x.dtype, x.device) for x in tensors]
+        retained = rules.retain(ctx.positions, call.values(tensors), output)
+        ctx.retained = Call(call.op, call.backend, retained)
+        ctx.save_for_backward(*ctx.retained.arrays(retained))
+        ctx.save_for_forward(*tensors, *output)
+        ctx.mark_non_differentiable(*[x for x in output if x is not None and not is_inexact(x)])
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> Values:
+        call, found = ctx.call, {}
+        if all(each is None for each in gradients):
+            return (None,) * len(ctx.needs_input_grad)
+        if ctx.positions:
+            given, retained = map(_conjugate, gradients), ctx.retained.values(ctx.saved_tensors)
+            with suspended():
+                pulled = call.op.derivatives.pull(call.backend, ctx.positions, (*given,), retained)
+            found = dict(zip(ctx.positions, map(_conjugate, pulled), strict=True))
+        # To PyTorch, None means that an input went unused, not that its gradient is zero.
+        return None, *[
+            torch.zeros(shape, dtype=dtype, device=device)
+            if need and found.get(at) is None
+            else found.get(at)
+            for at, need, (shape, dtype, device) in zip(
+                call.slots, ctx.needs_input_grad[1:], ctx.outlines, strict=True
+            )
+        ]
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> Values:
+        # Forward mode is off in here, for outer transforms too: all that they can follow is a
+        # nested Function. So every bit of arithmetic is left to `push`, which is one.
+        call, count = ctx.call, len(tangents)
+        values, outs = call.values(ctx.saved_tensors[:count]), ctx.saved_tensors[count:]
+        given = {at: t for at, t in zip(call.slots, tangents, strict=True) if t is not None}
+        pushed: Values = (None,) * len(outs)
+        if (positions := call.op.derivatives.varying(list(given))) and any(map(is_inexact, outs)):
+            moving = tuple([given[at] for at in positions])
+            with suspended():
+                pushed = call.op.derivatives.push(call.backend, positions, moving, outs, values)
+        return tuple(
+            (torch.zeros_like(out) if t is None else t) if is_inexact(out) else None
+            for t, out in zip(pushed, outs, strict=True)
+        )
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Values, call: Call, *tensors: Any) -> tuple[Values, Values]:
+        with suspended(), BatchTrace(info.batch_size) as trace:
+            mapped = [at for at, axis in enumerate(in_dims[1:]) if axis is not None]
+            boxes = [trace.box(tensors[at].movedim(in_dims[1 + at], 0)) for at in mapped]
+            out = call.op.apply(call.backend, call.values(replaced(tensors, mapped, boxes)))
+        outs = call.flatten(execute.map_outputs(trace.unbox, out))
+        return outs, tuple([None if each is None else 0 for each in outs])
+
+
+def _call(call: Call, values: Values) -> Any:
+    op, tensors = call.op, call.arrays(values)
+    if op.name.startswith("_") and not op.derivatives.varying(call.slots):
+        tensors = [each.detach() for each in tensors]  # `stop_gradient`, and random draws
+        if op.view:
+            return tensors[0]
+    return call.unflatten(_Op.apply(call, *tensors))  # type: ignore[no-untyped-call, unused-ignore]
+
+
+def attach(backend: Backend) -> None:
+    """Make PyTorch differentiate ops by their rules."""
+    Bridge(backend, _watches, _call).attach()
