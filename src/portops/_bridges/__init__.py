@@ -5,7 +5,7 @@ import importlib
 from portops._bridges import dynamo
 from portops._core.backend import Backend
 
-dynamo.mark_ops()
+dynamo.set_marks()
 
 
 def attach_bridge(backend: Backend) -> None:

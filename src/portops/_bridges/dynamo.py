@@ -9,10 +9,17 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
+from portops._core.backend import Backend, _classify, backend_named, namespace
+from portops._core.kinds import LibraryFunction
 from portops._core.op import Op
 from portops._core.tree import tree_map
+from portops._primitives.passthrough import Passthrough
 
 #: Graphs can hold numbers but not ops.
 _BY_ID: weakref.WeakValueDictionary[int, Op[..., Any]] = weakref.WeakValueDictionary()
@@ -32,30 +39,82 @@ def _step(op_id: int, *args: Any, **kwargs: Any) -> Any:
     return _BY_ID[op_id](*args, **kwargs)
 
 
-def _prepare(op: Op[..., Any]) -> bool:
-    """Tell whether `op` may go in a graph, and get ready for that. Dynamo really runs this."""
+# Dynamo really runs these two, and takes their results as constants.
+def _torch_backend() -> Backend:
+    return backend_named("torch")
+
+
+def _admit(op: Op[..., Any]) -> bool:
+    """Tell whether `op` may go in a graph, and get ready for that."""
+    _torch_backend()
     sys.modules["torch"].compiler.allow_in_graph(_step)
     _BY_ID[id(op)] = op
     # A graph would repeat one draw, and would not see `config.train` change.
     return not {"rng", "train"} & set(op.parameters.names)
 
 
-def _call(op: Op[..., Any], args: Any, kwargs: Any) -> Any:
-    return op(*args, **kwargs)
+# Dynamo reads these in the place of `Op.__call__`, `namespace` and `_classify`.
+def _read_call(op: Op[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    import torch  # noqa: PLC0415
 
-
-def _traced_call(op: Op[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if _prepare(op):
+    given = (*args, *kwargs.values())
+    on_numpy = any(isinstance(each, np.ndarray) for each in given)
+    if _admit(op) and not on_numpy:
         return _step(id(op), *args, **kwargs)
-    import torch  # noqa: PLC0415 - only Dynamo reads this function
-
     return torch.compiler.disable(_call)(op, args, kwargs)
 
 
-def mark_ops() -> None:
-    """Have Dynamo read `_traced_call` in the place of each kind of op's ``__call__``."""
-    _prepare._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    kinds = [Op]
-    for kind in kinds:
-        kinds += kind.__subclasses__()
-        kind.__call__._torchdynamo_inline = _traced_call  # type: ignore[attr-defined]
+def _read_namespace(*arrays: Any) -> Any:
+    import torch  # noqa: PLC0415
+
+    backend = _torch_backend()
+    if arrays and all(isinstance(each, torch.Tensor) for each in arrays):
+        return backend.namespace
+    return torch.compiler.disable(_call)(namespace, arrays, {})
+
+
+def _read_classify(value: Any) -> Any:
+    import torch  # noqa: PLC0415
+
+    backend = _torch_backend()
+    if isinstance(value, torch.Tensor):
+        return backend
+    return torch.compiler.disable(_call)(_classify, (value,), {})
+
+
+def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+def set_marks() -> None:
+    """Leave on our functions the attributes that Dynamo looks for."""
+    for function in (_torch_backend, _admit):
+        vars(function)["_dynamo_marked_constant"] = True
+    vars(namespace)["_torchdynamo_inline"] = _read_namespace
+    vars(_classify)["_torchdynamo_inline"] = _read_classify
+    for kind in (Op, LibraryFunction, Passthrough):
+        vars(kind.__call__)["_torchdynamo_inline"] = _read_call
+
+
+def _code_in(owner: Any) -> Iterator[CodeType]:
+    if isinstance(owner, CodeType):
+        yield owner
+        members = owner.co_consts
+    elif isinstance(owner, (FunctionType, type)) and owner.__module__.startswith("portops."):
+        members = (*vars(owner).values(),) if isinstance(owner, type) else (owner.__code__,)
+    else:
+        return
+    for member in members:
+        if not isinstance(member, type):
+            yield from _code_in(member)
+
+
+def keep_out(frames: Any) -> None:
+    """After a break in its graph, have Dynamo leave alone our functions and all that they call."""
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("portops.") and not name.startswith("portops.testing"):
+            for member in list(vars(module).values()):
+                if getattr(member, "__module__", None) == name:
+                    for code in _code_in(member):
+                        frames.set_code_exec_strategy(code, skip)

@@ -116,7 +116,9 @@ def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
         values, outs = unpack(point)
         with suspended():
             given = replaced(nothing, floating, list(map(jnp.asarray, cotangents)))
-            pulled = rules.pull(call.backend, positions, given, rules.retain(positions, values, outs))
+            pulled = rules.pull(
+                call.backend, positions, given, rules.retain(positions, values, outs)
+            )
         return _or_zeros(pulled, [values[at] for at in positions])
 
     results = [jax.core.ShapedArray(outs[at].shape, outs[at].dtype) for at in floating]

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from portops._bridges import dynamo
 from portops._bridges.autodiff import Bridge, Call, replaced
 from portops._core import execute
 from portops._core.backend import Backend
@@ -117,6 +119,13 @@ def _call(call: Call, values: Values) -> Any:
     return call.unflatten(_Op.apply(call, *tensors))  # type: ignore[no-untyped-call, unused-ignore]
 
 
+def _device_of(x: Any) -> Any:
+    return x.device  # Dynamo can read this, unlike array-api-compat's
+
+
 def attach(backend: Backend) -> None:
     """Make PyTorch differentiate ops by their rules."""
     Bridge(backend, _watches, _call).attach()
+    backend.device_of = _device_of
+    with suppress(AttributeError):  # private to PyTorch; without it, breaks are only slower
+        dynamo.keep_out(torch._C._dynamo.eval_frame)

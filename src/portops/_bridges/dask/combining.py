@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from portops._bridges.dask.chunking import are_known
+from portops._bridges.dask.chunking import are_known, common_chunks, fitted
 from portops._core import Array, Axes, DType, Namespace, normalize_axes
 from portops._core.config import override
 from portops._core.namespace import OPS
@@ -64,8 +64,24 @@ def _product(name: str, xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return with_shape(xp, total, shape)
 
 
+def _along_rows(name: str, x: Array, /, *others: Array) -> Array:
+    """Run an op that needs the whole of the last axis."""
+    chunks = (*common_chunks([each.chunks for each in (x, *others)])[:-1], (x.shape[-1],))
+    axes = tuple(range(x.ndim))
+    return da.blockwise(
+        *(partial(_on_chunk, name), axes),
+        *[item for each in (x, *others) for item in (fitted(each, chunks), axes)],
+        align_arrays=False,
+        adjust_chunks={axes[-1]: 1} if name == "_row_prod" else None,
+        meta=np.empty((0,) * x.ndim, x.dtype),
+        token=name.lstrip("_"),
+    )
+
+
 def register() -> None:
     """Stand in for Dask's own, which warn about infinities and add 16-bit floats as they are."""
     OPS["sum"].register("dask")(_sum)
     for name in ("matmul", "_chain_matmul"):
         OPS[name].register("dask")(partial(_product, name))
+    for name in ("_row_prod", "_running_prod", "_running_prod_pullback"):
+        OPS[name].register("dask")(partial(_along_rows, name))

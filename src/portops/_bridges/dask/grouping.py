@@ -113,7 +113,9 @@ def _blockwise(result: Deferred) -> Array:
         found |= new
         unvisited += new
     nodes = sorted(found, key=lambda node: node.order)
-    given = [[x.value if isinstance(x, Box) and x not in found else x for x in n.values] for n in nodes]
+    given = [
+        [x.value if isinstance(x, Box) and x not in found else x for x in n.values] for n in nodes
+    ]
     arrays = {id(x): x for values in given for x in values if isinstance(x, da.Array)}
     others = [x for values in given for x in values if backend_of(x) is None]
     places = {key: place for place, key in enumerate(arrays)}
