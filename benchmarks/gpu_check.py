@@ -1,6 +1,6 @@
 """Run the whole conformance suite on a real GPU, and then the GPU benchmark.
 
-Options that are not listed here go to pytest, such as ``--op softmax`` or ``-n 8``.
+Options that are not listed here go to pytest, such as ``--op softmax``.
 """
 
 import argparse
@@ -27,6 +27,8 @@ def _describe_gpu():
 def run_tests(options, backends=("cupy", "cupy-jit")):
     """Run each test that takes a back end on `backends`, and return whether all passed."""
     command = [sys.executable, "-m", "pytest", "-q", "conformance", "tests/fuse/test_cuda.py"]
+    if find_spec("xdist"):  # most of the time goes in compiling, on the host
+        command += ["-n", "auto", "--maxprocesses", "8"]
     command += [f"--portops-backend={','.join(backends)}", "-k", " or ".join(backends), *options]
     path = os.pathsep.join(filter(None, [str(ROOT / "src"), os.environ.get("PYTHONPATH")]))
     return subprocess.run(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": path}).returncode == 0

@@ -276,7 +276,9 @@ def function_like(real, numpys, *, waits=False):
 
     def function(*args, **kwargs):
         if signature() is not None:
-            signature().bind(*args, **kwargs)
+            given = signature().bind(*args, **kwargs).arguments
+            if any(isinstance(given.get(name), (int, float)) for name in ("a", "condition")):
+                raise TypeError(f"cupy.{real.__name__} needs an array, not a number")
         if waits:
             _wait(real.__name__)
         return call(numpys, args, kwargs)

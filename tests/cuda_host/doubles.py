@@ -87,6 +87,8 @@ def _without_errors(function):
     """cuSOLVER's failures give invalid results rather than exceptions."""
 
     def solve(a, *args, **kwargs):
+        if function is np.linalg.solve and args[0].ndim > 1 and a.shape[:-1] != args[0].shape[:-1]:
+            raise ValueError("CuPy's solve does not broadcast")
         try:
             return function(a, *args, **kwargs)
         except np.linalg.LinAlgError:

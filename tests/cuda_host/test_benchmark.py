@@ -55,7 +55,7 @@ def test_the_peers_agree_and_misses_are_reported(tmp_path, capsys, monkeypatch):
 
 
 def test_the_check_runs_the_conformance_suite(capfd):
-    assert gpu_check.run_tests(["tests/cuda_host", "--op", "floor"], ["cuda-host"])
+    assert gpu_check.run_tests(["tests/cuda_host", "--op", "floor", "-n0"], ["cuda-host"])
     assert " passed" in capfd.readouterr().out
 
 

@@ -78,7 +78,7 @@ def test_a_kernel_that_fails_to_compile_warns_once_and_runs_unfused(wrap, launch
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-@pytest.mark.parametrize("f", [po.sqrt, po.softmax, lambda x: po.softmax(x, axis=0)])
+@pytest.mark.parametrize("f", [po.sqrt, po.softmax, lambda x: x - po.max(x, axis=0)])
 def test_accesses_are_sixteen_bytes_wide(f, dtype):
     (source,) = sources(f, X.astype(dtype))
     _, ptx = nvrtc.compile_module(source, "sm_90")

@@ -8,7 +8,7 @@ import pytest
 
 import portops as po
 from portops._fuse.cuda import geometry
-from portops.testing._targets import to_host
+from portops.testing._targets import TARGETS, to_host
 from tests.fuse.random_graphs import random_case
 
 X = np.full((256, 1024), 0.5, np.float32)
@@ -50,12 +50,13 @@ def test_explain_needs_no_optional_library():
     assert b"= rsqrt(" in subprocess.check_output([sys.executable, "-c", script])
 
 
-@pytest.fixture
-def cupy(portops_target):
-    if not (portops_target.library == "cupy" and portops_target.compiled):
-        pytest.skip("this runs CUDA kernels")
-    with portops_target.device:
-        yield portops_target.backend.native
+@pytest.fixture(params=["cuda-host" if "cuda-host" in TARGETS else "cupy-jit"])
+def cupy(request):
+    target = TARGETS[request.param]
+    if reason := target.missing():
+        pytest.skip(reason)
+    with target.running(), target.device:
+        yield target.backend.native
 
 
 def like(cupy, array):

@@ -21,6 +21,8 @@ UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(sin) UNARY(cos
 #undef UNARY
 double fma(double, double, double);
 float fmaf(float, float, float);
+double pow(double, double);
+float powf(float, float);
 double copysign(double, double);
 float copysignf(float, float);
 float flushed(float);
@@ -28,6 +30,7 @@ float flushed(float);
 
 // The C library would read the bits of a subnormal number, which a GPU takes for zero.
 #define logf(x) logf(flushed(x))
+#define powf(x, y) powf(flushed(x), flushed(y))
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
 

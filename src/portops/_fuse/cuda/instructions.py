@@ -33,7 +33,7 @@ _FLOATS = {
     "fma": "fma{f}({0}, {1}, {2})",
     "muladd": "fma{f}({0}, {1}, {2})",
     "copysign": "copysign{f}({0}, {1})",
-    "signbit": "copysign{f}(1, {0}) < 0",
+    "signbit": "copysign{f}(1.0{f}, {0}) < 0",
     **{name: name + "{f}({0})" for name in ("sqrt", "rsqrt", "floor", "ceil", "rint", "trunc")},
     "pow": "powf({0}, {1})",
     **{name: name + "{f}({0})" for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")},
