@@ -66,6 +66,16 @@ def test_round_values_are_exact(dtype):
         assert not np.signbit(odd(zero))
 
 
+@pytest.mark.parametrize(
+    ("function", "low", "high"), [(po.gelu, -0.125, -0.0625), (po.log_ndtr, 0.25, 0.375)]
+)
+def test_float32_densely_where_roundings_add_up_most(function, low, high):
+    ends = np.sort(np.array([low, high], np.float32).view(np.int32))
+    x = np.arange(*ends, 3, dtype=np.int32).view(np.float32)
+    expected = function(x.astype(np.float64))  # which the sweep holds to mpmath
+    assert np.max(np.abs(function(x) - expected) / np.spacing(np.abs(expected, dtype="f4"))) < 4
+
+
 def test_zeta_has_no_derivative_in_its_exponent():
     with pytest.raises(NotImplementedError, match="zeta has no VJP rule for 's'"):
         po.grad(po.zeta)(2.0, 1.0)

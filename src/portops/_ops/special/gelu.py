@@ -1,6 +1,6 @@
 """The Gaussian error linear unit.
 
-Both forms are ``relu(x)`` plus a dip that depends on ``abs(x)`` alone, and only that is computed.
+Both forms are ``relu(x)`` less a dip that depends on ``abs(x)`` alone, and only that is computed.
 """
 
 from __future__ import annotations
@@ -27,18 +27,18 @@ def _odds(xp: Namespace, a: Array) -> tuple[Array, Array]:
     return corrected_exp(xp, logit.high, logit.low)
 
 
-def _dip(xp: Namespace, a: Array) -> Array:
-    """Return ``-a * ndtr(-a)``, as `Bell.tail` would but with one division, for speed.
+def _twice_dip(xp: Namespace, a: Array) -> Array:
+    """Return ``2 * a * ndtr(-a)``, as `Bell.tail` would but with one division, for speed.
 
     Both sides of the quotient are built on the table's denominator, so its rounding cancels.
     """
     numerator, denominator = tables.GELU[bits_of(xp, a)]
     doubled = polynomial(xp, [2 * each for each in denominator], a)
-    dividend = a * -0.5 * doubled
-    excess = xp._multiply_add(a, polynomial(xp, numerator, a), doubled)
+    dividend = a * doubled
+    growth = xp._multiply_add(a, polynomial(xp, numerator, a), dividend)
     exponent, error = Bell.NORMAL.exponent(xp, a)
-    excess = xp._multiply_add(xp._multiply_add(dividend, 2.0, -excess), error, excess)
-    return dividend / xp._multiply_add(dividend, -2.0, excess) * xp.exp(exponent)
+    divisor = growth + xp._multiply_add(-(growth + doubled), error, doubled)
+    return dividend / divisor * xp.exp(exponent)
 
 
 @elementwise(accepts="real floating")
@@ -61,12 +61,11 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
     array([0.84119199])
     """
     a = _magnitude(xp, x)
+    relu = xp.where(x < 0, -0.0, x)
     if approximate:
         odds, drop = _odds(xp, a)
-        dip = -a / (1 + odds) * odds * drop
-    else:
-        dip = _dip(xp, a)
-    return xp.where(x < 0, dip, x + dip)
+        return relu - a / (1 + odds) * odds * drop
+    return xp._multiply_add(_twice_dip(xp, a), -0.5, relu)
 
 
 @gelu.defcheck
