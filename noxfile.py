@@ -103,7 +103,7 @@ def cuda_host(session):
     if not shutil.which("g++"):
         session.error("g++ was not found; it builds the kernels for the host")
     session.install("-e", ".[dev]", "ml_dtypes", *NVRTC)
-    paths = ["tests/cuda_host", "conformance"]
+    paths = ["tests/cuda_host", "tests/fuse/test_cuda.py", "conformance"]
     chosen = ["--portops-backend=cuda-host", "-k", "cuda_host or cuda-host"]
     session.run(*PYTEST, *paths, *chosen, *session.posargs)
 

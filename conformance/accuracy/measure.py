@@ -6,7 +6,7 @@ import mpmath as mp
 import numpy as np
 
 import portops as po
-from conformance.accuracy.peers import peer_results
+from conformance.accuracy.peers import peer_results, too_slow
 from conformance.accuracy.points import sweep_points
 from conformance.accuracy.truth import crossing_scale, quantities, true_values
 from conformance.record import Elementwise, Exact, all_records
@@ -144,11 +144,12 @@ class Sweep:
             dict(zip(self.names, results, strict=True)),
         )
 
-        def subnormal(at, name):
+        def forgiven(at, name):
             flushed = abs(self.truth[name][at]) < tiny and abs(by_name[name][at]) < tiny
-            return flushed or min(map(abs, self.points[at])) < tiny
+            untried = too_slow(peer, self.record, self.points[at][0])
+            return flushed or untried or min(map(abs, self.points[at])) < tiny
 
-        return self._by_order(by_name.items(), subnormal)
+        return self._by_order(by_name.items(), forgiven)
 
 
 def measure_record(index, dtypes, count, seed, peers):

@@ -42,6 +42,7 @@ page, on {machine} with {versions}.
 - `inf` marks a NaN or an infinity where the true result is finite, or a NaN where it overflows.
 - PyTorch and JAX run eagerly on the CPU, in reverse mode. They are not charged for subnormal
   inputs or results; portops is. A dash means that the library lacks the function or a derivative.
+  PyTorch's `digamma` is not tried below `-2**20`, where its second derivative is too slow.
 """
 
 

@@ -62,10 +62,16 @@ def installed_peers():
     return [peer for peer, (module, _) in PEERS.items() if find_spec(module)]
 
 
+def too_slow(peer, record, x):
+    """Tell where not to try a peer: PyTorch's polygamma counts up from a negative `x` by ones."""
+    return (x < -(2**20)) & ((peer, record.name) == ("PyTorch", "digamma"))
+
+
 def peer_results(peer, record, columns, names):
     """Return a peer's quantities, or None if it has no such function with such derivatives."""
     evaluate = PEERS[peer][1]
     typical = [np.linspace(*interval, 9)[1:-1] for interval in record.typical]
+    columns = [np.where(too_slow(peer, record, x), np.nan, x) for x in columns]
     try:
         (theirs,) = evaluate(record.name, typical, [()])
         # The same name need not mean the same function.
