@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from portops._fuse.graph import Kind, Node, Placement, trailing
-from portops._fuse.kernel import CHEAP, Target, cost_of
+from portops._fuse.kernel import Target, cost_of
 
 _INLINE = (Kind.MAP, Kind.AXES)
 _FREE = (Kind.LITERAL, Kind.SCALAR)
@@ -52,19 +52,33 @@ def placed_inputs(node: Node, placement: Placement) -> Iterator[Access]:
         yield source, tuple([None if axis is None else placement[axis] for axis in within])
 
 
-def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
+def _demands(nodes: list[Node], outputs: list[Node]) -> tuple[set[Node], dict[Node, float]]:
+    """Return the nodes that must lie in memory, and what each may cost if it is to be repeated."""
     uses = Counter(source for node in nodes for source in set(node.inputs))
-    stretched, anchors = set(), set()
-    in_memory = set(outputs)
+    in_memory, budgets = set(outputs), dict.fromkeys(nodes, math.inf)
     for node in reversed(nodes):
-        if node.kind in _INLINE:
-            stretched |= {source for source in node.inputs if source.size < node.size}
-        if node.kind is Kind.AXES:  # a view passes on to its input what is asked of it
-            uses[node.inputs[0]] += uses[node] - 1
-            stretched |= set(node.inputs if node in stretched else ())
-            in_memory |= set(node.inputs if node in in_memory else ())
-        elif node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
-            in_memory |= set(node.inputs)
+        if uses[node] > 1:
+            budgets[node] = min(budgets[node], _WORTH_STORING)
+        if node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
+            in_memory.update(node.inputs)
+        elif node.kind in _INLINE:
+            placement = trailing(node.shape, len(node.shape))
+            innermost = max([axis for axis in placement if axis is not None], default=-1)
+            for source, where in placed_inputs(node, placement):
+                if (
+                    source.size < node.size
+                ):  # a value for each row is hoisted, but not for each column
+                    budget = _LOAD_COST + 2 if innermost in where else 2 * _WORTH_STORING
+                    budgets[source] = min(budgets[source], budget)
+                if node.kind is Kind.AXES:  # a view passes on what is asked of it
+                    budgets[source] = min(budgets[source], budgets[node])
+                    in_memory.update([source] * (node in in_memory))
+    return in_memory, budgets
+
+
+def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
+    in_memory, budgets = _demands(nodes, outputs)
+    anchors = set()
     trees: dict[Node, tuple[set[Node], int]] = {}  # what an inlined node takes in, and its depth
     for node in nodes:
         if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*_FREE, Kind.INDEX)):
@@ -77,10 +91,8 @@ def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
         trees[node] = tree, depth
         if node.kind is Kind.AXES:
             continue
-        dear = False
-        if (size := node.size) > 1 and (uses[node] > 1 or node in stretched):
-            costs = [cost_of(x.attr) if x in trees else _LOAD_COST for x in tree if x.size == size]
-            dear = sum(costs) > (CHEAP + _LOAD_COST if node in stretched else _WORTH_STORING)
+        costs = (cost_of(x.attr) if x in trees else _LOAD_COST for x in tree if x.size == node.size)
+        dear = node.size > 1 and budgets[node] < math.inf and sum(costs) > budgets[node]
         if dear or node in in_memory or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
             anchors.add(node)
             del trees[node]

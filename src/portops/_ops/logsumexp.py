@@ -21,6 +21,7 @@ from portops._ops.softmax import (
     exponentials,
     masked,
     peak_of,
+    wide,
 )
 
 # Nearer to 0 than this, the logarithm magnifies the rounding of a sum in float64.
@@ -103,29 +104,24 @@ def logsumexp(
 logsumexp.defcheck(check_mask)
 
 
-def _wide(xp: Namespace, x: Array) -> Array:
-    """Widen by hand, since the row statistics must not be rounded with a 16-bit result."""
-    return xp.astype(x, xp.float32) if xp._info(x.dtype).bits == 16 else x
-
-
 @op(discrete=("where",), widen=False)
 def _logsumexp(
     xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
     """Also return the peak and the excess, which save the rules two passes over `x`."""
-    peak, _, _, excess = exponentials(xp, masked(xp, _wide(xp, x), where, -xp.inf), axes)
+    peak, _, _, excess = exponentials(xp, masked(xp, wide(xp, x), where, -xp.inf), axes)
     return xp.astype(peak + xp.log1p(excess), x.dtype, copy=False), peak, excess
 
 
 @_logsumexp.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
-    return xp._chain(_wide(xp, g[0]), xp._softmax_given(_wide(xp, x), *out[1:], axes, where))
+    return xp._chain(wide(xp, g[0]), xp._softmax_given(wide(xp, x), *out[1:], axes, where))
 
 
 @_logsumexp.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
-    shares = xp._softmax_given(_wide(xp, x), *out[1:], axes, where)
-    return total(xp, xp._chain(_wide(xp, t), shares), axes), None, None
+    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
+    return total(xp, xp._chain(wide(xp, t), shares), axes), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:

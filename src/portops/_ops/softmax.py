@@ -19,6 +19,11 @@ def check_mask(xp: Namespace, where: Any) -> None:
         raise TypeError(f"where must be a boolean array, got {getattr(where, 'dtype', where)}")
 
 
+def wide(xp: Namespace, x: Array) -> Array:
+    """Widen by hand, since the row statistics must not be rounded with a 16-bit result."""
+    return xp.astype(x, xp.float32) if xp._info(x.dtype).bits == 16 else x
+
+
 def peak_of(xp: Namespace, x: Array, axes: AxisTuple) -> Array:
     """Return the largest element over `axes`, and ``-inf`` if there is none."""
     if 0 in x.shape:
@@ -143,7 +148,7 @@ def softmax(xp: Namespace, x: Array, /, axis: Axes = -1, *, where: Array | None 
 softmax.defcheck(check_mask)
 
 
-@op(accepts="real floating", discrete=("where",))
+@op(accepts="real floating", discrete=("where",), composite=True, widen=False)
 def log_softmax(
     xp: Namespace, x: Array, /, axis: Axes = -1, *, where: Array | None = None
 ) -> Array:
@@ -167,21 +172,30 @@ def log_softmax(
     >>> po.log_softmax(np.array([40.0, 0.0]))
     array([-4.24835426e-18, -4.00000000e+01])
     """
-    axes = _axes_of(x, axis, where)
-    x = masked(xp, x, where, -xp.inf)
-    return masked(xp, log_probability(xp, x, exponentials(xp, x, axes)), where, -xp.inf)
+    return xp._log_softmax(x, _axes_of(x, axis, where), where)[0]
 
 
 log_softmax.defcheck(check_mask)
 
 
-@log_softmax.defvjp("x")
-def _(g: Array, xp: Namespace, x: Array, axis: Axes, where: Array | None) -> Array:
-    axes = _axes_of(x, axis, where)
-    return xp._balanced(masked(xp, g, where, 0), xp._softmax(x, axes, where), axes)
+@op(discrete=("where",), widen=False)
+def _log_softmax(
+    xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
+) -> tuple[Array, Array, Array]:
+    """Also return the peak and the excess, which save the rules two passes over `x`."""
+    counted = masked(xp, wide(xp, x), where, -xp.inf)
+    terms = exponentials(xp, counted, axes)
+    result = masked(xp, log_probability(xp, counted, terms), where, -xp.inf)
+    return xp.astype(result, x.dtype, copy=False), terms.peak, terms.excess
 
 
-@log_softmax.defjvp("x")
-def _(t: Array, xp: Namespace, x: Array, axis: Axes, where: Array | None) -> Array:
-    axes = _axes_of(x, axis, where)
-    return masked(xp, xp._centered(t, xp._softmax(x, axes, where), axes), where, 0)
+@_log_softmax.defvjp("x")
+def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Array | None) -> Array:
+    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
+    return xp._balanced(masked(xp, wide(xp, g[0]), where, 0), shares, axes)
+
+
+@_log_softmax.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Array | None) -> Any:
+    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
+    return masked(xp, xp._centered(wide(xp, t), shares, axes), where, 0), None, None

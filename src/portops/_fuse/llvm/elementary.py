@@ -55,8 +55,7 @@ def _scale_avx512(x: Value, exponent: Value) -> Value:
     """Return ``x * 2**exponent`` in one instruction for each register."""
     lanes, width = x.type.lanes, 512 // x.type.bits
     if lanes > width:
-        halves = range(lanes // 2), range(lanes // 2, lanes)
-        low, high = (_scale_avx512(x.shuffle(half), exponent.shuffle(half)) for half in halves)
+        low, high = map(_scale_avx512, x.halves(), exponent.halves())
         return low.shuffle(range(lanes), high)
     name = f"llvm.x86.avx512.mask.scalef.{'ps' if width == 16 else 'pd'}.512"
     every_lane, current_rounding = x.code.constant(Type(f"i{width}"), -1), x.code.constant(I32, 4)
@@ -72,6 +71,7 @@ def exp(x: Value) -> Value:
     width = x.type.bits
     lowest, normal, highest = (-104.0, 86.5, 89.0) if width == 32 else (-745.2, 707.0, 710.0)
     vanishes, scales = x < lowest, x.code.processor.has("avx512f")
+    x = vanishes.select(0, x)  # which also spares them an underflow, slow on some processors
     r, n, n_bits = _reduce_by_ln2(x.at_most(highest) if scales else x)
     near_one = _polynomial(r, (*EXP[width], 1, 1))
     if scales:
@@ -83,7 +83,7 @@ def exp(x: Value) -> Value:
         return (x > highest).select(math.inf, result)
 
     scaled = float_of(bits_of(near_one) + (n_bits << _MANTISSA[width]))
-    extreme = x.intrinsic("fabs").compare("ugt", normal) ^ vanishes
+    extreme = x.intrinsic("fabs").compare("ugt", normal)
     return vanishes.select(0, _unless(extreme, scaled, at_the_ends))
 
 

@@ -105,7 +105,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
     split = launch.split and (launch.split.counter, launch.split.axis)
     *lines, length = (dim.extent for dim in launch.reduced)
-    in_blocks = not short_sums or bool(lines) or length > BLOCK * (lanes if along_rows else 1)
+    in_blocks = not short_sums or bool(lines) or length > BLOCK * (2 * lanes if along_rows else 1)
     ranks = len(kept), len(launch.reduced)
     form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, False)
     room = _STACK // max(scratch_per_element(form), 1)

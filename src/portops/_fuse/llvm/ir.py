@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -144,7 +145,14 @@ class Value:
         return self.code.emit(Type(self.type.element), f"extractelement {self}, i32 0")
 
     def any_lane(self) -> Value:
+        """Tell whether any lane is true."""
+        if self.type.lanes > 8 and not self.code.processor.has("avx512f"):  # spares packing them
+            return (operator.or_(*self.convert("sext", "i32").halves()) < 0).any_lane()
         return self.convert("bitcast", Type(f"i{self.type.lanes}")).compare("ne", 0)
+
+    def halves(self) -> tuple[Value, Value]:
+        lanes = self.type.lanes
+        return self.shuffle(range(lanes // 2)), self.shuffle(range(lanes // 2, lanes))
 
     def offset(self, count: Value | int) -> Value:
         """Return this pointer moved by `count` bytes; a vector of counts gives one of pointers."""

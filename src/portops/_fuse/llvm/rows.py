@@ -115,8 +115,6 @@ class Rows(Renderer):
         return terms
 
     def _across_lanes(self, at: int, value: Value) -> Value:
-        while (half := value.type.lanes // 2) > 0:
-            value = self.combine(
-                at, value.shuffle(range(half)), value.shuffle(range(half, 2 * half))
-            )
+        while value.type.lanes > 1:
+            value = self.combine(at, *value.halves())
         return value.shuffle([0] * self.lanes)
