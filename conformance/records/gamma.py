@@ -19,6 +19,14 @@ def _lgamma(x):
     return mp.re(mp.loggamma(x))
 
 
+def _betaln(a, b):
+    low, high = sorted([a, b])
+    if high > 2**128 * max(low, 1):  # the plain sum would cancel more bits than the sweep expects
+        return _lgamma(low) - low * mp.log(high) - low * (low - 1) / (2 * high)
+    with mp.extraprec(160):
+        return _lgamma(a) + _lgamma(b) - _lgamma(a + b)
+
+
 @mp.workprec(BITS)
 def _zeta(s, q):
     """Sum the series directly, then by Euler and Maclaurin: mpmath's loses small results."""
@@ -169,7 +177,7 @@ RECORDS = [
     _zeta_record(20.5, POSITIVE),
     Elementwise(
         "betaln",
-        lambda a, b: _lgamma(a) + _lgamma(b) - _lgamma(a + b),
+        _betaln,
         [POSITIVE, POSITIVE],
         near=[1, 3],
         cases=[
