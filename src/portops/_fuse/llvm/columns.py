@@ -22,6 +22,7 @@ class Columns(Renderer):
     def render(self) -> Function:
         axis, (_, _, begin, end) = self.vector_axis, self.code.arguments
         stages = self.passes.stages
+        self.per_column = self._varying_across()
         self.parked = self._parking()
         self.work: list[list[int]] = []
         outside = set(range(len(self.body.instrs))) - self.passes.inner
@@ -46,6 +47,16 @@ class Columns(Renderer):
                     self._pass(stage, self.work[number], offsets, extents)
         return self.finish()
 
+    def _varying_across(self) -> set[int]:
+        """Return the instructions that must be run for each vector of a row of the tile."""
+        found: set[int] = set()
+        for at, (name, _, args, operand) in enumerate(self.body.instrs):
+            moves = name in ("load", "index") and self.form.patterns[operand][self.vector_axis]
+            outer = at not in self.passes.inner and at not in self.uniform
+            if moves or outer or not found.isdisjoint(args):
+                found.add(at)
+        return found
+
     def _parking(self) -> dict[int, int]:
         """Choose results of the last pass in which dear values of earlier passes can wait."""
         body = self.body
@@ -53,7 +64,7 @@ class Columns(Renderer):
         free = [operand for operand, _ in last.stores] if last else []
         free = [x for x in free if self.form.patterns[x][self.vector_axis] is Stride.UNIT]
         parked = {}
-        for at in sorted(self.passes.worth_keeping(), reverse=True):
+        for at in sorted(self.passes.worth_keeping() & self.per_column, reverse=True):
             fitting = [x for x in free if body.operands[x] == body.instrs[at].dtype]
             if fitting:
                 parked[at] = fitting[0]
@@ -104,13 +115,11 @@ class Columns(Renderer):
     ) -> None:
         axes = range(self.form.kept, len(extents))
         with self.code.loop(0, self.count(extents[axes.start :])) as row:
-            with self._across_tile(self.locate(offsets, axes, extents, row.index)[0]) as (
-                index,
-                step,
-            ):
+            line, hoisted = self.locate(offsets, axes, extents, row.index)[0], dict(self.uniform)
+            self.evaluate([at for at in work if at not in self.per_column], hoisted, line)
+            with self._across_tile(line) as (index, step):
                 read = self._read_by(work, stage.roots(self.body))
-                known = self.uniform | {
-                    x: self.slots[x].read(index) for x in read if x in self.slots
+                known = hoisted | {x: self.slots[x].read(index) for x in read if x in self.slots
                 }
                 known |= self.load_vectors(
                     {x: self.parked[x] for x in read if x not in known}, step
