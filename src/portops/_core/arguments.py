@@ -77,7 +77,7 @@ def _check_non_array(op: Op[..., Any], position: int, value: Any) -> None:
     if is_scalar(value):
         if type(value) is complex and "complex" not in op.kinds:
             raise TypeError(f"{op.parameters.name_at(position)} must be real, got {value!r}")
-    elif not (value is None and op.has_default(position)):
+    elif not (value is None and position in op.optional):
         kind = type(value).__name__
         hint = "; convert it with asarray" if isinstance(value, _NOT_ARRAYS) else ""
         raise TypeError(f"{op.parameters.name_at(position)} must be an array, got {kind}{hint}")

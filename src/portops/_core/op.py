@@ -95,10 +95,11 @@ class Op(Generic[P, R]):
             return True
         return position in self.operands and not self.keeps_first_dtype
 
-    def has_default(self, position: int) -> bool:
-        """Tell whether this parameter may be left out."""
-        parameter = self.__signature__.parameters[self.parameters.name_at(position)]
-        return parameter.default is not parameter.empty
+    @cached_property
+    def optional(self) -> set[int]:
+        """The positions of the parameters that may be left out."""
+        parameters = [self.__signature__.parameters[name] for name in self.parameters.names]
+        return {at for at, each in enumerate(parameters) if each.default is not each.empty}
 
     @cached_property
     def __signature__(self) -> inspect.Signature:

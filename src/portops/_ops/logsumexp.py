@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,8 @@ from portops._core.config import SETTINGS
 from portops._core.define import Forward
 from portops._core.execute import quietly
 from portops._core.kinds import Reduction
-from portops._core.op import P, R
+from portops._core.op import Op, P, R
+from portops._core.shapes import reduced_shape
 from portops._ops.simplex import AxisTuple, total
 from portops._ops.softmax import (
     check_mask,
@@ -53,6 +55,9 @@ class _QuickWhenTiny(Reduction[P, R]):
             if result is not None:
                 return result
         return super().__call__(*args, **kwargs)
+
+    def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
+        return Op.compute(self, forward, xp, *values)  # it drops the axes itself, saving a step
 
 
 def _define(forward: Forward[P, R]) -> Reduction[P, R]:
@@ -97,8 +102,8 @@ def logsumexp(
     array([1000.69314718,    0.        ])
     """
     if weights is not None:
-        return xp._weighted_logsumexp(x, weights, axis, keepdims=True, where=where)
-    return xp._logsumexp(x, axis, where)[0]
+        return xp._weighted_logsumexp(x, weights, axis, keepdims=keepdims, where=where)
+    return xp._logsumexp(x, axis, keepdims, where)[0]
 
 
 logsumexp.defcheck(check_mask)
@@ -106,22 +111,25 @@ logsumexp.defcheck(check_mask)
 
 @op(discrete=("where",), widen=False)
 def _logsumexp(
-    xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
+    xp: Namespace, x: Array, axes: AxisTuple, keepdims: bool, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
     """Also return the peak and the excess, which save the rules two passes over `x`."""
     peak, _, _, excess = exponentials(xp, masked(xp, wide(xp, x), where, -xp.inf), axes)
-    return xp.astype(peak + xp.log1p(excess), x.dtype, copy=False), peak, excess
+    result = xp.astype(peak + xp.log1p(excess), x.dtype, copy=False)
+    return xp.reshape(result, reduced_shape(peak.shape, axes, keepdims)), peak, excess
 
 
 @_logsumexp.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
-    return xp._chain(wide(xp, g[0]), xp._softmax_given(wide(xp, x), *out[1:], axes, where))
+    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
+    return xp._chain(wide(xp, xp.reshape(g[0], tuple(out[1].shape))), shares)
 
 
 @_logsumexp.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
     shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return total(xp, xp._chain(wide(xp, t), shares), axes), None, None
+    tangent = total(xp, xp._chain(wide(xp, t), shares), axes)
+    return xp.reshape(tangent, tuple(out[0].shape)), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:

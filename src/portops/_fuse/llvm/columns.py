@@ -119,8 +119,7 @@ class Columns(Renderer):
             self.evaluate([at for at in work if at not in self.per_column], hoisted, line)
             with self._across_tile(line) as (index, step):
                 read = self._read_by(work, stage.roots(self.body))
-                known = hoisted | {x: self.slots[x].read(index) for x in read if x in self.slots
-                }
+                known = hoisted | {x: self.slots[x].read(index) for x in read if x in self.slots}
                 known |= self.load_vectors(
                     {x: self.parked[x] for x in read if x not in known}, step
                 )

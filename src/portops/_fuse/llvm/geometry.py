@@ -68,18 +68,14 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     depths: list[int] = []
     for instr in body.instrs:
         depths.append(cost_of(instr.name) + max([depths[arg] for arg in instr.args], default=0))
-    reductions = sum(instr.name in REDUCTIONS for instr in body.instrs)
+    vector = (launch.reduced if along_rows else launch.kept)[-1]
+    live = sum(map(bool, vector.strides)) + 2 * sum(x.name in REDUCTIONS for x in body.instrs)
     wide = processor.has("avx512f")
-    long_chain = max(depths) > 35 and len(body.operands) + 2 * reductions <= 4
-    registers = 4 if long_chain and not wide else 2
-    lanes = registers * (64 if wide else 32) // max(4, *[itemsize(x.dtype) for x in body.instrs])
-    if along_rows == launch.along_rows and _has_rows(launch):
-        return (
-            min(lanes, 16)
-            if (launch.reduced if along_rows else launch.kept)[-1].extent < 64
-            else lanes
-        )
-    return lanes
+    registers = 4 if max(depths) > 20 and live <= 4 and not wide else 2
+    floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
+    lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
+    short = vector.extent < 64 and along_rows == launch.along_rows and _has_rows(launch)
+    return min(lanes, 16) if short else lanes
 
 
 def _literal_bytes(launch: Launch) -> bytes:
