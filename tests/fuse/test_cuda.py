@@ -30,8 +30,8 @@ def sources(f, *args):
 def test_each_forward_and_each_vjp_is_one_kernel(name):
     f, count = FOUNDING[name]
     args = [X.copy() for _ in range(count)]
-    cotangent = np.ones_like(f(*args))
-    for function, given in ((f, args), (lambda g, *x: po.vjp(f, *x)[1](g), [cotangent, *args])):
+    out, pullback = po.vjp(f, *args)
+    for function, given in ((f, args), (pullback, [np.ones_like(out)])):
         report = po.explain(function, *given, target="cuda")
         assert (len(report.kernels), len(report.steps)) == (1, 1)
         assert "__global__" in report.kernels[0].source
