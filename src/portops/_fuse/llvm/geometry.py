@@ -71,7 +71,8 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     vector = (launch.reduced if along_rows else launch.kept)[-1]
     live = sum(map(bool, vector.strides)) + 2 * sum(x.name in REDUCTIONS for x in body.instrs)
     wide = processor.has("avx512f")
-    registers = 4 if max(depths) > 20 and live <= 4 and not wide else 2
+    polynomial = any(cost_of(instr.name) > 10 for instr in body.instrs)
+    registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
     floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
     lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
     short = vector.extent < 64 and along_rows == launch.along_rows and _has_rows(launch)

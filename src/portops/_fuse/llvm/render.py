@@ -49,6 +49,7 @@ class Lanes(NamedTuple):
 
     offsets: list[Value]  # of each operand's first lane
     remaining: Value  # how many elements are left, which may be fewer than the lanes
+    whole: bool | None = None  # whether they fill the lanes, if that is known
 
 
 class Renderer:
@@ -195,6 +196,8 @@ class Renderer:
         self, step: Lanes, access: Callable[[Value | None], list[Value]]
     ) -> list[Value]:
         """Only the accesses are written twice, so the arithmetic is compiled once."""
+        if step.whole is not None:
+            return access(None if step.whole else self._mask(step))
         whole = step.remaining >= self.lanes
         return self.code.choose(whole, lambda: access(None), lambda: access(self._mask(step)))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from portops._fuse.kernel import Stage, needed
+from portops._fuse.kernel import Stage, cost_of, needed
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
     BLOCK,
@@ -16,6 +17,9 @@ from portops._fuse.llvm.render import (
     corrected,
     in_memory,
 )
+
+# A reducing pass of at most this cost is written twice, so that its main loop has no branch.
+_LIGHT = 60
 
 
 class Rows(Renderer):
@@ -51,13 +55,21 @@ class Rows(Renderer):
     ) -> Known:
         code, axis, sums = self.code, self.vector_axis, self.float_sums(stage)
         count, length = len(stage.reductions), extents[axis]
+        work = needed(self.body, stage.roots(self.body), outer.keys() | written)
+        written.update(at for at in work if at in self.held)
 
-        def run(start: Value | int, stop: Value, partial: list[Value]) -> list[Value]:
+        def steps(start: Any, stop: Value, partial: list[Value], whole: bool | None) -> list[Value]:
             with code.loop(start, stop, self.lanes, partial) as loop:
-                step = Lanes(self.advance(line, axis, loop.index), stop - loop.index)
-                terms = self._step(stage, dict(outer), step, loop.index, written)
+                step = Lanes(self.advance(line, axis, loop.index), stop - loop.index, whole)
+                terms = self._step(stage, work, dict(outer), step, loop.index)
                 loop.carried = list(map(self.combine, stage.reductions, loop.carried, terms))
             return loop.carried
+
+        def run(start: Value | int, stop: Value, partial: list[Value]) -> list[Value]:
+            if not count or sum(cost_of(self.body.instrs[at].name) for at in work) > _LIGHT:
+                return steps(start, stop, partial, None)
+            last = stop & -self.lanes
+            return steps(last, stop, steps(start, last, partial, True), False)
 
         def run_in_blocks(state: list[Value]) -> list[Value]:
             with code.loop(0, length, BLOCK * self.lanes, state) as block:
@@ -96,22 +108,17 @@ class Rows(Renderer):
         state[:] = line.carried
 
     def _step(
-        self,
-        stage: Stage,
-        known: Known,
-        step: Lanes,
-        index: Value,
-        written: set[int],
+        self, stage: Stage, work: list[int], known: Known, step: Lanes, index: Value
     ) -> list[Value]:
-        roots = stage.roots(self.body)
-        work = needed(self.body, roots, known.keys() | written)
-        wanted = {*roots, *(arg for at in work for arg in self.body.instrs[at].args)}
-        known |= {at: self.held[at].read(index) for at in sorted(written & wanted)}
+        wanted = {
+            *stage.roots(self.body),
+            *(arg for at in work for arg in self.body.instrs[at].args),
+        }
+        known |= {at: self.held[at].read(index) for at in sorted(wanted - {*work, *known})}
         terms = self.run_vector(work, known, stage.stores, step, stage.reductions)
         for at in work:
             if at in self.held:
                 self.held[at].write(index, known[at])
-                written.add(at)
         return terms
 
     def _across_lanes(self, at: int, value: Value) -> Value:
