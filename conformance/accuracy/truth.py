@@ -30,9 +30,9 @@ def _real(function, point):
     return value.real if value.imag == 0 and mp.isfinite(value) else mp.nan
 
 
-def _noise(*values):
-    """Bound the rounding error of values that may have been close to 1 along the way."""
-    return 16 * mp.eps * max(1, *map(abs, values))
+def _noise(point, *values):
+    """Bound the rounding error of values whose terms may have been as large as 1 or x log x."""
+    return 16 * mp.eps * max(1, 1024 * max(map(abs, point)), *map(abs, values))
 
 
 def _differences(formula, point, steps, names, floor):
@@ -47,7 +47,7 @@ def _differences(formula, point, steps, names, floor):
     found = {(): (centre, abs(centre) * mp.eps)}
     for (index,) in (name for name in names if len(name) == 1):
         step, left, right = steps[index], at({index: -1}), at({index: 1})
-        noise = _noise(left, right)
+        noise = _noise(point, left, right)
         bend = left + right - 2 * centre
         if abs(bend) > max(abs(right - left) / 2**34 + noise, floor * step**2):
             left = bend = mp.nan
@@ -57,7 +57,7 @@ def _differences(formula, point, steps, names, floor):
         corners = [at({i: one, j: other}) for one in (1, -1) for other in (1, -1)]
         twist, area = corners[0] - corners[1] - corners[2] + corners[3], 4 * steps[i] * steps[j]
         smooth = not (mp.isnan(found[i,][0]) or mp.isnan(found[j,][0]))
-        found[i, j] = (twist / area if smooth else mp.nan, _noise(*corners) / area)
+        found[i, j] = (twist / area if smooth else mp.nan, _noise(point, *corners) / area)
     return [found[name] for name in names]
 
 
