@@ -41,21 +41,23 @@ def _candidates(interval, near, dtype, count, rng):
 
 
 def sweep_points(record, dtype, count, seed=0):
-    """Return one array of `count` points for each argument, strictly inside its interval."""
+    """Return one array of `count` points for each argument, inside its interval and not 0."""
     rng = np.random.default_rng(seed)
     columns = []
     with np.errstate(all="ignore"):
         for low, high in record.domain:
             found = _candidates((low, high), record.near, dtype, count, rng)
             wide = found.astype(float)
-            column = rng.choice(found[(low < wide) & (wide < high)], count, replace=False)
+            column = rng.choice(
+                found[(low < wide) & (wide < high) & (wide != 0)], count, replace=False
+            )
             if (
                 columns
             ):  # arguments that nearly agree, or are of one size, are a region of their own
                 offsets = np.exp2(rng.uniform(-np.finfo(dtype).nmant, 8, count) * rng.random(count))
                 close = (columns[-1] * (1 + offsets * rng.choice([-1, 1], count))).astype(dtype)
                 wide = close.astype(float)
-                usable = (low < wide) & (wide < high) & (rng.random(count) < 0.25)
+                usable = (low < wide) & (wide < high) & (wide != 0) & (rng.random(count) < 0.25)
                 column = np.where(usable, close, column)
             columns.append(column)
     return columns
