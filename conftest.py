@@ -6,7 +6,7 @@ import pytest
 
 import portops as po
 import portops.fft
-import portops.linalg  # noqa: F401 - so that every op is defined
+import portops.linalg  # so that every op is defined
 from portops._core.namespace import OPS
 
 # SciPy reads this when it is first imported, and only then accepts other libraries' arrays.
