@@ -21,7 +21,7 @@ nox.options.error_on_missing_interpreters = True
 ROOT = Path(__file__).resolve().parent
 PYTEST = ["pytest", "-q", "-n", "auto"]
 
-OLDEST = ["numpy==2.0.0", "array-api-compat==1.12.0", "llvmlite==0.45.0"]
+OLDEST = ["numpy==2.0.0", "array-api-compat==1.12.0", "llvmlite==0.44.0"]
 LIBRARIES = {
     "array-api-strict": [],
     "torch": ["torch==2.13.0"],
