@@ -11,6 +11,8 @@ from portops._core.namespace import OPS
 
 # SciPy reads this when it is first imported, and only then accepts other libraries' arrays.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
+# For parallel test processes, whose spinning BLAS threads would starve each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

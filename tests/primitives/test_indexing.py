@@ -189,8 +189,10 @@ def run_program(x, seed, *, reshapes):
             elif action == 5:
                 target += 1
                 arrays += xp.unstack(target)[:1] if target.ndim > 1 else ()
-            else:
+            elif step % 2:
                 arrays.append(xp.permute_dims(target, tuple(reversed(range(target.ndim)))))
+            else:
+                arrays.append(xp.reshape(target, (-1,)))
         except RuntimeError:
             assert reshapes
             return None
