@@ -270,3 +270,61 @@ def test_pickles():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_long_sum_of_constants_can_be_looked_at_and_then_used():
+    def f(x):
+        xp = po.namespace(x)
+        total = xp.sum(xp.ones(100_000))
+        return x * total if total > 0 and total < 1e6 else x
+
+    assert_array_equal(po.fuse(f)(np.ones(2)), [100_000, 100_000])
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array(["a", "b"]), np.array(["2020", "2021"], "datetime64[Y]")], ids=str
+)
+def test_numpy_strings_and_dates_are_static_arguments(labels):
+    scaled = po.fuse(lambda x, label: x * (2 if label == labels[0] else 3))
+    assert_array_equal(scaled(np.ones(2), labels[0]), [2, 2])
+    assert_array_equal(scaled(np.ones(5), labels[1]), [3] * 5)
+
+
+def test_an_argument_that_has_no_signature_is_refused():
+    with pytest.raises(TypeError, match="dtype that is not supported"):
+        po.fuse(lambda x, record: x)(np.ones(2), np.zeros(1, "f4,f4")[0])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, a: po.logical_and(x > 0, a),
+        lambda x, a: po.namespace(x).full(2, a, dtype=np.bool),
+        lambda x, a: po.namespace(x).full(2, a, dtype=np.int8),
+        lambda x, a: x * (1j * a),
+        lambda x, a: x * (1j - a),
+        lambda x, a: po.astype(x, np.result_type(x, a)),
+        lambda x, a: x * math.trunc(a) + divmod(a, 2)[1],
+    ],
+)
+def test_a_float_argument_acts_as_it_does_unfused(f):
+    x, fused = np.arange(3, dtype=np.float32), po.fuse(f)
+    for a in (0.5, 2.0, 0.0, -3.5):
+        assert_array_equal(fused(x, a), f(x, a), strict=True)
+
+
+@pytest.mark.parametrize("exponent", [-1.5, -0.5, 1.5])
+def test_expanded_roots_ignore_the_sign_of_zero_and_of_infinity(exponent):
+    x = np.array([-0.0, 0.0, -np.inf, np.inf, 4.0])
+    expected = [np.inf, np.inf, 0, 0] if exponent < 0 else [0, 0, np.inf, np.inf]
+    assert_array_equal(po.fuse(lambda x: x**exponent)(x), [*expected, 4**exponent])
+
+
+def test_calls_that_differ_in_the_sign_of_a_zero_are_not_merged():
+    both = po.fuse(lambda x: (po.nextafter(x, 0.0), po.nextafter(x, -0.0)))(np.zeros(1))
+    assert np.signbit(both).tolist() == [[False], [True]]
+
+
+def test_a_result_is_not_a_view_that_the_back_end_took_of_an_argument():
+    z = np.ones(3, complex)
+    assert not np.shares_memory(po.fuse(lambda z: po.real(z) * 1)(z), z)

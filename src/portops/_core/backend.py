@@ -124,7 +124,8 @@ def _classify(value: Any) -> Backend | None:
             )
         return backend_named("numpy")
     if issubclass(kind, np.generic):
-        return backend_named("numpy")
+        is_label = issubclass(kind, (np.character, np.datetime64, np.timedelta64))
+        return None if is_label else backend_named("numpy")
     if isinstance(value, type) or not array_api_compat.is_array_api_obj(value):
         return None
     return _backend_for(array_api_compat.array_namespace(value))

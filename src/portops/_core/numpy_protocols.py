@@ -59,6 +59,12 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[st
     return _call_on_plain(getattr(ufunc, method), use, inputs, kwargs)
 
 
+def _promotes_as(value: Any) -> Any:
+    if not hasattr(value, "_reveal"):
+        return value
+    return 0.0 if value._weak else value.dtype
+
+
 def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """Let NumPy's other functions run only on values that no transform is following."""
     if function.__name__ in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
@@ -66,6 +72,6 @@ def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any)
     if function.__name__ in ("iscomplexobj", "isrealobj"):
         return function(np.empty(0, self.dtype))
     if function.__name__ == "result_type":
-        return function(*[each.dtype if hasattr(each, "_reveal") else each for each in args])
+        return function(*map(_promotes_as, args))
     use = f"numpy.{function.__name__}"
     return _call_on_plain(getattr(function, "_implementation", function), use, args, kwargs)

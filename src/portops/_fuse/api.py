@@ -139,8 +139,10 @@ class Fused(Generic[P, R]):
                     f"fuse: a {type(leaf).__name__} argument cannot be hashed, so a change in "
                     "it would go unseen; pass arrays, numbers and containers of them"
                 )
+        if (signature := _signature(leaves)) is None:
+            raise TypeError("fuse: an array argument has a dtype that is not supported")
         flat = not kwargs and not any(structure.children[0].children)  # type: ignore[union-attr]
-        key = _signature(leaves) if flat else (structure, _signature(leaves))
+        key = signature if flat else (structure, signature)
         build = functools.partial(self._compile, backend, leaves, structure)
         return _run_cached(self._programs, key, backend, leaves, build)
 

@@ -45,6 +45,7 @@ VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
 class Call(NamedTuple):
     name: str
     function: Callable[..., Any]
+    gives_view: bool = False
 
 
 class Node:

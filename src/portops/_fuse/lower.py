@@ -48,6 +48,12 @@ def _sign(g: Graph, x: Node) -> Node:
     return g.map("select", _compare("lt", g, x, zero), g.map("neg", one), result)
 
 
+def _root_base(g: Graph, x: Node) -> Node:
+    """Drop the sign of -0.0 and of -inf, which `pow` ignores and a square root does not."""
+    unsigned_zero = g.map("add", x, g.literal(0, x.dtype))
+    return g.map("select", _equals(g, x, -math.inf), g.literal(math.inf, x.dtype), unsigned_zero)
+
+
 def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
     """Expand the powers that take at most three roundings."""
     value, one = literal_value(exponent), g.literal(1, x.dtype)
@@ -60,9 +66,9 @@ def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
         -1: lambda: g.map("div", one, x),
         -2: lambda: g.map("div", g.map("div", one, x), x),
         0.5: lambda: g.map("sqrt", x),
-        1.5: lambda: g.map("mul", g.map("sqrt", x), x),
-        -1.5: lambda: g.map("div", g.map("rsqrt", x), x),
-        -0.5: lambda: g.map("rsqrt", x),
+        1.5: lambda: g.map("mul", g.map("sqrt", base := _root_base(g, x)), base),
+        -1.5: lambda: g.map("div", g.map("rsqrt", base := _root_base(g, x)), base),
+        -0.5: lambda: g.map("rsqrt", _root_base(g, x)),
     }
     if value in expansions and not exponent.shape and (x.dtype.kind == "f" or value >= 0):
         return expansions[value]()
@@ -121,9 +127,9 @@ def as_operand(g: Graph, value: Any, dtype: np.dtype[Any]) -> Node:
     if not isinstance(value, Node):
         return g.literal(value, dtype)
     if is_host(value):
-        return g.cast(
-            g.add(Kind.SCALAR, (value,), None, (), FLOAT32 if is_half(dtype) else dtype), dtype
-        )
+        # A launch converts the number only to float32 or float64; the rest is an ordinary cast.
+        given = FLOAT32 if is_half(dtype) else dtype if dtype.kind == "f" else np.dtype(float)
+        value = g.add(Kind.SCALAR, (value,), None, (), given)
     return g.cast(value, dtype)
 
 

@@ -38,12 +38,19 @@ def _row_major(xp: Any, node_shape: Any, dtype: Any, array: Array) -> Array:
     return array if array.flags.c_contiguous and array.ndim else xp.asarray(array).copy(order="C")
 
 
+def _may_be_borrowed(node: Node) -> bool:
+    node = node.inputs[0] if node.kind is Kind.RESULT else node
+    return (
+        node.attr.gives_view if node.kind is Kind.CALL else node.kind in (Kind.INPUT, Kind.CAPTURED)
+    )
+
+
 def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
     """Give each output memory of its own, that no argument or other output shares."""
     taken, owning = set(), []
     for node in outputs:
         source = viewed(node)
-        made_here = source.kind not in (Kind.INPUT, Kind.CAPTURED) and source not in taken
+        made_here = not _may_be_borrowed(source) and source not in taken
         rearranged = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
         if not is_host(node) and (not made_here or node.size != source.size or rearranged):
             if target.takes(node.dtype) and node.size:

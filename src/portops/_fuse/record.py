@@ -76,8 +76,10 @@ def _float_operator(name: str, *, reflected: bool = False) -> Callable[..., Any]
     function, inherited = getattr(operator, name), getattr(Tracer, f"__{'r' * reflected}{name}__")
 
     def method(self: FloatTracer, *others: Any) -> Any:
-        if not all(is_scalar(other) and type(other) is not complex for other in others):
+        if not all(map(is_scalar, others)):
             return inherited(self, *others)
+        if complex in map(type, others):  # no tracer stands for a Python complex, which is weak
+            return function(*[float(self), *others][:: -1 if reflected else 1])
         operands = [self._value, *map(unwrap, others)][:: -1 if reflected else 1]
         if name in ("eq", "ne", "lt", "le", "gt", "ge"):
             return self._value.trace.observe(function, *operands)
@@ -101,6 +103,12 @@ class FloatTracer(Tracer):
 
     def __format__(self, spec: str) -> str:
         return format(float(self), spec)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __round__(self, digits: int | None = None) -> float:
         return round(float(self), digits)
@@ -132,6 +140,13 @@ def _with_blanks(function: Callable[..., Any], values: Values) -> Callable[..., 
 
 def _nodes(values: Values) -> tuple[Node, ...]:
     return tuple([value for value in values if isinstance(value, Node)])
+
+
+def _exactly(parameter: Any) -> tuple[Any, ...]:
+    """Return a key that tells 1 from 1.0, and 0.0 from -0.0."""
+    if type(parameter) is tuple:
+        return tuple(map(_exactly, parameter))
+    return type(parameter), repr(parameter) if type(parameter) in (float, complex) else parameter
 
 
 class GraphTrace(Trace):
@@ -225,9 +240,10 @@ class GraphTrace(Trace):
         """Record an op that the back end runs between kernels."""
         dtypes = {x.dtype for x in _nodes(nodes) if not is_host(x)}
         promoted = len(dtypes) == 1 and not is_half(*dtypes)
-        function = Call(op.name, _with_blanks(op.runner(self.backend, promoted=promoted), nodes))
+        runner = op.runner(self.backend, promoted=promoted)
+        function = Call(op.name, _with_blanks(runner, nodes), bool(op.view))
         try:
-            identity: Any = (op, *[None if isinstance(x, Node) else (type(x), x) for x in nodes])
+            identity: Any = (op, *[None if isinstance(x, Node) else _exactly(x) for x in nodes])
             hash(identity)
         except TypeError:
             identity = (function,)

@@ -170,10 +170,15 @@ class _Candidate:
 
 
 def _in_two_steps(nodes: list[Node], target: Target) -> tuple[list[Node], dict[Node, int]]:
-    """Put a partial reduction before each one that has too few results to share out."""
+    """Put a partial reduction before each one that has too few results to share out.
+
+    This rewires the graph, which is scheduled again if the function has looked at a constant.
+    """
     result, chunks_of = [], {}
     for node in nodes:
-        if node.kind is Kind.REDUCE:
+        if node.kind is Kind.REDUCE and (chunks := node.shape[node.attr[1][0]]) > 1:
+            chunks_of[node] = chunks
+        elif node.kind is Kind.REDUCE and node.inputs[0] not in chunks_of:
             (name, axes), shape = node.attr, node.inputs[0].shape
             along_rows = math.prod(shape[axes[-1] + 1 :]) == 1
             chunks = target.chunks(node.size, node.inputs[0].size // node.size, along_rows)
