@@ -41,6 +41,8 @@ def _record_of(item):
 
 
 def _applies(item):
+    if backends := getattr(getattr(item, "function", None), "backends", None):
+        return item.callspec.params["portops_backend"] in backends
     if item.get_closest_marker("compiled_only") is None or _record_of(item) is None:
         return True
     return TARGETS[item.callspec.params["portops_backend"]].compiled

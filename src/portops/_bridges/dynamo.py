@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.backend import Backend, _classify, backend_named, namespace
+from portops._core.backend import _BY_NAME, _classify, backend_named, namespace
 from portops._core.kinds import LibraryFunction
 from portops._core.op import Op
 from portops._core.tree import tree_map
@@ -40,13 +40,13 @@ def _step(op_id: int, *args: Any, **kwargs: Any) -> Any:
 
 
 # Dynamo really runs these two, and takes their results as constants.
-def _torch_backend() -> Backend:
-    return backend_named("torch")
+def _attach() -> bool:
+    return backend_named("torch") is not None
 
 
 def _admit(op: Op[..., Any]) -> bool:
     """Tell whether `op` may go in a graph, and get ready for that."""
-    _torch_backend()
+    _attach()
     sys.modules["torch"].compiler.allow_in_graph(_step)
     _BY_ID[id(op)] = op
     # A graph would repeat one draw, and would not see `config.train` change.
@@ -67,18 +67,18 @@ def _read_call(op: Op[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 def _read_namespace(*arrays: Any) -> Any:
     import torch  # noqa: PLC0415
 
-    backend = _torch_backend()
+    _attach()
     if arrays and all(isinstance(each, torch.Tensor) for each in arrays):
-        return backend.namespace
+        return _BY_NAME["torch"].namespace
     return torch.compiler.disable(_call)(namespace, arrays, {})
 
 
 def _read_classify(value: Any) -> Any:
     import torch  # noqa: PLC0415
 
-    backend = _torch_backend()
+    _attach()
     if isinstance(value, torch.Tensor):
-        return backend
+        return _BY_NAME["torch"]
     return torch.compiler.disable(_call)(_classify, (value,), {})
 
 
@@ -88,7 +88,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 def set_marks() -> None:
     """Leave on our functions the attributes that Dynamo looks for."""
-    for function in (_torch_backend, _admit):
+    for function in (_attach, _admit):
         vars(function)["_dynamo_marked_constant"] = True
     vars(namespace)["_torchdynamo_inline"] = _read_namespace
     vars(_classify)["_torchdynamo_inline"] = _read_classify

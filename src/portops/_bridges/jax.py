@@ -140,7 +140,7 @@ def _call(call: Call, values: Values) -> Any:
         given = {
             at: tangent
             for at, tangent in zip(call.slots, tangents, strict=True)
-            if type(tangent) is not SymbolicZero and tangent.dtype != jax.dtypes.float0
+            if type(tangent) is not SymbolicZero and jax.typeof(tangent).dtype != jax.dtypes.float0
         }
         pushed = tuple([None if out is None else _zero_tangent(out) for out in outs])
         floating = [at for at, out in enumerate(outs) if is_inexact(out)]

@@ -76,7 +76,9 @@ def _iota(shape: Shape, dtype: DType, device: Device, /) -> Array:
         along = da.arange(length, dtype=dtype, chunks=(chunks[axis],))
         offsets += [along * math.prod(shape[axis + 1 :]), (axis,)]
     meta = np.empty((0,) * len(shape), dtype)
-    return da.blockwise(_outer_sum, tuple(range(len(shape))), *offsets, meta=meta)
+    return da.blockwise(
+        _outer_sum, tuple(range(len(shape))), *offsets, align_arrays=False, meta=meta
+    )
 
 
 def _outer_sum(*offsets: Array) -> Array:
