@@ -1,7 +1,9 @@
 """Each record again, with PyTorch's or JAX's own transforms in the place of portops'."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from unittest import mock
+
+import pytest
 
 import portops as po
 from conformance import test_cases
@@ -9,6 +11,9 @@ from conformance.driver import Refusals, only, trials
 from conformance.record import Edge
 from portops._core.tree import tree_map
 from portops.testing import _probe
+
+# PyTorch's forward mode calls its own deprecated functions.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 
 
 class Torch:
@@ -53,9 +58,15 @@ def on_hosts(test):
 @contextmanager
 def transforms_of(target):
     host = HOSTS[target.name]()
-    with ExitStack() as stack:
-        for module, name in ((po, "grad"), (po, "jvp"), (_probe, "jvp"), (_probe, "vjp")):
-            stack.enter_context(mock.patch.object(module, name, getattr(host, name)))
+    ours = po.jvp
+
+    def jvp(f, primals, tangents):  # with no tangents, it serves only to make portops' tracers
+        return (ours if tangents[0] is None else host.jvp)(f, primals, tangents)
+
+    with (
+        mock.patch.multiple(po, grad=host.grad, jvp=jvp),
+        mock.patch.multiple(_probe, vjp=host.vjp, jvp=jvp),
+    ):
         yield host
 
 

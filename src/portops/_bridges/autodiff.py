@@ -15,7 +15,7 @@ from portops._core import execute
 from portops._core.backend import Backend, backend_of
 from portops._core.derivatives import Derivatives, Positions
 from portops._core.dtypes import Array
-from portops._core.kinds import LibraryFunction, Linear
+from portops._core.kinds import Linear
 from portops._core.namespace import OPS, Namespace
 from portops._core.op import Op
 from portops._core.signature import Values
@@ -23,20 +23,21 @@ from portops._core.trace import Trace, suspended
 from portops._transforms.forward import jvp
 from portops._transforms.reverse import vjp
 
-#: Linear in each argument, with no factor that could be infinite.
-_PLAIN = {"add", "subtract", "negative", "positive", "sum", "where", "real", "imag", "conj"}
+#: Their slopes are fixed numbers, so there is nothing to round and no infinity for zero to beat.
+_PLAIN = {"add", "subtract", "negative", "positive", "sum", "where", "real", "imag"}
+_PLAIN |= {"ceil", "floor", "round", "trunc"}
+#: Linear, but PyTorch cannot differentiate them on complex numbers.
+_SCATTERING = {"_set_slice", "_unslice"}
 
 _OUT_OF_SIGHT = ContextVar("portops_out_of_sight", default=False)
 
 
 def host_agrees(op: Op[..., Any]) -> bool:
     """Tell whether the host's own derivative of this op is the same as ours."""
-    if OPS.get(op.name) is not op or not op.primitive:
+    if OPS.get(op.name) is not op or not op.primitive or op.name in _SCATTERING:
         return False
-    rules = op.derivatives
-    if not rules.vjps:  # a step function, or one with integer results
-        return isinstance(op, LibraryFunction) or not rules.constant
-    return isinstance(op, Linear) or op.name in _PLAIN
+    discrete = not (op.derivatives.vjps or op.derivatives.constant)
+    return discrete or isinstance(op, Linear) or op.name in _PLAIN
 
 
 class Call:

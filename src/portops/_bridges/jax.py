@@ -135,8 +135,11 @@ def _call(call: Call, values: Values) -> Any:
     def forward(*arrays: Array) -> Values:
         return call.run(*map(jnp.asarray, arrays))
 
+    forward.__name__ = call.op.name
+    bridged: Any = jax.custom_jvp(forward)
+
     def rule(arrays: Values, tangents: Values) -> tuple[Values, Values]:
-        outs = function(*arrays)
+        outs: Values = bridged(*arrays)
         given = {
             at: tangent
             for at, tangent in zip(call.slots, tangents, strict=True)
@@ -151,10 +154,8 @@ def _call(call: Call, values: Values) -> Any:
             pushed = replaced(pushed, floating, moved)
         return outs, pushed
 
-    forward.__name__ = call.op.name
-    function = jax.custom_jvp(forward)
-    function.defjvp(rule, symbolic_zeros=True)
-    return call.unflatten(function(*call.arrays(values)))
+    bridged.defjvp(rule, symbolic_zeros=True)
+    return call.unflatten(bridged(*call.arrays(values)))
 
 
 def _watches(values: Values) -> bool:

@@ -116,7 +116,7 @@ def _call(call: Call, values: Values) -> Any:
         tensors = [each.detach() for each in tensors]  # `stop_gradient`, and random draws
         if op.view:
             return tensors[0]
-    return call.unflatten(_Op.apply(call, *tensors))  # type: ignore[no-untyped-call, unused-ignore]
+    return call.unflatten(_Op.apply(call, *tensors))
 
 
 def _device_of(x: Any) -> Any:
