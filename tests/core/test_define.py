@@ -212,3 +212,13 @@ def test_a_registered_function_stands_in_on_its_back_end_only():
 def test_built_in_ops_and_namespaces_pickle_by_name():
     for each in (po.logsumexp, po.linalg.vector_norm, po.namespace(X), po.namespace(X).linalg):
         assert pickle.loads(pickle.dumps(each)) is each
+
+
+def test_a_forward_with_several_results_may_not_close_over_a_traced_value():
+    def f(x):
+        pair = po.op(lambda xp, y: (y * x, y))
+        pair.defvjp("y")(lambda g: g[0] * x + g[1])
+        return po.sum(pair(x)[0])
+
+    with pytest.raises(TypeError, match="not one of its arguments"):
+        po.grad(f)(np.ones(2))

@@ -100,3 +100,16 @@ assert po.rsqrt(x)[0] == po.fuse(po.rsqrt)(x)[0] == 0.5
 assert "define void" in po.explain(po.rsqrt, x).kernels[0].source
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_rule_declared_again_replaces_its_kernel():
+    cube, x = po.elementwise(lambda xp, x: x * x * x), np.ones(2**17)
+    cube.defpartials(x=lambda x: 2 * x * x)
+    assert set(cube.vjp(x)[1](x)[0]) == {2}
+    cube.defpartials(x=lambda x: 3 * x * x)
+    assert set(cube.vjp(x)[1](x)[0]) == {3}
+
+
+def test_equal_numbers_of_two_types_in_a_tuple_get_their_own_kernels():
+    scaled, x = po.op(lambda xp, x, factors: x * factors[0]), np.ones(2**17, np.int64)
+    assert (scaled(x, (2,)).dtype, scaled(x, (2.0,)).dtype) == (np.int64, np.float64)

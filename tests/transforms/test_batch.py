@@ -102,3 +102,9 @@ BAD_CALLS = [
 def test_bad_calls(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_constant_result_keeps_its_kind_of_number():
+    results = po.vmap(lambda x: (3, True, 0.5))(np.ones(2, np.float32))
+    assert [each.dtype for each in results] == [np.int64, np.bool, np.float32]
+    assert [each.tolist() for each in results] == [[3, 3], [True, True], [0.5, 0.5]]

@@ -6,7 +6,7 @@ Cotangents inside portops are plain transposes. `vjp` conjugates them on the way
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from portops._core import execute
 from portops._core.arguments import promote
@@ -52,6 +52,9 @@ def unbroadcast(xp: Namespace, value: Array, shape: tuple[int, ...]) -> Array:
 class Derivatives:
     """The rules of one op, by parameter name."""
 
+    #: How often any op's rule has been declared anew, which outdates what was compiled from it.
+    rules_replaced: ClassVar[int] = 0
+
     def __init__(self, op: Op[..., Any]) -> None:
         self.op = op
         self.vjps: dict[str, Rule] = {}
@@ -71,9 +74,15 @@ class Derivatives:
         return names
 
     def add(self, table: dict[str, Rule], names: tuple[str, ...], function: F) -> F:
-        """Enter a rule in `vjps` or `jvps`."""
-        table.update(dict.fromkeys(self.declare(names), Rule(function, self.op.parameters, 1)))
+        """Enter a function of a tangent or a cotangent as a rule, and return it."""
+        self.enter(table, names, Rule(function, self.op.parameters, 1))
         return function
+
+    def enter(self, table: dict[str, Rule], names: tuple[str, ...], rule: Rule) -> None:
+        """Make `rule` that of the named arguments, in `vjps` or `jvps`."""
+        for name in self.declare(names):
+            Derivatives.rules_replaced += name in table
+            table[name] = rule
 
     def varying(self, positions: list[int]) -> Positions:
         """Return those of `positions` in which the derivative is not declared zero."""

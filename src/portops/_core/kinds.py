@@ -37,9 +37,9 @@ class _Broadcasting(Op[P, R]):
         of the result in each element of the argument.
         """
         for name, function in partials.items():
-            self.derivatives.declare((name,))
             rule = _Partial(function, self.parameters, 0)
-            self.derivatives.vjps[name] = self.derivatives.jvps[name] = rule
+            for table in (self.derivatives.vjps, self.derivatives.jvps):
+                self.derivatives.enter(table, (name,), rule)
 
     def diagnose(self, values: Values) -> None:
         shapes = {

@@ -186,7 +186,7 @@ class Op(Generic[P, R]):
         if self.composite:
             return execute.run_plain(backend.namespace, self.evaluate, values)
         out = execute.run_plain(backend.eager, self.evaluate, values)
-        if isinstance(out, Box):
+        if _holds_box(out):
             raise TypeError("the forward uses a traced value that is not one of its arguments")
         return out
 
@@ -308,7 +308,9 @@ def _round(xp: Namespace, narrow: Any, result: Any) -> Any:
 
 
 def _holds_box(out: Any) -> bool:
-    return any(isinstance(each, Box) for each in execute.list_outputs(out))
+    if isinstance(out, (tuple, list)):
+        return any(isinstance(each, Box) for each in out)
+    return isinstance(out, Box)
 
 
 def _builtin(name: str) -> Op[..., Any]:

@@ -12,13 +12,14 @@ import numpy as np
 
 from portops._core.backend import BY_TYPE, Backend, backend_of, common_backend
 from portops._core.config import SETTINGS
+from portops._core.derivatives import Derivatives
 from portops._core.execute import on_device_of
 from portops._core.pickling import by_name_or_value
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, Box, Trace
 from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, tree_map, unflatten
-from portops._fuse.cache import BoundedCache
+from portops._fuse.cache import BoundedCache, exact_key
 from portops._transforms import boundary
 
 P = ParamSpec("P")
@@ -79,7 +80,8 @@ def run_compiled(
     """
     signature = _signature(values)
     try:
-        key = (function, signature)
+        tuples = [exact_key(value) for value in values if type(value) is tuple]
+        key = (function, signature, Derivatives.rules_replaced, *tuples)
         hash(key)
     except TypeError:
         return NotImplemented
@@ -169,7 +171,8 @@ def fuse(f: Callable[P, R]) -> Callable[P, R]:
 
     `f` is traced once for each combination of shapes, strides, dtypes, ``config.train`` and
     other hashable arguments. Floats are run-time inputs, random draws are fresh at each call,
-    and kernels are shared between sizes. Arrays that `f` closes over are held by reference.
+    and kernels are shared between sizes. Arrays that `f` closes over are held by reference, but
+    what it works out from them alone, or reads from other objects, is fixed when it is traced.
     On other libraries' arrays, and inside another transform, `f` simply runs.
 
     Raises

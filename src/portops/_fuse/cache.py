@@ -1,4 +1,4 @@
-"""A cache that cannot grow without bound."""
+"""A cache that cannot grow without bound, and keys for it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,13 @@ from contextlib import suppress
 from typing import TypeVar
 
 V = TypeVar("V")
+
+
+def exact_key(value: object) -> Hashable:
+    """Return a key that tells 1 from 1.0 and 0.0 from -0.0, inside tuples too."""
+    if type(value) is tuple:
+        return tuple(map(exact_key, value))
+    return type(value), repr(value) if type(value) in (float, complex) else value
 
 
 class BoundedCache(dict[Hashable, V]):

@@ -19,6 +19,7 @@ from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, suspended
 from portops._core.tracer import Tracer, unwrap
+from portops._fuse.cache import exact_key
 from portops._fuse.graph import FLOAT32, Call, Graph, Kind, Node, is_half
 from portops._fuse.kernel import Target
 from portops._fuse.lower import as_operand, is_host, lower
@@ -142,13 +143,6 @@ def _nodes(values: Values) -> tuple[Node, ...]:
     return tuple([value for value in values if isinstance(value, Node)])
 
 
-def _exactly(parameter: Any) -> tuple[Any, ...]:
-    """Return a key that tells 1 from 1.0, and 0.0 from -0.0."""
-    if type(parameter) is tuple:
-        return tuple(map(_exactly, parameter))
-    return type(parameter), repr(parameter) if type(parameter) in (float, complex) else parameter
-
-
 class GraphTrace(Trace):
     name = "fuse"
     fixed_shapes = True
@@ -243,7 +237,7 @@ class GraphTrace(Trace):
         runner = op.runner(self.backend, promoted=promoted)
         function = Call(op.name, _with_blanks(runner, nodes), bool(op.view))
         try:
-            identity: Any = (op, *[None if isinstance(x, Node) else _exactly(x) for x in nodes])
+            identity: Any = (op, *[None if isinstance(x, Node) else exact_key(x) for x in nodes])
             hash(identity)
         except TypeError:
             identity = (function,)

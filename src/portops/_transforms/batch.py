@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from portops._core import execute, normalize_axis
-from portops._core.backend import Backend, backend_of, is_array, is_scalar
+from portops._core.backend import Backend, backend_of, device_of, is_array, is_scalar, namespace
 from portops._core.derivatives import Derivatives, Positions
 from portops._core.dtypes import Array, Shape, Spec
 from portops._core.kinds import Elementwise, Reduction
@@ -179,7 +179,10 @@ def _mapped_output(trace: BatchTrace, leaf: Any, axis: Any, neighbours: Sequence
         if trace.owns(leaf):
             raise ValueError("vmap: out_axes is None for a result that varies over the batch")
         return leaf
-    if is_scalar(leaf):
+    if type(leaf) in (int, bool):
+        like = next(filter(is_array, neighbours))
+        leaf = unwrap(namespace(like).full((), leaf, device=device_of(like)))
+    elif is_scalar(leaf):
         leaf = boundary.scalar_to_array(leaf, neighbours, "vmap")
     if not is_array(leaf):
         return leaf
