@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from portops._core.dtypes import Shape
 from portops._core.namespace import OPS
+from portops._core.shapes import inverse_order
 
 if TYPE_CHECKING:
     from portops._core.tracer import Tracer
@@ -52,7 +53,7 @@ def rearranged(base: Tracer, view: Tracer, op_name: str, values: tuple[Any, ...]
     if op_name in ("permute_dims", "matrix_transpose"):
         swapped = (*range(base.ndim - 2), -1, -2)
         order = [axis % base.ndim for axis in (values[1] if len(values) > 1 else swapped)]
-        return link("permute_dims", tuple(order), tuple(map(order.index, range(base.ndim))))
+        return link("permute_dims", tuple(order), inverse_order(order))
     keeps_elements = op_name in ("reshape", "astype", "real") and view.dtype == base.dtype
     if keeps_elements and _only_splits_axes(base.shape, view.shape):
         return link("reshape", view.shape, base.shape)

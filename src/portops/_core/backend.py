@@ -161,12 +161,13 @@ def device_of(value: Array) -> Device:
     return value.device if isinstance(value, (Box, Tracer)) else backend.device_of(value)
 
 
-def common_backend(values: Any, caller: str) -> Backend:
+def common_backend(values: Any, caller: str = "") -> Backend:
     """Return the one back end of the arrays among `values`; NumPy's if there are none."""
     found = {backend for value in values if (backend := backend_of(value)) is not None}
     if len(found) > 1:
         names = " and ".join(sorted(backend.name for backend in found))
-        raise TypeError(f"{caller}: got arrays of more than one library: {names}")
+        prefix = f"{caller}: " if caller else ""  # an op adds its own name
+        raise TypeError(f"{prefix}got arrays of more than one library: {names}")
     return found.pop() if found else backend_named("numpy")
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -43,6 +45,37 @@ def normalize_shape(shape: Any) -> Shape:
     return tuple([operator.index(size) for size in sizes])
 
 
+def resolve_shape(shape: Shape, size: int) -> Shape:
+    """Replace a -1 in `shape` by what makes it hold `size` elements."""
+    shape = normalize_shape(shape)
+    known = math.prod(each for each in shape if each != -1)
+    resolved = tuple(size // known if each == -1 and known else each for each in shape)
+    if shape.count(-1) > 1 or min(resolved, default=0) < 0 or math.prod(resolved) != size:
+        raise ValueError(f"shape {shape} cannot hold {size} elements")
+    return resolved
+
+
+def resolve_order(axes: Sequence[int], ndim: int) -> tuple[int, ...]:
+    """Return a permutation of all `ndim` axes, counted from the front."""
+    order = normalize_axes(tuple(axes), ndim, "axes")
+    if len(order) != ndim:
+        raise ValueError(f"axes {axes} must name each of {ndim} dimensions")
+    return order
+
+
+def inverse_order(order: Sequence[int]) -> tuple[int, ...]:
+    """Return the permutation that undoes `order`."""
+    return tuple(map(order.index, range(len(order))))
+
+
+def resolve_broadcast(shape: Shape, target: Any) -> Shape:
+    """Return `target` as a tuple, or raise if an array of `shape` cannot be repeated to it."""
+    target = normalize_shape(target)
+    if broadcast_shapes(shape, target) != target:
+        raise ValueError(f"shape {shape} does not broadcast to {target}")
+    return target
+
+
 @lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Return the shape to which all of `shapes` broadcast."""
@@ -55,6 +88,11 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
                 listed = " and ".join(str(tuple(each)) for each in shapes)
                 raise ValueError(f"shapes {listed} do not broadcast")
     return tuple(result)
+
+
+def replaced(shape: Shape, axis: int, count: int, sizes: Shape) -> Shape:
+    """Return `shape` with `sizes` in place of `count` axes, from `axis` on."""
+    return (*shape[:axis], *sizes, *shape[axis + count :])
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:

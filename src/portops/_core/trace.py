@@ -35,7 +35,7 @@ class Trace:
         outer = ACTIVE.get()
         #: The trace of `fuse` around this one, which also records ops that have no inputs.
         self.stage: Any = None if outer is None else outer.stage
-        self.fixed_shapes |= self.name == "vmap" or (outer is not None and outer.fixed_shapes)
+        self.fixed_shapes |= outer is not None and outer.fixed_shapes
         self.level = next_level()
         self.alive = True
         self._token = ACTIVE.set(self)

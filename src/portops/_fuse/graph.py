@@ -40,6 +40,8 @@ class Kind(Enum):
 
 
 VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
+#: What a kernel can compute wherever it is needed, and what it is handed as a number.
+INLINE, NUMBERS = (Kind.MAP, Kind.AXES), (Kind.LITERAL, Kind.SCALAR)
 
 
 class Call(NamedTuple):
@@ -86,6 +88,11 @@ def viewed(node: Node) -> Node:
     while node.kind in VIEWS:
         node = node.inputs[0]
     return node
+
+
+def is_host(node: Node) -> bool:
+    """Tell whether `node` is a Python number."""
+    return (node.inputs[0] if node.kind is Kind.RESULT else node).kind is Kind.HOST
 
 
 def trailing(shape: Shape, ndim: int) -> Placement:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from portops._core.dtypes import Shape
-from portops._fuse.graph import Kind, Node, Placement
+from portops._fuse.graph import NUMBERS, Kind, Node, Placement
 from portops._fuse.kernel import Body, Dim, Instr, Launch
 from portops._fuse.schedule import Access, Group, placed_inputs
 
@@ -121,10 +121,9 @@ class GroupLayout:
 
     def _value(self, node: Node, placement: Placement) -> int:
         if (node, placement) not in self._values:
-            loaded = self._elsewhere(node) and node.kind not in (Kind.LITERAL, Kind.SCALAR)
-            self._values[node, placement] = (self._load if loaded else self._compute)(
-                node, placement
-            )
+            loaded = self._elsewhere(node) and node.kind not in NUMBERS
+            obtain = self._load if loaded else self._compute
+            self._values[node, placement] = obtain(node, placement)
         return self._values[node, placement]
 
     def _load(self, node: Node, placement: Placement) -> int:
@@ -142,9 +141,9 @@ class GroupLayout:
     def _compute(self, node: Node, placement: Placement) -> int:
         if node.kind is Kind.INDEX:
             return self._load(node, placement)
-        if node.kind is Kind.LITERAL and (node.attr in _INLINE_NUMBERS):
+        if node.kind is Kind.LITERAL and node.attr in _INLINE_NUMBERS:
             return self._constant(node)
-        if node.kind in (Kind.LITERAL, Kind.SCALAR):
+        if node.kind in NUMBERS:
             self._params.append(node)
             return self._add(Instr("param", _name(node), (), len(self._params) - 1))
         on_bits = node.attr in _BIT_INSTRUCTIONS

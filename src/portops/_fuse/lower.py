@@ -14,10 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.shapes import broadcast_shapes, normalize_axes, normalize_shape, reduced_shape
-from portops._fuse.graph import BOOL, FLOAT32, Graph, Kind, Node, is_half, literal_value
+from portops._core.shapes import (
+    reduced_shape,
+    resolve_broadcast,
+    resolve_order,
+    resolve_shape,
+)
+from portops._fuse.graph import BOOL, FLOAT32, Graph, Kind, Node, is_half, is_host, literal_value
 from portops._fuse.kernel import Target
-from portops._primitives.views import resolve_shape
 
 Lowering = Callable[..., Node | None]
 
@@ -133,11 +137,6 @@ def as_operand(g: Graph, value: Any, dtype: np.dtype[Any]) -> Node:
     return g.cast(value, dtype)
 
 
-def is_host(node: Node) -> bool:
-    """Tell whether `node` is a Python number."""
-    return (node.inputs[0] if node.kind is Kind.RESULT else node).kind is Kind.HOST
-
-
 def _common_dtype(values: tuple[Any, ...]) -> np.dtype[Any]:
     dtypes = [x.dtype for x in values if isinstance(x, Node) and not is_host(x)]
     scalars = [
@@ -199,14 +198,8 @@ def _view(g: Graph, name: str, x: Node, argument: Any) -> Node:
     if name == "_slice":
         return g.slice(x, argument)
     if name == "permute_dims":
-        order = normalize_axes(tuple(argument), len(x.shape), "axes")
-        if len(order) != len(x.shape):
-            raise ValueError(f"axes {argument} must name each of {len(x.shape)} dimensions")
-        return g.permute(x, order)
-    shape = normalize_shape(argument)
-    if broadcast_shapes(x.shape, shape) != shape:
-        raise ValueError(f"shape {x.shape} does not broadcast to {shape}")
-    return g.broadcast(x, shape)
+        return g.permute(x, resolve_order(argument, len(x.shape)))
+    return g.broadcast(x, resolve_broadcast(x.shape, argument))
 
 
 def _surrounded(

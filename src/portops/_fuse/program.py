@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from portops._core import execute
 from portops._core.backend import Backend
 from portops._core.dtypes import Array, Shape
-from portops._fuse.graph import VIEWS, Call, Graph, Kind, Node, live_nodes, viewed
+from portops._core.shapes import inverse_order
+from portops._fuse.graph import INLINE, VIEWS, Call, Graph, Kind, Node, is_host, live_nodes, viewed
 from portops._fuse.kernel import Launch, Target
 from portops._fuse.layout import GroupLayout, Layout, dense_strides, margin, view_layout
-from portops._fuse.lower import is_host
 from portops._fuse.schedule import Group, schedule
 from portops._primitives.views import as_slices
 
@@ -67,8 +67,8 @@ def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
 class Program:
     """Computes `outputs` from a call's arguments; returns None if a guard fails.
 
-    Each guard is a HOST node and the value that it must have. With `shared`, a result may be a
-    view of an argument or of another result.
+    Each guard is a HOST node and the value that it must have; `effects` are HOST nodes that run
+    even if unused. With `shared`, a result may be a view of an argument or of another result.
     """
 
     def __init__(
@@ -161,7 +161,7 @@ class Program:
         if room:
             expression += f"[{room}:{room + size}].reshape({stored})"
         if list(order) != sorted(order):
-            expression += f".transpose({tuple(map(order.index, range(len(order))))})"
+            expression += f".transpose({inverse_order(order)})"
         return self._assign(expression)
 
     def _name(self, wanted: Node) -> str:
@@ -257,4 +257,4 @@ class Program:
 
 
 def _in_memory(anchors: set[Node], node: Node) -> bool:
-    return node in anchors or node.kind not in (Kind.MAP, Kind.AXES)
+    return node in anchors or node.kind not in INLINE

@@ -20,9 +20,9 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace, suspended
 from portops._core.tracer import Tracer, unwrap
 from portops._fuse.cache import exact_key
-from portops._fuse.graph import FLOAT32, Call, Graph, Kind, Node, is_half
+from portops._fuse.graph import FLOAT32, Call, Graph, Kind, Node, is_half, is_host
 from portops._fuse.kernel import Target
-from portops._fuse.lower import as_operand, is_host, lower
+from portops._fuse.lower import as_operand, lower
 from portops._fuse.program import Program
 
 

@@ -11,11 +11,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from portops._fuse.graph import Kind, Node, Placement, trailing
+from portops._fuse.graph import INLINE, NUMBERS, Kind, Node, Placement, trailing
 from portops._fuse.kernel import Target, cost_of
 
-_INLINE = (Kind.MAP, Kind.AXES)
-_FREE = (Kind.LITERAL, Kind.SCALAR)
 # In additions: reading an array from memory, and writing one for another kernel to read.
 _LOAD_COST, _WORTH_STORING = 8, 32
 # These bound recursion, a kernel's compile time and its number of arguments.
@@ -28,8 +26,8 @@ Access = tuple[Node, Placement]
 class Group:
     """The anchors that one kernel computes, over a space with no axis of size 1."""
 
-    def __init__(self, extents: tuple[int, ...], position: int) -> None:
-        self.extents, self.position = extents, position
+    def __init__(self, extents: tuple[int, ...]) -> None:
+        self.extents = extents
         self.reduced: frozenset[int] = frozenset()
         #: Into how many pieces the reduced axes are cut. Each piece gives a partial result.
         self.chunks = 1
@@ -61,18 +59,18 @@ def _demands(nodes: list[Node], outputs: list[Node]) -> tuple[set[Node], dict[No
             budgets[node] = min(budgets[node], _WORTH_STORING)
         if node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
             in_memory.update(node.inputs)
-        elif node.kind in _INLINE:
+        elif node.kind in INLINE:
             placement = trailing(node.shape, len(node.shape))
             innermost = max([axis for axis in placement if axis is not None], default=-1)
             for source, where in placed_inputs(node, placement):
-                if (
-                    source.size < node.size
-                ):  # a value for each row is hoisted, but not for each column
+                if source.size < node.size:
+                    # A value for each row is hoisted, but not one for each column.
                     budget = _LOAD_COST + 2 if innermost in where else 2 * _WORTH_STORING
                     budgets[source] = min(budgets[source], budget)
                 if node.kind is Kind.AXES:  # a view passes on what is asked of it
                     budgets[source] = min(budgets[source], budgets[node])
-                    in_memory.update([source] * (node in in_memory))
+                    if node in in_memory:
+                        in_memory.add(source)
     return in_memory, budgets
 
 
@@ -81,9 +79,9 @@ def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
     anchors = set()
     trees: dict[Node, tuple[set[Node], int]] = {}  # what an inlined node takes in, and its depth
     for node in nodes:
-        if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*_FREE, Kind.INDEX)):
+        if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*NUMBERS, Kind.INDEX)):
             anchors.add(node)
-        if node.kind not in _INLINE:
+        if node.kind not in INLINE:
             continue
         below = [trees.get(source, ({source}, 0)) for source in node.inputs]
         tree = {node}.union(*[taken for taken, _ in below])
@@ -112,11 +110,11 @@ class _Candidate:
             [axes.index(axis) for axis in node.attr[1]] if node.kind is Kind.REDUCE else []
         )
         self.leaves: list[Access] = []
-        unvisited = [] if node.kind in _FREE else list(placed_inputs(node, self.placement))
+        unvisited = [] if node.kind in NUMBERS else list(placed_inputs(node, self.placement))
         seen = set(unvisited)
         while unvisited:
             source, placement = unvisited.pop()
-            if source.kind in _INLINE and source not in anchors:
+            if source.kind in INLINE and source not in anchors:
                 fresh = [each for each in placed_inputs(source, placement) if each not in seen]
                 seen.update(fresh)
                 unvisited += fresh
@@ -230,7 +228,7 @@ def _place(candidate: _Candidate, steps: list[Group | Node], ready: dict[Node, i
         if related and (axes := candidate.fit(group)) is not None:
             candidate.join(group, axes)
             return position
-    group = Group(candidate.extents, len(steps))
+    group = Group(candidate.extents)
     candidate.join(group, list(range(len(candidate.extents))))
     steps.append(group)
-    return group.position
+    return len(steps) - 1

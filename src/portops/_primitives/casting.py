@@ -77,6 +77,17 @@ def astype(
 astype.defpartials(x=lambda: 1)
 
 
+def real_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the real dtype with the precision of `x`."""
+    info = xp._info(x.dtype)
+    return getattr(xp, f"float{info.bits}") if info.kind == "complex" else x.dtype
+
+
+def complex_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the complex dtype with the precision of `x`, or the nearest above it."""
+    return xp.complex128 if xp._info(x.dtype).bits == 64 else xp.complex64
+
+
 def _dtype_of(value: Any) -> Any:
     return value.dtype if is_array(value) else value
 
@@ -141,7 +152,7 @@ def scalar_like(xp: Namespace, scalar: Any, like: Array) -> Array:
     assert is_scalar(scalar)
     info = xp._info(like.dtype)
     if type(scalar) is complex and info.kind != "complex":
-        dtype = xp.complex128 if info.bits == 64 else xp.complex64
+        dtype = complex_dtype(xp, like)
     elif info.inexact or type(scalar) is bool or (type(scalar) is int and info.kind != "bool"):
         dtype = like.dtype
     else:

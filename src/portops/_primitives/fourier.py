@@ -19,17 +19,14 @@ from portops._core import (
     normalize_axis,
     op,
 )
-from portops._primitives.linalg.matrices import complex_dtype, real_dtype
+from portops._core.shapes import replaced
+from portops._primitives.casting import complex_dtype, real_dtype
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 Ints: TypeAlias = Sequence[int] | None
 
 #: The norm under which the opposite transform has the same factor.
 _OPPOSITE: dict[Norm, Norm] = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
-
-
-def _resized_shape(x: Array, axis: int, size: int) -> Shape:
-    return (*x.shape[:axis], size, *x.shape[axis + 1 :])
 
 
 def _run(
@@ -73,12 +70,12 @@ def _irfft(xp: Namespace, x: Array, n: int, axis: int, norm: Norm, /) -> Array:
 
 @_rfft.defshape
 def _half_spectrum(xp: Namespace, x: Array, axis: int) -> tuple[Shape, DType]:
-    return _resized_shape(x, axis, x.shape[axis] // 2 + 1), complex_dtype(xp, x)
+    return replaced(x.shape, axis, 1, (x.shape[axis] // 2 + 1,)), complex_dtype(xp, x)
 
 
 @_irfft.defshape
 def _signal(xp: Namespace, x: Array, n: int, axis: int) -> tuple[Shape, DType]:
-    return _resized_shape(x, axis, n), real_dtype(xp, x)
+    return replaced(x.shape, axis, 1, (n,)), real_dtype(xp, x)
 
 
 def _has_mirror(xp: Namespace, half: Array, n: int, axis: int) -> Array:

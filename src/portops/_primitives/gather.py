@@ -22,6 +22,8 @@ from portops._core import (
     normalize_axis,
     op,
 )
+from portops._core.shapes import replaced
+from portops._primitives.views import flattened
 
 
 def check_indices(xp: Namespace, indices: Any, name: str = "indices") -> None:
@@ -29,11 +31,6 @@ def check_indices(xp: Namespace, indices: Any, name: str = "indices") -> None:
     if not is_array(indices) or xp._info(indices.dtype).kind not in ("signed", "unsigned"):
         found = indices.dtype if is_array(indices) else type(indices).__name__
         raise TypeError(f"{name} must be an array of integers, got {found}")
-
-
-def replaced(shape: Shape, axis: int, count: int, sizes: Shape) -> Shape:
-    """Return `shape` with `sizes` in place of `count` axes, from `axis` on."""
-    return (*shape[:axis], *sizes, *shape[axis + count :])
 
 
 def _as_index(xp: Namespace, index: Array) -> Array:
@@ -88,7 +85,7 @@ def _(xp: Namespace, indices_shape: tuple[Shape, ...]) -> Any:
 @linear_op(primitive=True, widen=False, fusible=False)
 def _gather(xp: Namespace, x: Array, index: Array, axis: int, /) -> Array:
     """Return ``x[:, ..., :, index]``, with `index` at `axis`."""
-    flat = xp.reshape(_as_index(xp, index), (math.prod(index.shape),))
+    flat = flattened(xp, _as_index(xp, index))
     return xp.reshape(xp.native.take(x, flat, axis=axis), replaced(x.shape, axis, 1, index.shape))
 
 
@@ -323,4 +320,4 @@ def take_along_axis(xp: Namespace, x: Array, indices: Array, /, *, axis: int = -
     outer = xp._positions((*shape[:axis], *[1] * (x.ndim - axis)), x)
     inner = xp._positions(shape[axis + 1 :], x)
     flat = xp._ravel((math.prod(shape[:axis]), shape[axis], after), outer, indices, inner)
-    return xp._gather(xp.reshape(x, (math.prod(shape),)), flat, 0)
+    return xp._gather(flattened(xp, x), flat, 0)

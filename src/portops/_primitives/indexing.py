@@ -23,8 +23,8 @@ from portops._core import (
 )
 from portops._core.backend import backend_of
 from portops._core.execute import finish
+from portops._core.shapes import inverse_order, replaced
 from portops._core.tracer import Tracer
-from portops._primitives.gather import replaced
 from portops._primitives.views import Ranges, _slice, reshape
 
 
@@ -170,8 +170,7 @@ class _Selection:
     def unmerge(self, merged: Array) -> Array:
         """Undo `merge`."""
         view = self._xp.reshape(merged, self._unmerged)
-        inverse = tuple(map(self._order.index, range(view.ndim)))
-        return self._xp.permute_dims(view, inverse) if self._separated else view
+        return self._xp.permute_dims(view, inverse_order(self._order)) if self._separated else view
 
 
 @member("_getitem")

@@ -22,11 +22,12 @@ from portops._core import (
     op,
 )
 from portops._core.shapes import broadcast_shapes as common_shape
+from portops._core.shapes import replaced
 from portops._core.tracer import Tracer
 from portops._primitives.creation import as_arrays
-from portops._primitives.gather import check_indices, replaced
+from portops._primitives.gather import check_indices
 from portops._primitives.passthrough import passthrough
-from portops._primitives.views import along
+from portops._primitives.views import along, flattened
 
 #: Where each part starts along an axis, and where the last one ends.
 Bounds = tuple[int, ...]
@@ -74,10 +75,6 @@ def split_at(xp: Namespace, x: Array, axis: int, bounds: Bounds) -> tuple[Array,
     return parts
 
 
-def _flat(xp: Namespace, x: Array) -> Array:
-    return xp.reshape(x, (math.prod(x.shape),))
-
-
 def _of_one_dtype(xp: Namespace, arrays: Sequence[Array]) -> list[Array]:
     if not arrays:
         raise ValueError("there must be at least one array")
@@ -94,7 +91,7 @@ def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -
     """Join `arrays` along `axis`; if that is None, flatten them first."""
     arrays = _of_one_dtype(xp, arrays)
     if axis is None:
-        arrays, axis = [_flat(xp, x) for x in arrays], 0
+        arrays, axis = [flattened(xp, x) for x in arrays], 0
     first = tuple(arrays[0].shape)
     axis = normalize_axis(axis, len(first))
     for x in arrays:
@@ -180,7 +177,7 @@ def moveaxis(
 def roll(xp: Namespace, x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
     """Shift the elements along `axis`, round the end; if that is None, in row-major order."""
     if axis is None:
-        return xp.reshape(xp.roll(_flat(xp, x), shift, axis=0), tuple(x.shape))
+        return xp.reshape(xp.roll(flattened(xp, x), shift, axis=0), tuple(x.shape))
     axes = axis if isinstance(axis, tuple) else (axis,)
     shifts = shift if isinstance(shift, tuple) else (shift,) * len(axes)
     if len(shifts) != len(axes):
@@ -226,7 +223,7 @@ def repeat(xp: Namespace, x: Array, repeats: int | Array, /, *, axis: int | None
     An array of `repeats` is read, so under `fuse` and `vmap` it must be a constant.
     """
     if axis is None:
-        x, axis = _flat(xp, x), 0
+        x, axis = flattened(xp, x), 0
     axis, ones = normalize_axis(axis, x.ndim), (1,) * x.ndim
     if isinstance(repeats, int):
         return _copies(xp, x, ones, replaced(ones, axis, 1, (repeats,)))

@@ -7,7 +7,12 @@ from functools import partial
 from typing import Any
 
 from portops._core.arguments import name_op_in
-from portops._core.backend import Backend, backend_named, backend_of, is_array, is_scalar
+from portops._core.backend import (
+    Backend,
+    common_backend,
+    is_array,
+    is_scalar,
+)
 from portops._core.define import Forward
 from portops._core.op import Op, P, R
 
@@ -41,11 +46,7 @@ class Passthrough(Op[P, R]):
         for each in arrays:
             if not is_array(each):
                 raise TypeError(f"{name} must be an array, got {type(each).__name__}")
-        found = set(filter(None, map(backend_of, arrays)))
-        if len(found) > 1:
-            names = " and ".join(sorted(backend.name for backend in found))
-            raise TypeError(f"got arrays of more than one library: {names}")
-        return found.pop() if found else backend_named("numpy")
+        return common_backend(arrays)
 
     def shortcut(self, backend: Backend) -> Callable[..., Any]:
         return partial(self.forward, backend.eager)

@@ -9,6 +9,7 @@ from portops._core import Array, Namespace, device_of, is_array, is_scalar, norm
 from portops._core.op import Op
 from portops._core.shapes import reduced_shape
 from portops._primitives.gather import check_indices
+from portops._primitives.views import flattened
 
 
 def shape_depends_on_data(primitive: Op[..., Any], what: str, instead: str) -> None:
@@ -37,7 +38,7 @@ def nonzero(xp: Namespace, x: Array, /) -> tuple[Array, ...]:
 
 @op(accepts="bool", primitive=True, widen=False, fusible=False)
 def _true_positions(xp: Namespace, mask: Array, /) -> Array:
-    return xp.native.nonzero(xp.reshape(mask, (math.prod(mask.shape),)))[0]
+    return xp.native.nonzero(flattened(xp, mask))[0]
 
 
 @op(accepts="integer", primitive=True, widen=False, fusible=False)

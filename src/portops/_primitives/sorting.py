@@ -10,6 +10,7 @@ import numpy as np
 from portops._core import Array, Namespace, device_of, normalize_axis, op
 from portops._primitives.creation import as_arrays
 from portops._primitives.searching import shape_depends_on_data
+from portops._primitives.views import flattened
 
 
 @op(accepts="real", primitive=True, widen=False, fusible=False)
@@ -101,7 +102,7 @@ def unique_all(xp: Namespace, x: Array, /) -> UniqueAll:
 
     Each NaN is distinct. The derivative of a value that repeats goes to its first occurrence.
     """
-    flat = xp.reshape(x, (math.prod(x.shape),))
+    flat = flattened(xp, x)
     indices, inverse, counts = xp._distinct(flat)
     return UniqueAll(xp.take(flat, indices), indices, xp.reshape(inverse, tuple(x.shape)), counts)
 

@@ -13,25 +13,14 @@ from portops._core import (
     Array,
     Namespace,
     Shape,
-    broadcast_shapes,
     device_of,
     linear_op,
-    normalize_axes,
     normalize_shape,
 )
+from portops._core.shapes import inverse_order, resolve_broadcast, resolve_order, resolve_shape
 
 #: One range of indices for each axis.
 Ranges = tuple[range, ...]
-
-
-def resolve_shape(shape: Shape, size: int) -> Shape:
-    """Replace a -1 in `shape` by what makes it hold `size` elements."""
-    shape = normalize_shape(shape)
-    known = math.prod(each for each in shape if each != -1)
-    resolved = tuple(size // known if each == -1 and known else each for each in shape)
-    if shape.count(-1) > 1 or min(resolved, default=0) < 0 or math.prod(resolved) != size:
-        raise ValueError(f"shape {shape} cannot hold {size} elements")
-    return resolved
 
 
 @linear_op(primitive=True, view=lambda copy: not copy)
@@ -71,33 +60,31 @@ def _(size: int, xp: Namespace, x: Array, shape: Shape) -> Array:
     return xp.reshape(x, (size, *resolve_shape(shape, math.prod(x.shape[1:]))))
 
 
+def flattened(xp: Namespace, x: Array) -> Array:
+    """Return the elements of `x` as a vector."""
+    return xp.reshape(x, (math.prod(x.shape),))
+
+
 @linear_op(primitive=True, view=True)
 def permute_dims(xp: Namespace, x: Array, /, axes: tuple[int, ...]) -> Array:
     """Return `x` with its axes in the order `axes`."""
-    order = normalize_axes(tuple(axes), x.ndim, "axes")
-    if len(order) != x.ndim:
-        raise ValueError(f"axes {axes} must name each of {x.ndim} dimensions")
-    return xp.native.permute_dims(x, order)
+    return xp.native.permute_dims(x, resolve_order(axes, x.ndim))
 
 
 @permute_dims.deftranspose("x")
 def _(g: Array, xp: Namespace, axes: tuple[int, ...]) -> Array:
-    order = normalize_axes(tuple(axes), g.ndim)
-    return xp.permute_dims(g, tuple(map(order.index, range(g.ndim))))
+    return xp.permute_dims(g, inverse_order(resolve_order(axes, g.ndim)))
 
 
 @permute_dims.defbatch
 def _(size: int, xp: Namespace, x: Array, axes: tuple[int, ...]) -> Array:
-    return xp.permute_dims(x, (0, *[axis + 1 for axis in normalize_axes(tuple(axes), x.ndim - 1)]))
+    return xp.permute_dims(x, (0, *[axis + 1 for axis in resolve_order(axes, x.ndim - 1)]))
 
 
 @linear_op(primitive=True, view=True)
 def broadcast_to(xp: Namespace, x: Array, /, shape: Shape) -> Array:
     """Return `x` repeated to `shape`, without copying."""
-    shape = normalize_shape(shape)
-    if broadcast_shapes(tuple(x.shape), shape) != shape:
-        raise ValueError(f"shape {tuple(x.shape)} does not broadcast to {shape}")
-    return xp.native.broadcast_to(x, shape)
+    return xp.native.broadcast_to(x, resolve_broadcast(tuple(x.shape), shape))
 
 
 broadcast_to.deftranspose("x")(lambda g: g)

@@ -45,6 +45,7 @@ def _call(name: str, value: Any, *parameters: Any) -> Any:
 
 class BatchTrace(Trace):
     name = "vmap"
+    fixed_shapes = True
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -154,9 +155,7 @@ _mapped_op = functools.lru_cache(maxsize=512)(_MappedOp)
 
 
 def _move_axis(value: Any, source: int, target: int) -> Any:
-    order = [axis for axis in range(value.ndim) if axis != source]
-    order.insert(target, source)
-    return value if source == target else _call("permute_dims", value, tuple(order))
+    return value if source == target else _call("moveaxis", value, source, target)
 
 
 def _mapped_inputs(leaves: Sequence[Any], axes: Sequence[Any]) -> dict[int, Any]:

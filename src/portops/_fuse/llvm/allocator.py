@@ -112,9 +112,7 @@ def _calloc() -> Function:
     block = code.call(PTR, "@get_block", [context, count * width])
     with code.only_if(_is_null(block) ^ 1):
         code.call(
-            PTR,
-            code.address_of(ctypes.memset),
-            [block, code.constant(I64, 0), count * width],
+            PTR, code.address_of(ctypes.memset), [block, code.constant(I64, 0), count * width]
         )
     code.write(f"ret {block}")
     return code

@@ -117,9 +117,8 @@ def _share_out(code: _Code, job: dict[int, Value], items: Value) -> None:
     threads = job[_THREADS]
     for field, value in job.items():
         code.job(field).store(value)
-    with code.loop(
-        0, threads
-    ) as seat:  # neighbouring items stay with one thread, as do their pages
+    # Neighbouring items stay with one thread, as do their pages.
+    with code.loop(0, threads) as seat:
         code.seat(seat.index, _NEXT).store(items * seat.index // threads)
         code.seat(seat.index, _END).store(items * (seat.index + 1) // threads)
     with code.loop(1, threads) as seat:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, op
+from portops._primitives.casting import real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -12,7 +13,6 @@ from portops._primitives.linalg.matrices import (
     diagonal_matrix,
     from_library,
     on_diagonal,
-    real_dtype,
     run_dask_by_matrix,
 )
 from portops._primitives.matmul import transposed

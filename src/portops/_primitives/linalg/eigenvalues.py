@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, op
+from portops._primitives.casting import complex_dtype, real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
     check_square,
-    complex_dtype,
     diagonal_matrix,
     from_library,
     gaps,
     hermitian_part,
-    real_dtype,
     run_dask_by_matrix,
 )
 from portops._primitives.matmul import conjugate, transposed

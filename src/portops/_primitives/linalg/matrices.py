@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, DType, Namespace, Shape, device_of
+from portops._core import Array, Namespace, Shape, device_of
 from portops._core.execute import map_outputs
 from portops._core.op import Op
 from portops._primitives.matmul import check_matrices, conjugate, transposed
-from portops._primitives.signs import is_complex
 
 
 def check_square(x_shape: Shape) -> None:
@@ -20,16 +19,6 @@ def check_square(x_shape: Shape) -> None:
     check_matrices(x_shape)
     if x_shape[-2] != x_shape[-1]:
         raise ValueError(f"expected square matrices, got shape {x_shape}")
-
-
-def real_dtype(xp: Namespace, x: Array) -> DType:
-    """Return the real dtype with the precision of `x`."""
-    return getattr(xp, f"float{xp._info(x.dtype).bits}") if is_complex(xp, x) else x.dtype
-
-
-def complex_dtype(xp: Namespace, x: Array) -> DType:
-    """Return the complex dtype with the precision of `x`, or the nearest above it."""
-    return xp.complex128 if xp._info(x.dtype).bits == 64 else xp.complex64
 
 
 def adjoint(xp: Namespace, x: Array) -> Array:

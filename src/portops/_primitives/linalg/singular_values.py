@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
+from portops._primitives.casting import real_dtype
 from portops._primitives.linalg.factorizations import pull_basis, push_basis
 from portops._primitives.linalg.matrices import (
     adjoint,
@@ -14,7 +15,6 @@ from portops._primitives.linalg.matrices import (
     gaps,
     hermitian_part,
     on_diagonal,
-    real_dtype,
     run_dask_by_matrix,
     skew_part,
 )

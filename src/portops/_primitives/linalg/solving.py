@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, op
+from portops._core.shapes import inverse_order
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -108,7 +109,7 @@ def _per_system(xp: Namespace, solver: Callable[..., Array], a: Array, b: Array)
     x = solver(a, regroup(xp, b, *stack, [rows], [*shared, columns]))
     order = [*own, rows, *shared, columns]
     x = xp.reshape(x, tuple(shape[axis] for axis in order))
-    return xp.permute_dims(x, tuple(map(order.index, range(len(order)))))
+    return xp.permute_dims(x, inverse_order(order))
 
 
 def _pull_matrix(xp: Namespace, b_cotangent: Array, out: Array, a_shape: Shape) -> Array:
