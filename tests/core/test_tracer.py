@@ -298,3 +298,15 @@ def test_a_write_keeps_the_shape_and_the_dtype():
         reverse(lambda x: operator.iadd(x, np.ones((2, 3))))
     with pytest.raises(TypeError, match="does not fit in place"):
         reverse(lambda x: operator.imul(x, 1j))
+
+
+def test_what_numpy_gives_as_a_scalar_has_no_views():
+    def f(x):
+        first = x[0]
+        padded = po.reshape(first, (1,))
+        padded *= 10
+        return first
+
+    assert f(np.ones(2)) == 1
+    value, gradient = po.value_and_grad(f)(np.ones(2))
+    assert (value, gradient.tolist()) == (1, [1, 0])

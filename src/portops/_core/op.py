@@ -143,8 +143,9 @@ class Op(Generic[P, R]):
         if view and isinstance(first, Tracer):
             if out is values[0]:
                 return first
-            for tracer in execute.list_outputs(tracers):
-                tracer._view_of(first, self.name, values)
+            if not first._immutable:  # NumPy gives no view of a scalar
+                for tracer in execute.list_outputs(tracers):
+                    tracer._view_of(first, self.name, values)
         return tracers
 
     def normalize(self, backend: Backend, values: Values) -> Values:
