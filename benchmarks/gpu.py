@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import measure, peers
 from benchmarks.cases import CASES, make_inputs
 from benchmarks.peers import as_tuple
-from benchmarks.throughput import MODES, _check_agreement, _sample
+from benchmarks.throughput import MODES, check_agreement, sample
 from portops.testing._targets import TARGETS
 
 NAMES = [name for name, case in CASES.items() if case.suite == "founding"]
@@ -188,7 +188,7 @@ def _time_peer(name, side):
             call = peer.forward(case, args) if forward else peer.with_vjp(case, args, (seed,))
             results = [peer.to_numpy(x) for x in as_tuple(call())]
             figures[case_name, mode] = SimpleNamespace(
-                samples=list(map(_sample, results)),
+                samples=list(map(sample, results)),
                 least_bytes=_least_bytes(arrays, results, mode),
                 seconds=_seconds_per_call(peer, call),
             )
@@ -227,7 +227,7 @@ def run(megabytes, isolated=measure.in_fresh_process):
     for (case, mode), ours in timed["portops"].items():
         for name, figures in timed.items():
             theirs = figures[case, mode].samples
-            _check_agreement(f"{case} on {name}", CASES[case], ours.samples, theirs)
+            check_agreement(f"{case} on {name}", CASES[case], ours.samples, theirs)
         seconds = {name: figures[case, mode].seconds for name, figures in timed.items()}
         rate = ours.least_bytes / ours.seconds
         row = {"case": case, "mode": mode, "side": side, "seconds": seconds}

@@ -20,7 +20,7 @@ def peer_named(name):
     return PEERS[name]()
 
 
-def _sample(array):
+def sample(array):
     flat = array.reshape(-1)
     return flat[:: max(len(flat) // 50_001, 1)].astype(float)
 
@@ -40,7 +40,7 @@ def _prepare(peer_name, case_name, side, dtype, mode):
         return None
     _ready["call"] = call
     results = [peer.to_numpy(x) for x in as_tuple(call())]
-    return [_sample(x) for x in results], sum(x.nbytes for x in results)
+    return [sample(x) for x in results], sum(x.nbytes for x in results)
 
 
 def _time():
@@ -51,7 +51,7 @@ def _peak():
     return measure.peak_bytes(_ready["call"])
 
 
-def _check_agreement(label, case, ours, theirs):
+def check_agreement(label, case, ours, theirs):
     for got, want in zip(ours, theirs, strict=True):
         if case.random:  # the streams differ, so only the distributions can agree
             np.testing.assert_allclose(got.mean(), want.mean(), rtol=0.01, err_msg=label)
@@ -67,7 +67,7 @@ def _measure(processes, name, side, dtype, mode):
     able = [peer for peer in processes if prepared[peer]]
     samples, output_bytes = prepared["portops"]
     for peer in able:
-        _check_agreement(f"{name} on {peer}", CASES[name], samples, prepared[peer][0])
+        check_agreement(f"{name} on {peer}", CASES[name], samples, prepared[peer][0])
     rounds = [{peer: processes[peer](_time) for peer in able} for _ in range(_ROUNDS)]
     seconds = {peer: min(each[peer] for each in rounds) for peer in able}
     rival = min(able[1:] or able, key=seconds.get)
