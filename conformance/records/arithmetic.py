@@ -118,6 +118,7 @@ RECORDS = [
         cases=[
             Call([-inf, 0, 2]).gives([inf, 0, 2], grad=[-1, 0, 1], second=0),
             Call([0j, 3 + 4j]).gives([0, 5], grad=[0, 0.6 + 0.8j]),
+            Call([(3 + 4j) * 7 * 2.0**123]).gives(inf, grad=0.6 + 0.8j, dtype="complex64"),
         ],
     ),
     Elementwise(

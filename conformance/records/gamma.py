@@ -155,6 +155,8 @@ RECORDS = [
         cases=[
             Call(np.array([-1], np.int32), [1.0]).gives(nan),
             Call(100, [-0.5, -3.25, 1]).gives([-inf, inf, -inf], dtype="float32"),
+            Call(np.int64(40), [30]).gives(-3.0429736e-13, dtype="float32"),
+            Call(np.int64(-1), [1.0]).raises(ValueError, "from 0 to 170, got -1"),
             Call(-1, [1.0]).raises(ValueError, "from 0 to 170, got -1"),
             Call(1.5, [1.0]).raises(TypeError, "n must be an integer, got 1.5"),
             Call([1.0], [1.0]).raises(TypeError, "n must have an integer dtype"),
@@ -185,6 +187,10 @@ RECORDS = [
             Call([2.0**100], [1]).gives(-100 * math.log(2), grad=-(2.0**-100)),
             Call([2.0**124], [15 * 2.0**124]).gives(second=15 * 2.0**-128),
             Call([-0.5], [1]).gives(math.log(2), grad=2, second=4),
+            Call([-2.5], [0.5 - 2**-25]).gives(  # the sum rounds to a pole
+                -16.119411, grad=-33554431.8, second=-1.1258999e15, dtype="float32"
+            ),
+            Call([5], [-1e-10]).gives(grad=2.2132296e-11, second=-4.8789733e-12, dtype="float32"),
             Call([0, 2, inf, nan], [2, inf, inf, 1]).gives([inf, -inf, -inf, nan]),
         ],
     ),

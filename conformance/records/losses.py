@@ -66,6 +66,9 @@ RECORDS = [
             Call([1], [0], [inf]).gives(inf, grad=0.5, second=0, wrt=2),
             Call([0], [0], [-1000]).gives(HALF_LOG_2_PI - 500, grad=0.5, second=0, wrt=2),
             Call([2.0**100], 0.0, 128.0).gives(20731.824, grad=3.2606628e-26, dtype="float32"),
+            Call([2.0**127], [-(2.0**127)], 160.0).gives(
+                18859651, grad=1.1084659e-31, dtype="float32"
+            ),
             Call(INTEGERS, 0.0, 0.0).raises(TypeError, "floating"),
         ],
     ),
@@ -89,6 +92,7 @@ RECORDS = [
         cases=[
             Call([0, 1, -3], 0.0, 1).gives([0, 0.5, 2.5], grad=[0, 1, -1], second=[1, 1, 0]),
             Call([-inf, 2.0**100], 0.0, 2).gives([inf, 2.0**101], grad=[-2, 2], second=0),
+            Call([2.0**127], [-(2.0**127)], 0.25).gives(2.0**126, grad=0.25, dtype="float32"),
             Call([nan], 0.0).gives(nan, grad=nan),
             Call([0.0], 0.0, 0).raises(ValueError, "delta must be positive"),
             Call([0.0], 0.0, [1.0]).raises(TypeError, "delta"),
@@ -102,6 +106,7 @@ RECORDS = [
             Call([1, 0.5, inf], 1).gives([0, 0.5, 0], grad=[0, -1, 0], second=0),
             Call([0, 0], 2 * INTEGERS - 1, margin=2).gives(2, grad=[1, -1]),
             Call([0, 0], [True, False]).raises(TypeError, "-1 or 1"),
+            Call([0.0], 1, margin="wide").raises(TypeError, "margin must be a number"),
         ],
     ),
 ]

@@ -55,6 +55,7 @@ ROWS = [
 BAD_ROWS = [
     Call(Data(2), axis=1).raises(ValueError, "axis 1"),
     Call(Data(2), where=[1.0, 0.0]).raises(TypeError, "where"),
+    Call(1.0, where=MASK).raises(TypeError, "x must be an array"),
     Call(Data(2), where=MASK).raises(ValueError, "broadcast"),
     Call(INTEGERS).raises(TypeError, "floating"),
 ]

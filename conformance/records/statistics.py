@@ -170,6 +170,7 @@ RECORDS = [
         dtypes="real",
         cases=[
             Call([3e38, 3e38], weights=[3e38, 3e38]).gives(3e38, grad=0.5),
+            Call(1.0, weights=[1.0]).raises(TypeError, "x must be an array"),
             Call([SMALL, 5 * SMALL], weights=[3 * SMALL, SMALL]).gives(
                 2 * SMALL, grad=[-0.25, 0.75], wrt="weights"
             ),

@@ -103,6 +103,7 @@ RECORDS = [
             Call([1, nan, nan], np.array([1, -1, 2]), 2).gives([0, 1], grad=[1, 0, 0]),
             Call([2048, 1, 1], np.array([0, 0, 0]), 1).gives([2050], dtype="float16"),
             Call(Data(4), IDS, 5).raises(ValueError, "shape"),
+            Call(1.0, IDS, 5).raises(TypeError, "data must be an array"),
         ],
     ),
     Record(

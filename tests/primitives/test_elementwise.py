@@ -141,3 +141,14 @@ def test_kernels_keep_the_special_values(name, dtype):
     np.testing.assert_allclose(found, expected, rtol=4 * info.eps)
     numbers = ~np.isnan(expected)
     np.testing.assert_array_equal(np.signbit(found[numbers]), np.signbit(expected[numbers]))
+
+
+def test_an_integer_out_of_range_never_wraps_around():
+    x = np.array([1, 200], np.uint8)
+    with pytest.raises(OverflowError, match=r"min \(300\) is out of range for uint8"):
+        po.clip(x, 300, 400)
+    with pytest.raises(OverflowError, match=r"x2 \(-1\) is out of range for uint8"):
+        po.where(x > 1, x, -1)
+    clipped = po.clip(x, np.array([300, -9]), np.array([400, -1]))
+    assert clipped.dtype == x.dtype
+    assert clipped.tolist() == [255, 0]

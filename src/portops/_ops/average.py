@@ -43,6 +43,8 @@ def average(
         return xp.mean(x, axis, keepdims=keepdims)
     if not is_array(weights) or xp._info(weights.dtype).kind == "complex":
         raise TypeError(f"weights must be a real array, got {getattr(weights, 'dtype', weights)}")
+    if not is_array(x):
+        raise TypeError(f"x must be an array when weights are given, got {x!r}")
     if not xp._info(weights.dtype).inexact:
         weights = xp.astype(weights, xp.real(x).dtype)
     axes = normalize_axes(axis, x.ndim)

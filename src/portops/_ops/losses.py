@@ -122,26 +122,43 @@ _half_squared_score.defpartials(
 )
 
 
+def _error_in_range(xp: Namespace, x: Array, mean: Array) -> tuple[Array, Array]:
+    """Return ``x - mean`` as two factors. The second is 2 if the difference overflows, else 1."""
+    unit = xp.where(xp.isinf(x - mean), 2, xp._scalar_like(1.0, x))
+    shrink = 1.5 - 0.5 * unit  # its reciprocal
+    return shrink * x - shrink * mean, unit
+
+
+def _misfit(xp: Namespace, x: Array, mean: Array, ln_var: Array) -> Array:
+    error, unit = _error_in_range(xp, x, mean)
+    return xp._half_squared_score(error, ln_var) * (unit * unit)
+
+
+def _misfit_slope(xp: Namespace, x: Array, mean: Array, ln_var: Array) -> Array:
+    error, unit = _error_in_range(xp, x, mean)
+    return xp._over_variance(error, ln_var) * unit
+
+
 @elementwise(accepts="real floating", lift_scalars=True)
 def gaussian_nll(xp: Namespace, x: Array, mean: Array, ln_var: Array, /) -> Array:
     """Return ``(log(2 * pi) + ln_var + (x - mean)**2 / exp(ln_var)) / 2``.
 
-    Neither the square nor the variance needs to be in range. At a `ln_var` of ``-inf`` the
-    loss is ``-inf`` where `x` equals `mean`, and ``inf`` elsewhere.
+    The difference, its square and the variance need not be in range. At a `ln_var` of ``-inf``
+    the loss is ``-inf`` where `x` equals `mean`, and ``inf`` elsewhere.
 
     Examples
     --------
     >>> po.gaussian_nll(np.array([0.0, 2.0]), 0.0, 0.0)
     array([0.91893853, 2.91893853])
     """
-    misfit = xp._half_squared_score(x - mean, ln_var)
+    misfit = _misfit(xp, x, mean, ln_var)
     return xp.where(misfit == xp.inf, misfit, (_HALF_LOG_TWO_PI + 0.5 * ln_var) + misfit)
 
 
 gaussian_nll.defpartials(
-    x=lambda xp, x, mean, ln_var: xp._over_variance(x - mean, ln_var),
-    mean=lambda xp, x, mean, ln_var: -xp._over_variance(x - mean, ln_var),
-    ln_var=lambda xp, x, mean, ln_var: 0.5 - xp._half_squared_score(x - mean, ln_var),
+    x=_misfit_slope,
+    mean=lambda xp, x, mean, ln_var: -_misfit_slope(xp, x, mean, ln_var),
+    ln_var=lambda xp, x, mean, ln_var: 0.5 - _misfit(xp, x, mean, ln_var),
 )
 
 
@@ -187,7 +204,8 @@ def huber_loss(xp: Namespace, x: Array, target: Array, /, delta: float = 1) -> A
     array([0.125, 2.5  ])
     """
     size = xp.abs(x - target)
-    return xp.where(size <= delta, 0.5 * size * size, delta * (size - 0.5 * delta))
+    half = xp.abs(0.5 * x - 0.5 * target)  # in range even if `size` is not
+    return xp.where(size <= delta, half * size, 2 * (delta * (half - 0.25 * delta)))
 
 
 huber_loss.defpartials(
@@ -219,7 +237,9 @@ def hinge_loss(xp: Namespace, scores: Array, targets: Array, /, margin: float = 
 
 
 @hinge_loss.defcheck
-def _(xp: Namespace, scores: Any, targets: Any) -> None:
+def _(xp: Namespace, scores: Any, targets: Any, margin: Any) -> None:
     _check_observed(xp, "targets", targets, scores)
+    if not (is_scalar(margin) or is_array(margin)):
+        raise TypeError(f"margin must be a number, got {margin!r}")
     if is_array(targets) and xp._info(targets.dtype).kind in ("bool", "unsigned"):
         raise TypeError(f"targets must be -1 or 1, which {targets.dtype} cannot hold")

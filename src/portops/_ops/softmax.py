@@ -13,8 +13,10 @@ def masked(xp: Namespace, x: Array, where: Array | None, fill: float) -> Array:
     return x if where is None else xp.where(where, x, fill)
 
 
-def check_mask(xp: Namespace, where: Any) -> None:
-    """Raise unless `where` is None or a boolean array."""
+def check_mask(xp: Namespace, x: Any, where: Any) -> None:
+    """Raise unless `where` is None, or a boolean array that has an array to mask."""
+    if where is not None and not is_array(x):
+        raise TypeError(f"x must be an array when where is given, got {x!r}")
     if where is not None and not (is_array(where) and xp._info(where.dtype).kind == "bool"):
         raise TypeError(f"where must be a boolean array, got {getattr(where, 'dtype', where)}")
 

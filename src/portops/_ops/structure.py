@@ -221,6 +221,8 @@ def segment_sum(
     array([2., 5., 0.])
     """
     check_indices(xp, segment_ids, "segment_ids")
+    if not is_array(data):
+        raise TypeError(f"data must be an array, got {data!r}")
     if data.shape[: segment_ids.ndim] != segment_ids.shape:
         raise ValueError("the shape of data must begin with that of segment_ids")
     if num_segments is None:

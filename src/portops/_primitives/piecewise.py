@@ -7,12 +7,24 @@ from typing import Any
 from portops._core import Array, Namespace, elementwise, is_array, is_scalar, library_function
 
 
+def _check_fits(xp: Namespace, name: str, number: Any, like: Any) -> None:
+    """Raise if `number` is a Python int that the integer array `like` could not hold."""
+    if type(number) is not int or not is_array(like):
+        return
+    if xp._info(like.dtype).kind in ("signed", "unsigned"):
+        limits = xp.iinfo(like.dtype)
+        if not limits.min <= number <= limits.max:
+            raise OverflowError(f"{name} ({number}) is out of range for {like.dtype}")
+
+
 @library_function(accepts="any", discrete=("condition",))
 def where(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
     """Return `x1` where `condition` holds and `x2` elsewhere.
 
     The branch not taken gets a derivative of exactly zero, even if it is infinite or NaN.
     """
+    _check_fits(xp, "x1", x1, x2)  # NumPy would wrap the number around
+    _check_fits(xp, "x2", x2, x1)
     return xp.native.where(condition, x1, x2)
 
 
@@ -54,7 +66,8 @@ def clip(
 
     The slope in `x` is 1 on the closed interval, both bounds included, and 0 outside, where
     the bound has it instead. A NaN bound gives NaN. Numbers with ``min > max`` raise
-    ValueError; arrays are not read, and give `max` there.
+    ValueError; arrays are not read, and give `max` there. Likewise, a number that would take an
+    integer `x` out of its dtype's range raises OverflowError, and an array saturates.
 
     Examples
     --------
@@ -66,8 +79,12 @@ def clip(
         limits = xp.iinfo(x.dtype)
         min = None if type(min) is int and min <= limits.min else min
         max = None if type(max) is int and max >= limits.max else max
+        _check_fits(xp, "min", min, x)
+        _check_fits(xp, "max", max, x)
     result = x if min is None else xp.maximum(x, min)
     result = result if max is None else xp.minimum(result, max)
+    if result.dtype != x.dtype and not xp._info(result.dtype).inexact:  # wider bounds must not wrap
+        result = xp.minimum(xp.maximum(result, limits.min), limits.max)
     return xp.astype(result, x.dtype, copy=result is x)
 
 

@@ -22,16 +22,26 @@ def _(t: Array, xp: Namespace, x: Array) -> Array:
     return xp._chain(t, xp.conj(xp.sign(x)) if is_complex(xp, x) else xp.sign(x))
 
 
+def _same_direction(xp: Namespace, z: Array) -> Array:
+    """Scale a complex `z` whose magnitude would overflow, or lose digits as a subnormal."""
+    size = xp.abs(z)
+    lifted = xp.where(size < 2.0**-100, z * 2.0**60, z)
+    return xp.where((size > 2.0**100) & xp.isfinite(z), z * 2.0**-60, lifted)
+
+
 @elementwise(accepts="numeric", primitive=True, widen=False)
 def sign(xp: Namespace, x: Array, /) -> Array:
     """Return ``x / abs(x)``, and 0 at 0. For a real `x` the slope is 0 everywhere."""
     # array-api-compat's own version reads the array, which would stall a GPU.
     if is_complex(xp, x):
+        x = _same_direction(xp, x)
         return xp.where(x == 0, 0, x / xp.abs(x))
     return xp.where(x > 0, 1, x if xp._info(x.dtype).kind == "unsigned" else xp.where(x < 0, -1, x))
 
 
-sign.register("numpy")(lambda xp, x: xp.native.sign(x))
+@sign.register("numpy")
+def _(xp: Namespace, x: Array) -> Array:
+    return xp.native.sign(_same_direction(xp, x) if is_complex(xp, x) else x)
 
 
 @sign.defvjp("x")

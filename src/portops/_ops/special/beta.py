@@ -6,10 +6,16 @@ import math
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.gamma import STIRLING_FROM, stirling_remainder, wide_lgamma
+from portops._ops.special.gamma import STIRLING_FROM, pi_cotangent, stirling_remainder, wide_lgamma
 from portops._ops.special.wide import Wide
-from portops._ops.special.zeta import bernoulli_weight, term_count
+from portops._ops.special.zeta import bernoulli_weight, sum_over_all_poles, term_count
 from portops._primitives.scaling import float_format
+
+
+def _offset_from_integer(xp: Namespace, x: Wide) -> Array:
+    """Return `x` less the nearest integer. Beside a pole, all of that may be in ``x.low``."""
+    offset = (x.high - xp.round(x.high)) + (x.low - xp.round(x.low))
+    return offset - xp.round(offset)
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -17,9 +23,9 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return ``lgamma(a) + lgamma(b) - lgamma(a + b)``, without the cancellation of that sum.
 
     It is ``inf`` where `a` or `b` is a pole of `lgamma`, ``-inf`` where their sum is, and NaN
-    where both hold. With one argument positive and the other ``inf``, it is ``-inf``. Where
-    ``a + b`` is negative and close to a pole, the rounding of that sum costs accuracy, above all
-    in the derivatives.
+    where both hold. With one argument positive and the other ``inf``, it is ``-inf``. The
+    slope in `a` is ``digamma(a) - digamma(a + b)``, and loses digits to that difference if `a`
+    is negative and `b` is tiny or nearly whole; likewise the slope in `b`.
 
     Examples
     --------
@@ -29,9 +35,12 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     low, high = xp.minimum(a, b), xp.maximum(a, b)
     total = Wide(xp, low) + high
     first = wide_lgamma(xp, low)
-    rounding = xp._chain(total.low, xp.digamma(total.high))
+    # The reflection takes the exact offset, so only its smooth term sees the sum's rounding.
+    smooth = xp.where(total.high < -0.5, 1 - total.high, total.high)
+    rounding = xp._chain(total.low, xp.digamma(smooth))
     rounding = xp.where(xp.isfinite(rounding), rounding, 0.0)
-    direct = first + wide_lgamma(xp, high) - wide_lgamma(xp, total.high) - rounding
+    of_total = wide_lgamma(xp, total.high, _offset_from_integer(xp, total))
+    direct = first + wide_lgamma(xp, high) - of_total - rounding
 
     # In Stirling's formula for each large argument, the leading terms cancel on paper.
     growth = (Wide(xp, low) / high + 1.0).normalized().log()
@@ -48,11 +57,25 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
+def _polygamma_of_sum(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
+    """Return ``polygamma(n, a + b)``, whose poles would magnify the rounding of the sum."""
+    total = Wide(xp, a) + b
+    offset = _offset_from_integer(xp, total)
+    reflected = (total.high < -0.5) & (xp.abs(offset) > 0)
+    regular = xp.polygamma(n, xp.where(reflected, 1 - total.high, total.high))
+    periodic = sum_over_all_poles(xp, n, offset) if n else pi_cotangent(xp, offset)
+    return xp.where(reflected, (-1) ** n * (-periodic + regular).rounded(), regular)
+
+
+@elementwise(accepts="real floating", lift_scalars=True)
 def _polygamma_gap(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
     """Return ``polygamma(n, a) - polygamma(n, a + b)``, which cancels for a small `b`.
 
-    For positive arguments, the two sums of inverse powers are subtracted term by term.
+    If both arguments are positive, the two sums of inverse powers are subtracted term by term.
     """
+    plain = xp.polygamma(n, a) - xp._polygamma_of_sum(a, b, n)
+    falls = b < 0  # then the gap is measured from its lower end
+    a, b = xp.where(falls, a + b, a), xp.abs(b)
 
     # Where ``b / a`` would be subnormal, the gap is linear in `b`, which may thus be scaled.
     epsilon, least = float_format(xp, a)
@@ -80,7 +103,7 @@ def _polygamma_gap(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
     integral = float(math.factorial(max(n - 1, 0))) * ends[n]
     series = small + integral + float(math.factorial(n)) * gaps(a, n + 1)[n + 1]
     series = xp.where(tiny, series * epsilon, series)
-    plain = xp.polygamma(n, a) - xp.polygamma(n, a + b)
+    series = xp.where(falls, -series, series)
     return xp.where((a > 0) & (b > 0) & (b < xp.inf), series if n % 2 else -series, plain)
 
 
@@ -89,5 +112,9 @@ betaln.defpartials(
 )
 _polygamma_gap.defpartials(
     a=lambda xp, a, b, n: xp._polygamma_gap(a, b, n + 1),
-    b=lambda xp, a, b, n: -xp.polygamma(n + 1, a + b),
+    b=lambda xp, a, b, n: -xp._polygamma_of_sum(a, b, n + 1),
+)
+_polygamma_of_sum.defpartials(
+    a=lambda xp, a, b, n: xp._polygamma_of_sum(a, b, n + 1),
+    b=lambda xp, a, b, n: xp._polygamma_of_sum(a, b, n + 1),
 )

@@ -31,11 +31,14 @@ def _unreflected_lgamma(xp: Namespace, x: Array) -> Wide:
     return small.where(x < STIRLING_FROM, large + stirling_remainder(xp, x))
 
 
-def wide_lgamma(xp: Namespace, x: Array) -> Wide:
-    """Return `lgamma` before its last rounding."""
+def wide_lgamma(xp: Namespace, x: Array, offset: Array | None = None) -> Wide:
+    """Return `lgamma` before its last rounding.
+
+    If `x` was rounded, `offset` may give the reflection its true distance from an integer.
+    """
     reflected = x < -0.5
     direct = _unreflected_lgamma(xp, xp.where(reflected, -x, x))
-    offset = xp.abs(x - xp.round(x))
+    offset = xp.abs(x - xp.round(x) if offset is None else offset)
     square = offset * offset
     sine = Wide(xp, offset) + offset * square * rational(xp, tables.SINC, square)
     mirrored = -((sine * -x).log() + direct)

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from itertools import zip_longest
 from typing import Any
 
 from portops._core import Array, Namespace, device_of, elementwise, is_array
+from portops._core.kinds import Elementwise
+from portops._core.op import P, R
 from portops._ops.special import tables
 from portops._ops.special.gamma import pi_cotangent, wide_lgamma
 from portops._ops.special.rational import bits_of
@@ -109,7 +111,7 @@ def _factorial_root(n: int, degree: int) -> Fraction:
     return guess * (1 + Fraction(excess) / degree)  # one step of Newton's method
 
 
-def _sum_over_all_poles(xp: Namespace, n: int, x: Array) -> Wide:
+def sum_over_all_poles(xp: Namespace, n: int, x: Array) -> Wide:
     """Return ``n!`` times the sum of ``(x + k) ** -(n + 1)`` over every integer `k`.
 
     It is a polynomial in ``c = pi * cot(pi * x)``, whose derivative is ``-(pi**2 + c**2)``.
@@ -146,12 +148,17 @@ def _unsigned_polygamma(xp: Namespace, n: int, x: Array) -> Array:
     for k in range(count - 1, 1, -1):
         small = small + cheap(k)
     rest = end.into(_factorial_root(n - 1, n)) ** n + small + exact(1)
-    periodic = _sum_over_all_poles(xp, n, x)
+    periodic = sum_over_all_poles(xp, n, x)
     reflected = periodic.where(xp.isinf(periodic.high), periodic + (-rest if n % 2 else rest))
     return reflected.where(x < 0, exact(0) + rest).rounded()
 
 
-@elementwise(accepts="real floating", discrete=("n",))
+class _Polygamma(Elementwise[P, R]):
+    def takes_array_at(self, position: int) -> bool:
+        return position > 0  # a NumPy integer is as good an order as an int
+
+
+@partial(_Polygamma, accepts="real floating", discrete=("n",))
 def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     """Return the `n`-th derivative of `digamma`, ``(-1) ** (n + 1) * n! * zeta(n + 1, x)``.
 
@@ -161,7 +168,7 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     Parameters
     ----------
     n : int or array of integers
-        The order, from 0 to 170. A Python int is faster and more accurate: with an array,
+        The order, from 0 to 170. An int is faster and more accurate: with an array,
         ``n!`` and `zeta` must each fit the dtype, and a negative entry gives NaN.
 
     Examples
