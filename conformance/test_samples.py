@@ -42,13 +42,15 @@ def _runs(record, target, thorough):
     """Yield each ``(trial, precision, order)`` to check.
 
     Kernels take long to compile, so unless `thorough` they see each sample to first order in
-    float32, and only the first sample in float64 too.
+    float32, and only the first sample in float64 too. JAX compiles and Dask plans every step,
+    so they stop at first order as well.
     """
+    order_of_first = 1 if target.library in ("jax", "dask") else 2
     for kind in record.dtypes.split():
         for index, trial in enumerate(trials(record, kind)):
             for precision in trial.precisions(target):
                 if thorough or (index == 0 and not target.compiled):
-                    yield trial, precision, 2
+                    yield trial, precision, 2 if thorough else order_of_first
                 elif precision == _usual(trial, target) or (precision, index) == ("float64", 0):
                     yield trial, precision, 1
 
