@@ -11,7 +11,7 @@ import numpy as np
 
 import portops as po
 
-WORKERS, FEATURES, ROWS_PER_CHUNK = 2, 32, 2**17
+WORKERS, FEATURES, ROWS_PER_CHUNK = 2, 32, 2**16
 
 
 def features(index):
@@ -41,8 +41,8 @@ def peak_bytes():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--limit", type=int, default=512, help="each worker's memory, in MiB")
-    parser.add_argument("--times", type=int, default=5, help="the data over all workers' memory")
+    parser.add_argument("--limit", type=int, default=400, help="each worker's memory, in MiB")
+    parser.add_argument("--times", type=int, default=4, help="the data over all workers' memory")
     options = parser.parse_args()
     chunks = options.times * WORKERS * options.limit * 2**20 // (8 * ROWS_PER_CHUNK * FEATURES)
     x = da.map_blocks(

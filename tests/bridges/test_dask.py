@@ -126,6 +126,23 @@ def test_infinities_give_no_warning():
     assert np.isnan(computed(po.sqrt(x))[2])
 
 
+@pytest.mark.parametrize("wrap", [po.fuse, lambda f: f])
+def test_value_and_gradient_stream(wrap):
+    from dask.callbacks import Callback
+
+    x = da.map_blocks(lambda: np.ones((100, 32)), chunks=((100,) * 40, (32,)), meta=X[:0, :0])
+    both = wrap(po.value_and_grad(lambda w, x: po.mean(po.softplus(x @ w))))(da.zeros(32), x)
+    held = []
+
+    def weigh(key, result, graph, state, worker):
+        held.append(sum(getattr(each, "nbytes", 0) for each in state["cache"].values()))
+
+    with Callback(posttask=weigh):
+        value, gradient = dask.compute(*both, scheduler="synchronous")
+    np.testing.assert_allclose([value, *gradient], [np.log(2), *[0.5] * 32])
+    assert max(held) < x.nbytes / 8
+
+
 def test_unknown_shapes():
     x = da.from_array(X.ravel(), chunks=10)
     kept = X[X > 0]

@@ -23,6 +23,7 @@ from portops._fuse.cache import BoundedCache
 Chunks = tuple[tuple[int, ...], ...]
 
 _SEEN: BoundedCache[Chunks] = BoundedCache(1024)
+_FILLED: BoundedCache[Array] = BoundedCache(1024)
 
 
 def are_known(values: Iterable[Any]) -> bool:
@@ -63,8 +64,15 @@ def fitted(x: Array, chunks: Chunks) -> Array:
     return x.rechunk(wanted) if x.size else da.empty(x.shape, dtype=x.dtype, chunks=wanted)
 
 
+def constant_of(x: Any) -> Array | None:
+    """Return the value that portops filled `x` with, if it did, as a 0-d NumPy array."""
+    return _FILLED.get(x.name) if isinstance(x, da.Array) else None
+
+
 def _full(xp: Namespace, shape: Shape, value: Any, dtype: DType, device: Device, /) -> Array:
-    return xp.native.full(shape, value, dtype=dtype, device=device, chunks=chunks_for(shape))
+    array = xp.native.full(shape, value, dtype=dtype, device=device, chunks=chunks_for(shape))
+    _FILLED.put(array.name, np.full((), value, array.dtype))
+    return array
 
 
 def _iota(shape: Shape, dtype: DType, device: Device, /) -> Array:

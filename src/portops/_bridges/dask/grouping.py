@@ -16,9 +16,16 @@ from typing import Any, Self
 import dask.array as da
 import numpy as np
 
-from portops._bridges.dask.chunking import Chunks, are_known, common_chunks, fitted, remember
-from portops._core import Array, Device, DType, Namespace, Shape, execute
-from portops._core.backend import Backend, backend_named, backend_of
+from portops._bridges.dask.chunking import (
+    Chunks,
+    are_known,
+    common_chunks,
+    constant_of,
+    fitted,
+    remember,
+)
+from portops._core import Array, Device, DType, Namespace, Shape, broadcast_shapes, execute
+from portops._core.backend import Backend, backend_named
 from portops._core.config import config, override
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.namespace import OPS
@@ -63,6 +70,10 @@ class Deferred(Box):
         return self.value
 
 
+def _is_lazy(value: Any) -> bool:
+    return isinstance(value, (da.Array, Deferred))
+
+
 def _open(values: Values) -> list[Deferred]:
     """Return the values whose groups can still grow."""
     return [each for each in values if type(each) is Deferred and each.value is None]
@@ -77,20 +88,14 @@ class Group:
 
     def __call__(self, parameters: _Parameters, *blocks: Array) -> Array:
         values = (*map(np.asanyarray, blocks), *parameters.values)
-        backend = backend_of(values[0]) if blocks else backend_named("numpy")
-        assert backend is not None
         with suspended(), override(jit=self.jit, num_threads=1):  # the threads are Dask's
-            return execute.run(backend, self.replay, values)
+            return execute.run(backend_named("numpy"), self.replay, values)
 
     def replay(self, xp: Namespace, *inputs: Any) -> Any:
         known = dict(enumerate(inputs))
         uses = Counter([place for _, places in self.steps for place in places])
         for here, (op, places) in enumerate(self.steps, len(inputs)):
-            values = [known[place] for place in places]
-            if op is OPS["_full"]:
-                known[here] = xp.full((), values[1], dtype=values[2])
-            else:
-                known[here] = op.reapply(xp, *values)
+            known[here] = op.reapply(xp, *[known[place] for place in places])
             for place in places:  # with no compiler, each result takes a chunk's memory
                 uses[place] -= 1
                 if not uses[place]:
@@ -117,12 +122,12 @@ def _blockwise(result: Deferred) -> Array:
         [x.value if isinstance(x, Box) and x not in found else x for x in n.values] for n in nodes
     ]
     arrays = {id(x): x for values in given for x in values if isinstance(x, da.Array)}
-    others = [x for values in given for x in values if backend_of(x) is None]
+    others = [x for values in given for x in values if not _is_lazy(x)]
     places = {key: place for place, key in enumerate(arrays)}
     places |= {id(node): place for place, node in enumerate(nodes, len(arrays) + len(others))}
     next_other = iter(range(len(arrays), len(arrays) + len(others)))
     steps = tuple(
-        (node.op, tuple([places[id(x)] if backend_of(x) else next(next_other) for x in values]))
+        (node.op, tuple([places[id(x)] if _is_lazy(x) else next(next_other) for x in values]))
         for node, values in zip(nodes, given, strict=True)
     )
     axes = tuple(range(result.ndim))
@@ -137,15 +142,20 @@ def _blockwise(result: Deferred) -> Array:
     )
 
 
-def _result_dtype(op: Op[..., Any], values: Values) -> DType | None:
+def _sample(x: Array) -> Array:
+    constant = constant_of(x)
+    return np.full((1,) * x.ndim, 1 if constant is None else constant, x.dtype)
+
+
+def _on_samples(op: Op[..., Any], values: Values) -> Array | None:
     """Run `op` on one element. Return None if that fails or gives anything but one array."""
-    samples = [np.ones((1,) * x.ndim, x.dtype) if backend_of(x) else x for x in values]
+    samples = [_sample(x) if _is_lazy(x) else x for x in values]
     try:
         with suspended():
             out = op.run_unfused(backend_named("numpy"), tuple(samples))
     except Exception:  # if it is a real error, the op raises it again on the real arrays
         return None
-    return out.dtype if isinstance(out, np.ndarray) else None
+    return out if isinstance(out, np.ndarray) else None
 
 
 class Grouping(Trace):
@@ -180,20 +190,43 @@ class Grouping(Trace):
 
     def _defer(self, op: Op[..., Any], values: Values) -> Any:
         """Add `op` to its arguments' groups, or return None if it cannot run chunk by chunk."""
-        if op is OPS["_full"] and values[0] == ():
-            dtype = _result_dtype(op, (*values[:3], None))
-            return None if dtype is None else Deferred(self, op, values, (), dtype)
-        if op in (OPS["reshape"], OPS["broadcast_to"]) and values[0].shape == values[1]:
-            return values[0]
+        if op in (OPS["reshape"], OPS["broadcast_to"]):
+            return self._rearranged(op, values)
         local = isinstance(op, (Elementwise, Reduction)) and not (op.composite or op.view is True)
         if not local or not are_known(values):
             return None
-        operands = [x.chunks for x in values if backend_of(x)]
+        operands = [x.chunks for x in values if _is_lazy(x)]
         if not operands:
             return None
         chunks = common_chunks(operands)
         if isinstance(op, Reduction):
             return self._defer_reduction(op, values, chunks)
+        return self._defer_elementwise(op, values, chunks)
+
+    # Constants are worked out now. A cotangent is often one; as a task, it would lead Dask to
+    # run the whole forward pass first, and so to hold every chunk of the data.
+    def _filled(self, shape: Shape, constant: Array) -> Array:
+        return OPS["_full"].run_unfused(
+            self.backend, (shape, constant.item(), constant.dtype, None)
+        )
+
+    def _rearranged(self, op: Op[..., Any], values: Values) -> Any:
+        x, shape = values[:2]
+        if x.shape == shape and True not in values[2:]:  # `reshape` may be asked for a copy
+            return x
+        if (constant := constant_of(x)) is None:
+            return None
+        return self._filled(op.run_unfused(self.backend, values).shape, constant)
+
+    def _defer_elementwise(self, op: Op[..., Any], values: Values, chunks: Chunks) -> Any:
+        shape = tuple(map(sum, chunks))
+        varying = [x for x in values if _is_lazy(x) and constant_of(x) is None]
+        if not varying:
+            sample = _on_samples(op, values)
+            return None if sample is None else self._filled(shape, sample)
+        if broadcast_shapes(*[x.shape for x in varying]) == shape:
+            chunks = common_chunks([x.chunks for x in varying])
+            values = tuple([x if (c := constant_of(x)) is None else c for x in values])
         return self._join(op, values, chunks)
 
     def _defer_reduction(self, op: Reduction[..., Any], values: Values, chunks: Chunks) -> Any:
@@ -207,9 +240,9 @@ class Grouping(Trace):
         return result if values[op.keepdims_at] else result.array().squeeze(axes)
 
     def _join(self, op: Op[..., Any], values: Values, chunks: Chunks) -> Deferred | None:
-        if (dtype := _result_dtype(op, values)) is None:
+        if (sample := _on_samples(op, values)) is None:
             return None
         for operand in _open(values):
             if any(len(chunks[axis]) > 1 for axis in operand.whole):
                 operand.array()
-        return Deferred(self, op, values, chunks, dtype)
+        return Deferred(self, op, values, chunks, sample.dtype)
