@@ -23,6 +23,8 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
+_NAMED_ERRORS = (TypeError, ValueError, IndexError, OverflowError, NotImplementedError)
+
 
 class Options(TypedDict, total=False):
     """The keywords that every op decorator takes; `op` describes them."""
@@ -130,7 +132,7 @@ class Op(Generic[P, R]):
             out = self.apply(backend, values)
         except Exception as error:
             self.diagnose(given)
-            if isinstance(error, (TypeError, ValueError, IndexError, NotImplementedError)):
+            if isinstance(error, _NAMED_ERRORS):
                 name_op_in(error, self, given)
             raise
         if traced or isinstance(out, Box) or (self.composite and _holds_box(out)):

@@ -104,6 +104,8 @@ def _(x: Array, l: float, u: float, r: Any) -> None:  # noqa: E741
     if not 0 <= l < u < 1:
         raise ValueError(f"l and u need 0 <= l < u < 1, got l={l} and u={u}")
     if r is not None:
+        if not is_array(x):
+            raise TypeError(f"x must be an array when r is given, got {x!r}")
         if not is_array(r) or r.dtype != x.dtype:
             raise TypeError(
                 f"r must be an array of {x.dtype}, as x is, got {getattr(r, 'dtype', r)}"
