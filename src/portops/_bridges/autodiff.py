@@ -26,8 +26,8 @@ from portops._transforms.reverse import vjp
 #: Their slopes are fixed numbers, so there is nothing to round and no infinity for zero to beat.
 _PLAIN = {"add", "subtract", "negative", "positive", "sum", "where", "real", "imag"}
 _PLAIN |= {"ceil", "floor", "round", "trunc"}
-#: Linear, but PyTorch cannot differentiate them on complex numbers.
-_SCATTERING = {"_set_slice", "_unslice"}
+#: PyTorch cannot differentiate the first two on complex numbers, and batches the last poorly.
+_SCATTERING = {"_set_slice", "_unslice", "_last_mention"}
 
 _OUT_OF_SIGHT = ContextVar("portops_out_of_sight", default=False)
 

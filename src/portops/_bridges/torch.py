@@ -110,13 +110,26 @@ class _Op(torch.autograd.Function):
         return outs, tuple([None if each is None else 0 for each in outs])
 
 
+class _QuickOp(_Op):
+    """The older form of Function, which costs less to apply but is closed to `torch.func`."""
+
+    setup_context = staticmethod(torch.autograd.Function.setup_context)
+
+    @staticmethod
+    def forward(ctx: Any, call: Call, *tensors: Any) -> Values:  # type: ignore[override]
+        output = _Op.forward(call, *tensors)
+        _Op.setup_context(ctx, (call, *tensors), output)
+        return output
+
+
 def _call(call: Call, values: Values) -> Any:
     op, tensors = call.op, call.arrays(values)
     if op.name.startswith("_") and not op.derivatives.varying(call.slots):
         tensors = [each.detach() for each in tensors]  # `stop_gradient`, and random draws
         if op.view:
             return tensors[0]
-    return call.unflatten(_Op.apply(call, *tensors))
+    function = _Op if torch._C._are_functorch_transforms_active() else _QuickOp
+    return call.unflatten(function.apply(call, *tensors))
 
 
 def _device_of(x: Any) -> Any:
