@@ -16,6 +16,24 @@ _LIBRARIES = {
     "dask": "Dask",
 }
 
+_LIMITS = """\
+## Limits that the sweep does not reach
+
+- A sum whose terms cancel loses what rounding took from the largest: `[1e8, 1, -1e8]` in float32
+  loses the 1 in `sum`, `mean` and `layer_norm`, and in the gradients of `var` and `std`. A
+  derivative that is exactly 0 by such cancelling may come out as rounding noise.
+- The normalisations' errors are relative to a row's largest entry, not to each entry.
+- `sum` and `cumulative_sum` overflow if a partial sum does. So does a tangent times a partial
+  derivative that overflows by itself.
+- `betaln` is swept for positive arguments only. Its slope in a negative argument loses digits when
+  the other is tiny or nearly whole.
+- `polygamma` with an array of orders is wrong once `n!` or `zeta` leaves the dtype, as near
+  `n = 33` in float32. An int order has no such limit.
+
+NumPy's own float32 `exp`, `expm1`, `log`, `log1p` and `tan` are up to 4 ULP off, which would use
+up the aim. So unfused, portops computes them in float64, and may differ from NumPy in the last bits.
+"""
+
 _INTRODUCTION = """\
 # Accuracy and back-end support
 
@@ -118,6 +136,7 @@ def render(results, points):
             versions=", ".join(f"{package} {version(package)}" for package in packages),
         ),
         f"## Known misses\n\n{_misses(results)}",
+        _LIMITS,
     ]
     for dtype in DTYPES:
         rows = [

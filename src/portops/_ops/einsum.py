@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from portops._core import Array, Namespace, Shape, is_array, is_scalar, op
-from portops._primitives.matmul import regroup, with_shape
+from portops._primitives.matmul import regroup
+from portops._primitives.views import with_shape
 
 #: An array, and one character for each of its axes.
 Term = tuple[Array, str]

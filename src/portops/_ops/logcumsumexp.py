@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, normalize_axis, op
 from portops._ops.softmax import exp_of_difference
-from portops._primitives.cumulative import along
+from portops._primitives.cumulative import sliced
 
 #: A peak and its excess.
 Partial = tuple[Array, Array]
@@ -65,16 +65,16 @@ def _merge(xp: Namespace, first: Partial, second: Partial) -> Partial:
 def _interleave(xp: Namespace, head: Array, odd: Array, even: Array, axis: int) -> Array:
     """Return `head`, and then `odd` and `even` by turns. `odd` may be longer by one."""
     pairs = even.shape[axis]
-    stacked = xp.stack([along(xp, odd, axis, slice(pairs)), even], axis=axis + 1)
+    stacked = xp.stack([sliced(xp, odd, axis, slice(pairs)), even], axis=axis + 1)
     body = xp.reshape(stacked, (*even.shape[:axis], 2 * pairs, *even.shape[axis + 1 :]))
-    return xp.concat([head, body, along(xp, odd, axis, slice(pairs, None))], axis=axis)
+    return xp.concat([head, body, sliced(xp, odd, axis, slice(pairs, None))], axis=axis)
 
 
 def _scan(xp: Namespace, items: Partial, axis: int) -> Partial:
     """Merge neighbours, scan those half as many, and fill in the places between."""
 
     def part(of: Partial, start: int, stop: int | None, step: int = 1) -> Partial:
-        peak, excess = (along(xp, each, axis, slice(start, stop, step)) for each in of)
+        peak, excess = (sliced(xp, each, axis, slice(start, stop, step)) for each in of)
         return peak, excess
 
     length = items[0].shape[axis]

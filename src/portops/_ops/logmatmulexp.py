@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Axes, Namespace, op, reduction
-from portops._primitives.matmul import as_matrices, product_shape, with_shape
+from portops._primitives.matmul import as_matrices, product_shape
+from portops._primitives.views import with_shape
 
 # The rows go in blocks of about this many terms, since the backward pass stores a block's terms.
 _BLOCK_TERMS = 2**24

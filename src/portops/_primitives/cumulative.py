@@ -19,7 +19,7 @@ from portops._core import (
 )
 
 
-def along(xp: Namespace, x: Array, axis: int, part: slice) -> Array:
+def sliced(xp: Namespace, x: Array, axis: int, part: slice) -> Array:
     """Return a slice of one axis."""
     ranges = [range(size) for size in x.shape]
     ranges[axis] = ranges[axis][part]
@@ -101,7 +101,7 @@ def diff(
         x = xp.concat(pieces, axis=axis)
     step = xp.not_equal if xp._info(x.dtype).kind == "bool" else xp.subtract
     for _ in range(n):
-        x = step(along(xp, x, axis, slice(1, None)), along(xp, x, axis, slice(-1)))
+        x = step(sliced(xp, x, axis, slice(1, None)), sliced(xp, x, axis, slice(-1)))
     return x
 
 

@@ -21,6 +21,7 @@ from portops._core import (
 )
 from portops._core.op import Op
 from portops._primitives.signs import is_complex
+from portops._primitives.views import with_shape
 
 
 def conjugate(xp: Namespace, x: Array) -> Array:
@@ -38,11 +39,6 @@ def regroup(xp: Namespace, x: Array, *groups: Sequence[int]) -> Array:
     order = tuple(axis for group in groups for axis in group)
     shape = tuple(math.prod(x.shape[axis] for axis in group) for group in groups)
     return with_shape(xp, x if order == tuple(range(x.ndim)) else xp.permute_dims(x, order), shape)
-
-
-def with_shape(xp: Namespace, x: Array, shape: Shape) -> Array:
-    """Reshape `x`, unless it has that shape."""
-    return x if x.shape == shape else xp.reshape(x, shape)
 
 
 def with_rank(xp: Namespace, x: Array, ndim: int, *, after: int = 0) -> Array:

@@ -109,6 +109,11 @@ def as_slices(ranges: Ranges) -> tuple[slice, ...]:
     return tuple(map(_as_slice, ranges))
 
 
+def with_shape(xp: Namespace, x: Array, shape: Shape) -> Array:
+    """Reshape `x`, unless it has that shape."""
+    return x if x.shape == shape else xp.reshape(x, shape)
+
+
 def along(shape: Shape, axis: int, picked: range) -> Ranges:
     """Return the ranges that pick `picked` on one axis and all of each other."""
     return (*map(range, shape[:axis]), picked, *map(range, shape[axis + 1 :]))

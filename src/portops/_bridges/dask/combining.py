@@ -12,7 +12,8 @@ from portops._bridges.dask.chunking import are_known, common_chunks, fitted
 from portops._core import Array, Axes, DType, Namespace, normalize_axes
 from portops._core.config import override
 from portops._core.namespace import OPS
-from portops._primitives.matmul import as_matrices, product_shape, with_shape
+from portops._primitives.matmul import as_matrices, product_shape
+from portops._primitives.views import with_shape
 
 
 def _on_chunk(name: str, *args: Any, **keywords: Any) -> Array:
