@@ -33,7 +33,8 @@ def test_nothing_pinned_has_changed():
 
 
 def test_nothing_else_looks_public():
-    assert {name for name in dir(po) if not name.startswith("_")} - {"testing"} == set(po.__all__)
+    names = {name for name in dir(po) if name[0].isalpha()}
+    assert names - {"testing"} == set(po.__all__)
 
 
 def test_extensions_load_on_first_use():

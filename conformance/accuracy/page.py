@@ -31,7 +31,7 @@ _LIMITS = """\
   `n = 33` in float32. An int order has no such limit.
 
 NumPy's own float32 `exp`, `expm1`, `log`, `log1p` and `tan` are up to 4 ULP off, which would use
-up the aim. So unfused, portops computes them in float64, and may differ from NumPy in the last bits.
+up the aim. Unfused, portops computes them in float64, so their last bits may differ.
 """
 
 _INTRODUCTION = """\

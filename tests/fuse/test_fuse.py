@@ -90,6 +90,12 @@ def test_a_float_argument_is_still_a_float():
     assert po.fuse(lambda x, a: isinstance(a, float))(np.ones(1), 2.0)
 
 
+def test_numpy_integers_serve_as_parameters():
+    fused, x = po.fuse(lambda x, axis: po.sum(x, axis=axis) + axis), normal(2, 3)
+    for axis in np.arange(2):
+        assert_allclose(fused(x, axis), x.sum(axis) + axis)
+
+
 def test_a_changed_batch_size_is_not_compiled_again(rendered):
     fused, counts = po.fuse(po.value_and_grad(loss)), []
     for size in (64, 100, 257, 500):

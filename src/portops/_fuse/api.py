@@ -21,6 +21,7 @@ from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, tree_map, unflatten
 from portops._fuse.cache import BoundedCache, exact_key
 from portops._transforms import boundary
+from portops._transforms.boundary import SETTING_SCALARS
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -43,13 +44,19 @@ def _signature(leaves: Sequence[Any]) -> tuple[Hashable, ...] | None:
             parts.append((leaf.shape, leaf.strides, leaf.dtype))
         elif kind is float:
             parts.append(kind)
-        elif (backend := backend_of(leaf)) is None:
+        elif (backend := backend_of(leaf)) is None or issubclass(kind, SETTING_SCALARS):
             parts.append((kind, leaf))
         elif backend.name == "cupy" and kind in BY_TYPE:
             parts.append((leaf.shape, leaf.strides, leaf.dtype, leaf.device.id))
         else:
             return None
     return tuple(parts)
+
+
+def _entered(leaves: list[Any], caller: str) -> tuple[list[Any], Backend]:
+    """Return arguments as the compiler takes them, and their back end."""
+    leaves = [x if isinstance(x, SETTING_SCALARS) else boundary.enter(x) for x in leaves]
+    return leaves, common_backend([x for x in leaves if not isinstance(x, SETTING_SCALARS)], caller)
 
 
 def _run_cached(
@@ -124,8 +131,7 @@ class Fused(Generic[P, R]):
     def _call(self, args: Values, kwargs: dict[str, Any]) -> Any:
         leaves, structure = flatten((args, kwargs))
         traced = ACTIVE.get() is not None or any(isinstance(leaf, Tracer) for leaf in leaves)
-        leaves = [boundary.enter(leaf) for leaf in leaves]
-        backend = common_backend(leaves, "fuse")
+        leaves, backend = _entered(leaves, "fuse")
         if backend.intercept_fused is not None and not traced:
             return backend.intercept_fused(self._function, args, kwargs)
         if not (backend.compiles or traced):
@@ -240,8 +246,7 @@ def explain(
     if target not in (None, "cpu", "cuda"):
         raise ValueError(f"explain: target must be 'cpu' or 'cuda', got {target!r}")
     leaves, structure = flatten((args, kwargs))
-    leaves = [boundary.enter(leaf) for leaf in leaves]
-    backend = common_backend(leaves, "explain")
+    leaves, backend = _entered(leaves, "explain")
     if not backend.compiles or any(isinstance(leaf, Box) for leaf in leaves):
         raise TypeError(f"explain: needs plain NumPy or CuPy arrays, got {backend.name} arrays")
     name = target or ("cuda" if backend.name == "cupy" else "cpu")

@@ -85,14 +85,19 @@ def trace(
     shared: bool = False,
 ) -> tuple[Program, Finish]:
     """Record ``function(*leaves)`` and schedule it."""
-    devices = [device_of(leaf) for leaf in leaves if backend_of(leaf)]
+    arrays = {
+        at
+        for at, x in enumerate(leaves)
+        if backend_of(x) and not isinstance(x, boundary.SETTING_SCALARS)
+    }
+    devices = [device_of(leaves[at]) for at in sorted(arrays)]
     for device in devices:
         if device != devices[0]:
             raise ValueError(f"fuse: the arguments are on two devices, {devices[0]} and {device}")
     with suspended(), GraphTrace(backend, target, devices[0] if devices else "cpu") as recorder:
         tracers = [
             execute.wrap(recorder.argument(at, leaf))
-            if type(leaf) is float or backend_of(leaf)
+            if type(leaf) is float or at in arrays
             else leaf
             for at, leaf in enumerate(leaves)
         ]

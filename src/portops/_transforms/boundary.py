@@ -26,6 +26,10 @@ from portops._core.tree import flatten, unflatten
 _NOT_NUMBERS = "OSUTMm"
 
 
+#: NumPy scalars that transforms leave as they are, to serve as axes, orders, flags and keys.
+SETTING_SCALARS = (np.integer, np.bool)
+
+
 def _is_numpy(leaf: Any, kinds: str) -> bool:
     return isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in kinds
 
@@ -55,11 +59,8 @@ def standing_for(argument: Any, value: Any) -> Any:
 
 
 def as_tracer(leaf: Any) -> Any:
-    """Wrap an array, since other libraries refuse tracers beside plain arrays.
-
-    NumPy's integer scalars stay as they are, to serve as axes and keys.
-    """
-    if isinstance(leaf, (np.integer, np.bool)) or _is_numpy(leaf, _NOT_NUMBERS):
+    """Wrap an array, since other libraries refuse tracers beside plain arrays."""
+    if isinstance(leaf, SETTING_SCALARS) or _is_numpy(leaf, _NOT_NUMBERS):
         return leaf
     return standing_for(leaf, enter(leaf)) if is_array(leaf) else leaf
 
