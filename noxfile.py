@@ -14,7 +14,7 @@ from pathlib import Path
 import nox
 
 nox.needs_version = ">=2025.2.9"
-nox.options.sessions = ["lint", "types", "tests"]
+nox.options.sessions = ["lint", "types", "quick"]
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.error_on_missing_interpreters = True
 
@@ -67,6 +67,13 @@ def tests(session):
     """Run the tests with this Python, the newest dependencies and the compiler."""
     session.install("-e", ".[jit,dev]")
     session.run(*PYTEST, *session.posargs)
+
+
+@nox.session
+def quick(session):
+    """Run the tests, but of the conformance records only the founding ones and every third."""
+    session.install("-e", ".[jit,dev]")
+    session.run(*PYTEST, "--every", "3", *session.posargs)
 
 
 @nox.session
