@@ -73,7 +73,7 @@ def tests(session):
 def quick(session):
     """Run the tests, but of the conformance records only the founding ones and every third."""
     session.install("-e", ".[jit,dev]")
-    session.run(*PYTEST, "--every", "3", *session.posargs)
+    session.run(*PYTEST, "tests", "conformance", "src", "--every", "3", *session.posargs)
 
 
 @nox.session
@@ -101,7 +101,8 @@ def backend(session, library):
     chosen = ["-k", library]
     if library == "array-api-strict":
         library, chosen = f"{library},no-float64", ["-k", "strict or no-float64"]
-    session.run(*PYTEST, f"--portops-backend={library}", *chosen, *session.posargs)
+    paths = ["tests", "conformance"]
+    session.run(*PYTEST, *paths, f"--portops-backend={library}", *chosen, *session.posargs)
 
 
 @nox.session(name="cuda-host")
