@@ -66,7 +66,7 @@ class _CompatNumpy:
     """
 
     __name__ = "array_api_compat.numpy"
-    _UNCHANGED = ("broadcast_to", "full", "iinfo", "result_type", "where")
+    _UNCHANGED = ("broadcast_to", "finfo", "full", "iinfo", "result_type", "where")
     _WRAPPED_UFUNCS = ("ceil", "floor", "sign", "trunc")
 
     def __getattr__(self, name: str) -> Any:

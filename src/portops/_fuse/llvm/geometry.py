@@ -75,8 +75,8 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
     floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
     lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
-    short = vector.extent < 64 and along_rows == launch.along_rows and _has_rows(launch)
-    return min(lanes, 16) if short else lanes
+    gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
+    return min(lanes, 16) if gathers or (vector.extent < 64 and _has_rows(launch)) else lanes
 
 
 def _literal_bytes(launch: Launch) -> bytes:

@@ -18,8 +18,8 @@ from portops._fuse.llvm.render import (
     in_memory,
 )
 
-# A reducing pass of at most this cost is written twice, so that its main loop has no branch.
-_LIGHT = 60
+# So many running values spill around a branch. A light pass with them is written twice instead.
+_MANY = 3
 
 
 class Rows(Renderer):
@@ -66,7 +66,7 @@ class Rows(Renderer):
             return loop.carried
 
         def run(start: Value | int, stop: Value, partial: list[Value]) -> list[Value]:
-            if not count or sum(cost_of(self.body.instrs[at].name) for at in work) > _LIGHT:
+            if count < _MANY or any(cost_of(self.body.instrs[at].name) > 10 for at in work):
                 return steps(start, stop, partial, None)
             last = stop & -self.lanes
             return steps(last, stop, steps(start, last, partial, True), False)
