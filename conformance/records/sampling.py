@@ -65,7 +65,7 @@ RECORDS = [
             Call([1, inf], 0, rng=0).gives([1, inf], grad=1, second=0),
             Call([1, 2], 0.9, train=False).gives([1, 2], grad=1),
             Call([1.0], -0.5).raises(ValueError, "p must be from 0 to 1"),
-            Call([1.0], [0.5]).raises(TypeError, "p must be a Python number"),
+            Call([1.0], [0.5]).raises(TypeError, "p must be a real number"),
             Call(INTEGERS).raises(TypeError, "floating"),
         ],
     ),

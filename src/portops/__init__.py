@@ -12,7 +12,6 @@ from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._fuse.api import explain, fuse
 from portops._fuse.api import run_compiled as _run_compiled
-from portops._ops import simplex as _simplex  # noqa: F401 - adds to `xp`
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
 from portops._ops.average import average
@@ -37,7 +36,6 @@ from portops._ops.normalization import batch_norm, group_norm, layer_norm, norma
 from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
-from portops._ops.special import bell as _bell  # noqa: F401 - adds to `xp`
 from portops._ops.special import scipy_names as _scipy_names  # noqa: F401 - adds to `xp`
 from portops._ops.special.bessel import i0e, i1e
 from portops._ops.special.beta import betaln
@@ -48,9 +46,7 @@ from portops._ops.special.normal import log_ndtr, ndtr
 from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
 from portops._ops.special.zeta import polygamma, zeta
 from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
-from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
-from portops._primitives import precision as _precision  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,
     divide,

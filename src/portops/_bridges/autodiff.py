@@ -20,6 +20,7 @@ from portops._core.namespace import OPS, Namespace
 from portops._core.op import Op
 from portops._core.signature import Values
 from portops._core.trace import Trace, suspended
+from portops._transforms.boundary import conjugated, leave
 from portops._transforms.forward import jvp
 from portops._transforms.reverse import vjp
 
@@ -55,7 +56,7 @@ class Call:
 
     def values(self, arrays: Sequence[Any]) -> Values:
         """Undo `arrays`."""
-        return replaced(self._others, self.slots, arrays)
+        return substituted(self._others, self.slots, arrays)
 
     def flatten(self, out: Any) -> Values:
         """Return the op's results as a tuple, and remember how they came."""
@@ -76,18 +77,12 @@ class Call:
             _OUT_OF_SIGHT.reset(token)
 
 
-def replaced(values: Values, positions: Sequence[int], new: Sequence[Any]) -> Values:
+def substituted(values: Values, positions: Sequence[int], new: Sequence[Any]) -> Values:
     """Return `values` with those at `positions` replaced."""
     changed = list(values)
     for position, value in zip(positions, new, strict=True):
         changed[position] = value
     return tuple(changed)
-
-
-def _conjugate(value: Any) -> Any:
-    backend = backend_of(value)
-    is_complex = backend is not None and backend.dtypes[value.dtype].kind == "complex"
-    return OPS["conj"](value) if is_complex else value
 
 
 class _ByTracing(Derivatives):
@@ -98,7 +93,8 @@ class _ByTracing(Derivatives):
 
     def transposed(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
         _, pullback = vjp(*self._of(xp, positions, flat[2 * count :]))
-        return tuple(map(_conjugate, pullback(tuple(map(_conjugate, flat[:count])))))
+        pulled = pullback(tuple(map(conjugated, flat[:count])))
+        return tuple([leave(conjugated(each)) for each in pulled])
 
     def linearized(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
         function, *primals = self._of(xp, positions, flat[len(positions) + count :])
@@ -108,7 +104,7 @@ class _ByTracing(Derivatives):
         """Return the forward as a function of the values at `positions`, and then those."""
 
         def function(*moving: Any) -> Any:
-            given = map(execute.wrap, replaced(values, positions, moving))
+            given = map(execute.wrap, substituted(values, positions, moving))
             return self.op.forward(xp._backend.namespace, *given)
 
         return function, *[values[at] for at in positions]

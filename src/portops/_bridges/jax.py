@@ -17,7 +17,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from portops._bridges.autodiff import Bridge, Call, replaced
+from portops._bridges.autodiff import Bridge, Call, substituted
 from portops._core.backend import Backend
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Array
@@ -59,7 +59,7 @@ def _transpose(cotangents: Arrays, *operands: Any, linear: _LinearMap) -> list[A
 def _differentiate(operands: Values, tangents: Values, *, linear: _LinearMap) -> tuple[Any, Any]:
     moving = [at for at, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
     _, pushed = jax.jvp(
-        lambda *moved: linear(*replaced(operands, moving, moved)),
+        lambda *moved: linear(*substituted(operands, moving, moved)),
         [operands[at] for at in moving],
         [tangents[at] for at in moving],
     )
@@ -103,7 +103,7 @@ def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
 
     def unpack(point: Arrays) -> tuple[Values, Values]:
         point = list(map(jnp.asarray, point))
-        return call.values(point[:count]), replaced(nothing, present, point[count:])
+        return call.values(point[:count]), substituted(nothing, present, point[count:])
 
     def push(point: Arrays, tangents: Arrays) -> Arrays:
         values, outs = unpack(point)
@@ -115,7 +115,7 @@ def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
     def pull(point: Arrays, cotangents: Arrays) -> Arrays:
         values, outs = unpack(point)
         with suspended():
-            given = replaced(nothing, floating, list(map(jnp.asarray, cotangents)))
+            given = substituted(nothing, floating, list(map(jnp.asarray, cotangents)))
             pulled = rules.pull(
                 call.backend, positions, given, rules.retain(positions, values, outs)
             )
@@ -151,7 +151,7 @@ def _call(call: Call, values: Values) -> Any:
             point = (*arrays, *[out for out in outs if out is not None])
             linear = _linear_map(call, positions, outs)
             moved = _LINEAR.bind(*point, *[given[at] for at in positions], linear=linear)
-            pushed = replaced(pushed, floating, moved)
+            pushed = substituted(pushed, floating, moved)
         return outs, pushed
 
     bridged.defjvp(rule, symbolic_zeros=True)

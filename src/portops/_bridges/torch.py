@@ -10,7 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 from portops._bridges import dynamo
-from portops._bridges.autodiff import Bridge, Call, replaced
+from portops._bridges.autodiff import Bridge, Call, substituted
 from portops._core import execute
 from portops._core.backend import Backend
 from portops._core.signature import Values
@@ -105,7 +105,7 @@ class _Op(torch.autograd.Function):
         with suspended(), BatchTrace(info.batch_size) as trace:
             mapped = [at for at, axis in enumerate(in_dims[1:]) if axis is not None]
             boxes = [trace.box(tensors[at].movedim(in_dims[1 + at], 0)) for at in mapped]
-            out = call.op.apply(call.backend, call.values(replaced(tensors, mapped, boxes)))
+            out = call.op.apply(call.backend, call.values(substituted(tensors, mapped, boxes)))
         outs = call.flatten(execute.map_outputs(trace.unbox, out))
         return outs, tuple([None if each is None else 0 for each in outs])
 

@@ -1,5 +1,6 @@
 """Ops, traces and back ends. No concrete op lives here: they are reached by name, through `xp`."""
 
+from portops._core.arguments import check_number
 from portops._core.backend import device_of, is_array, is_scalar
 from portops._core.define import elementwise, library_function, linear_op, op, reduction
 from portops._core.dtypes import Array, Axes, Device, DType, Shape
@@ -14,6 +15,7 @@ __all__ = [
     "Namespace",
     "Shape",
     "broadcast_shapes",
+    "check_number",
     "device_of",
     "elementwise",
     "exported",

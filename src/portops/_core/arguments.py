@@ -158,3 +158,10 @@ def name_op_in(error: Exception, op: Op[..., Any], values: Values) -> None:
         if hasattr(value, "dtype") and isinstance(getattr(value, "shape", None), tuple)
     )
     error.args = (f"{op.name}: {cause}" + (f" [{arrays}]" if arrays else ""),)
+
+
+def check_number(name: str, value: Any) -> None:
+    """Raise unless a parameter is a real Python number, or stands for one under `fuse`."""
+    if not is_scalar(value) or type(value) is complex:
+        found = "an array" if is_array(value) else repr(value)
+        raise TypeError(f"{name} must be a real number, got {found}")

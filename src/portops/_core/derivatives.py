@@ -5,6 +5,7 @@ Cotangents inside portops are plain transposes. `vjp` conjugates them on the way
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -149,7 +150,9 @@ class Derivatives:
             result, primal = self.vjp_of(xp, position, g, wide, out), values[position]
             if result is not None:
                 if result.shape != primal.shape:
-                    result = self._fit(unbroadcast, xp, result, tuple(primal.shape), position)
+                    result = self._fit(
+                        functools.partial(unbroadcast, xp), result, tuple(primal.shape), position
+                    )
                 result = cast_to(xp, result, primal.dtype)
             results.append(result)
         return tuple(results)
@@ -168,7 +171,7 @@ class Derivatives:
         for index, (total, primal) in enumerate(zip(totals, outs, strict=True)):
             if total is not None:
                 if total.shape != primal.shape:
-                    total = self._fit(_broadcast, xp, total, tuple(primal.shape), positions[0])
+                    total = self._fit(xp.broadcast_to, total, tuple(primal.shape), positions[0])
                 totals[index] = cast_to(xp, total, primal.dtype)
         return tuple(totals)
 
@@ -198,21 +201,15 @@ class Derivatives:
         """Tell whether rules compute in 32 bits or more."""
         return self.op.widen
 
-    def _fit(
-        self, fit: Callable[..., Array], xp: Namespace, value: Array, shape: Any, position: int
-    ) -> Array:
+    def _fit(self, fit: Callable[..., Array], value: Array, shape: Any, position: int) -> Array:
         try:
-            return fit(xp, value, shape)
+            return fit(value, shape)
         except (ValueError, RuntimeError) as error:
             name = self.op.parameters.name_at(position)
             raise ValueError(
                 f"{self.op.name}: the rule for {name!r} gave shape {tuple(value.shape)}, "
                 f"which does not fit {shape}"
             ) from error
-
-
-def _broadcast(xp: Namespace, value: Array, shape: tuple[int, ...]) -> Array:
-    return xp.broadcast_to(value, shape)
 
 
 def chain(xp: Namespace, seed: Array, partial: Any) -> Array:

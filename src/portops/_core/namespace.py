@@ -68,6 +68,8 @@ class Namespace:
         self._prefix = prefix
         self._root = root or self
         self.native = backend.native
+        #: Whether arrays are plain NumPy ones, for which looking is cheaper than selecting.
+        self._on_host = isinstance(self, EagerNamespace) and backend.name == "numpy"
         # Callers tell libraries apart by name, and must not take this one for NumPy.
         self.__name__ = f"portops[{backend.name}].{prefix}".rstrip(".")
 

@@ -45,8 +45,6 @@ class Op(Generic[P, R]):
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
-    #: Whether the other arguments have no say in the result's dtype, so NumPy scalars are numbers.
-    keeps_first_dtype = False
 
     def __init__(
         self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
@@ -71,6 +69,8 @@ class Op(Generic[P, R]):
         self.fusible = options.get("fusible", not self.view)
         #: Where an array or a number must stand. Giving a parameter a rule adds it.
         self.operands = self._find_operands()
+        #: Those of them that have no say in the result's dtype, so that NumPy scalars are numbers.
+        self.weak_operands: set[int | slice] = set()
         self.derivatives = self.derivatives_type(self)
         self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.check_rule: Rule | None = None
@@ -93,9 +93,8 @@ class Op(Generic[P, R]):
 
     def takes_array_at(self, position: int) -> bool:
         """Tell whether a NumPy scalar here is an array, rather than a number."""
-        if not position or position >= len(self.parameters.names):
-            return True
-        return position in self.operands and not self.keeps_first_dtype
+        is_operand = position in self.operands or not 0 < position < len(self.parameters.names)
+        return is_operand and position not in self.weak_operands
 
     @cached_property
     def optional(self) -> set[int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import broadcast_shapes, reduced_shape
+from portops._core.walk import reachable
 
 BOOL, FLOAT32 = np.dtype(bool), np.dtype(np.float32)
 
@@ -73,14 +74,7 @@ class Node:
 
 def live_nodes(roots: Iterable[Node]) -> list[Node]:
     """Return `roots` and all that they depend on, in order."""
-    live = set(roots)
-    unvisited = list(live)
-    while unvisited:
-        for node in unvisited.pop().inputs:
-            if node not in live:
-                live.add(node)
-                unvisited.append(node)
-    return sorted(live, key=lambda node: node.order)
+    return sorted(reachable(roots, lambda node: node.inputs), key=lambda node: node.order)
 
 
 def viewed(node: Node) -> Node:

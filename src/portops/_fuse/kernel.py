@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from portops._core.dtypes import Array, Shape
+from portops._core.walk import reachable
 
 #: Work that costs no more than this is done again rather than stored.
 CHEAP = 8
@@ -103,6 +104,10 @@ class Launch(NamedTuple):
             for at, dtype in enumerate(self.body.operands)
         )
 
+    def with_kept_axis(self) -> Launch:
+        """Give a launch that has one result a kept axis of length 1."""
+        return self._replace(kept=self.kept or (Dim(1, (0,) * len(self.offsets)),))
+
     def cut(self, axis: int, chunks: int, counter: int, strides: dict[int, int]) -> Launch:
         """Cut a reduced axis, inserting a kept one at `counter` along which `strides` hold."""
         whole = self.reduced[axis]
@@ -165,14 +170,8 @@ def identity_of(instr: Instr) -> float:
 
 def needed(body: Body, roots: Iterable[int], known: Container[int]) -> list[int]:
     """Return the instructions to run, in order, to get `roots` from what is `known`."""
-    found: set[int] = set()
-    unvisited = list(roots)
-    while unvisited:
-        at = unvisited.pop()
-        if at not in found and at not in known:
-            found.add(at)
-            unvisited += body.instrs[at].args
-    return sorted(found)
+    found = reachable(roots, lambda at: () if at in known else body.instrs[at].args)
+    return sorted([at for at in found if at not in known])
 
 
 class Stage(NamedTuple):

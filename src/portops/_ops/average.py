@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Axes, Namespace, is_array, normalize_axes, op, reduction
+from portops._primitives.formats import is_complex
 from portops._primitives.scaling import unit_over
 from portops._primitives.statistics import divided_sum
 
@@ -41,7 +42,7 @@ def average(
     """
     if weights is None:
         return xp.mean(x, axis, keepdims=keepdims)
-    if not is_array(weights) or xp._info(weights.dtype).kind == "complex":
+    if not is_array(weights) or is_complex(xp, weights):
         raise TypeError(f"weights must be a real array, got {getattr(weights, 'dtype', weights)}")
     if not is_array(x):
         raise TypeError(f"x must be an array when weights are given, got {x!r}")

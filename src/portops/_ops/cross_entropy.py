@@ -8,6 +8,7 @@ from portops._core import Array, Namespace, device_of, is_array, normalize_axis,
 from portops._core.shapes import reduced_shape
 from portops._ops.simplex import AxisTuple, total
 from portops._ops.softmax import exponentials, log_probability
+from portops._primitives.formats import bits_of
 
 
 def _are_labels(xp: Namespace, targets: Any) -> bool:
@@ -25,7 +26,7 @@ def mark_labels(xp: Namespace, labels: Any, scores: Array, axis: int) -> tuple[A
     kept = reduced_shape(shape, (axis,), keepdims=True)
     if type(labels) is int:
         labels = xp.full(kept, min(max(labels, -1), classes), dtype=index_type, device=device)
-    wide = xp.int64 if xp._info(labels.dtype).bits == 64 else index_type
+    wide = xp.int64 if bits_of(xp, labels) == 64 else index_type
     labels = xp.astype(xp.reshape(labels, kept), wide, copy=False)
     valid = (labels >= 0) & (labels < classes)
     along = tuple(classes if each == axis else 1 for each in range(len(shape)))

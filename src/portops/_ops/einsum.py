@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from portops._core import Array, Namespace, Shape, is_array, is_scalar, op
+from portops._primitives.manipulation import of_one_dtype
 from portops._primitives.matmul import regroup
 from portops._primitives.views import with_shape
 
@@ -41,7 +42,7 @@ def einsum(xp: Namespace, subscripts: str, /, *operands: Array) -> Array:
     >>> po.einsum("ii", a)
     array(5.)
     """
-    arrays = _of_one_dtype(xp, operands)
+    arrays = of_one_dtype(xp, operands)
     inputs, output, sizes = _parse(subscripts, tuple(tuple(x.shape) for x in arrays))
     terms = [_with_distinct_axes(xp, term, sizes) for term in zip(arrays, inputs, strict=True)]
     for at, term in enumerate(terms):
@@ -56,16 +57,13 @@ def einsum(xp: Namespace, subscripts: str, /, *operands: Array) -> Array:
     return result if order else xp.astype(result, result.dtype, copy=True)
 
 
-def _of_one_dtype(xp: Namespace, operands: tuple[Array, ...]) -> list[Array]:
+@einsum.defcheck
+def _(operands: tuple[Array, ...]) -> None:
     for at, x in enumerate(operands):
         if not is_array(x) and not is_scalar(x):
             raise TypeError(f"operand {at} must be an array, got {type(x).__name__}")
-    like = next(filter(is_array, operands), None)
-    if like is None:
+    if not any(map(is_array, operands)):
         raise TypeError("expected at least one array after the subscripts")
-    dtype = xp.result_type(*operands)
-    arrays = [x if is_array(x) else xp._scalar_like(x, like) for x in operands]
-    return [x if x.dtype == dtype else xp.astype(x, dtype) for x in arrays]
 
 
 def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int]]:

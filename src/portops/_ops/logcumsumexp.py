@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, normalize_axis, op
 from portops._ops.softmax import exp_of_difference
-from portops._primitives.cumulative import sliced
+from portops._primitives.views import sliced
 
 #: A peak and its excess.
 Partial = tuple[Array, Array]

@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from portops._core import Array, Namespace, elementwise, is_scalar
+from portops._core import Array, Namespace, check_number, elementwise
 from portops._ops.entropy import log_ratio
-from portops._primitives.precision import by_precision, lifted_exp
+from portops._primitives.formats import by_precision
+from portops._primitives.precision import lifted_exp
 
 
 def _decay(xp: Namespace, x: Array) -> Array:
@@ -138,8 +139,7 @@ _softplus_curvature.defpartials(x=lambda xp, x, beta, out: -beta * xp.tanh(0.5 *
 
 @softplus.defcheck
 def _(beta: Any) -> None:
-    if not is_scalar(beta) or type(beta) is complex:
-        raise TypeError(f"beta must be a real number, got {type(beta).__name__}")
+    check_number("beta", beta)
     if not 0 < beta < math.inf:
         raise ValueError(f"beta must be positive and finite, got {beta}")
 

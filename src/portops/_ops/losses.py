@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from portops._core import Array, Namespace, elementwise, is_array, is_scalar, op
+from portops._core import Array, Namespace, check_number, elementwise, is_array, is_scalar, op
+from portops._primitives.formats import by_precision
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -57,7 +58,7 @@ binary_cross_entropy.defcheck(
 
 def _exp_limit(xp: Namespace, x: Array) -> float:
     """Return a little less than where `exp` overflows."""
-    return 88.0 if xp._info(x.dtype).bits == 32 else 709.0
+    return by_precision(xp, x, 88.0, 709.0)
 
 
 def _rate_less(xp: Namespace, log_rate: Array, counts: Array, factor: Any) -> Array:
@@ -96,7 +97,7 @@ poisson_nll.defcheck(lambda xp, log_rate, counts: _check_observed(xp, "counts", 
 
 def _precision(xp: Namespace, ln_var: Array) -> tuple[Array, Array]:
     """Return ``exp(-ln_var)`` as ``first * second**2``. `second` is 1 if `first` can hold it."""
-    limit = 80.0 if xp._info(ln_var.dtype).bits == 32 else 700.0
+    limit = by_precision(xp, ln_var, 80.0, 700.0)
     within = xp.minimum(xp.maximum(ln_var, -limit), limit)
     return xp.exp(-within), xp.exp(0.5 * (within - ln_var))
 
@@ -180,7 +181,7 @@ def gaussian_kl_divergence(xp: Namespace, mean: Array, ln_var: Array, /) -> Arra
     array([2.0e+00, 2.5e-21])
     """
     # Near 0 the first two terms of the exponential's series cancel, so the rest are summed.
-    last = 11 if xp._info(ln_var.dtype).bits == 32 else 19
+    last = by_precision(xp, ln_var, 11, 19)
     series: Any = 0.5 / math.factorial(last)
     for power in range(last - 1, 1, -1):
         series = xp._multiply_add(series, ln_var, 0.5 / math.factorial(power))
@@ -216,8 +217,7 @@ huber_loss.defpartials(
 
 @huber_loss.defcheck
 def _(delta: Any) -> None:
-    if not is_scalar(delta):
-        raise TypeError(f"delta must be a Python number, got {type(delta).__name__}")
+    check_number("delta", delta)
     if not delta > 0:
         raise ValueError(f"delta must be positive, got {delta}")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from portops._core import Array, Namespace, is_scalar, linear_op, normalize_axis, op
+from portops._core import Array, Namespace, check_number, is_scalar, linear_op, normalize_axis, op
 from portops._core.config import config
 from portops._ops.cross_entropy import mark_labels
 from portops._ops.sampling import happens
@@ -51,14 +51,9 @@ def dropout(
     return xp._dropped(x, p, *draw_key(rng))
 
 
-def _check_number(name: str, value: Any) -> None:
-    if not is_scalar(value):
-        raise TypeError(f"{name} must be a Python number, got {type(value).__name__}")
-
-
 @dropout.defcheck
 def _(p: Any) -> None:
-    _check_number("p", p)
+    check_number("p", p)
     if not 0 <= p <= 1:
         raise ValueError(f"p must be from 0 to 1, got {p}")
 

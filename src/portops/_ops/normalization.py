@@ -10,8 +10,8 @@ from portops._core import (
     Axes,
     Namespace,
     Shape,
+    check_number,
     is_array,
-    is_scalar,
     normalize_axes,
     normalize_axis,
     op,
@@ -20,8 +20,7 @@ from portops._core.config import config
 
 
 def _check_eps(eps: Any) -> None:
-    if not is_scalar(eps):
-        raise TypeError(f"eps must be a Python number, got {type(eps).__name__}")
+    check_number("eps", eps)
     if not 0 <= eps < math.inf:
         raise ValueError(f"eps must be finite and not negative, got {eps}")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from portops._core import Array, Namespace, device_of, elementwise, is_array, is_scalar, op
 from portops._core.config import config
-from portops._ops.threefry import Rng, draw_key, representable_interval, uniform_between
+from portops._ops.threefry import Rng, draw_key, representable_interval
 
 
 @elementwise(accepts="real floating", widen=False)
@@ -24,20 +24,10 @@ _sloped.defpartials(slope=lambda xp, x: xp.where(x >= 0, 0, x))
 
 
 @op(widen=False)
-def _slopes(
-    xp: Namespace, x: Array, first: float, last: float, key0: float, key1: float, /
-) -> Array:
-    return uniform_between(xp, (key0, key1), first, last, x, tuple(x.shape))
-
-
-_slopes.defconstant("x")
-
-
-@op(widen=False)
 def _randomly_sloped(
     xp: Namespace, x: Array, first: float, last: float, key0: float, key1: float, /
 ) -> Array:
-    return xp._sloped(x, xp._slopes(x, first, last, key0, key1))
+    return xp._sloped(x, xp._uniform(x, first, last, key0, key1))
 
 
 @_randomly_sloped.defvjp("x")
@@ -46,7 +36,7 @@ def _(
     t: Array, xp: Namespace, x: Array, first: float, last: float, key0: float, key1: float
 ) -> Array:
     # The same key gives the same slopes, so they are made again instead of being stored.
-    return _along_x(t, xp, x, xp._slopes(x, first, last, key0, key1))
+    return _along_x(t, xp, x, xp._uniform(x, first, last, key0, key1))
 
 
 @op(accepts="real floating", composite=True, widen=False, fusible=False)
@@ -93,7 +83,7 @@ def rrelu(
         draw = (*representable_interval(xp, float(l), float(u), x.dtype), *draw_key(rng))
         if not return_r:
             return xp._randomly_sloped(x, *draw)
-        r = xp._slopes(x, *draw)
+        r = xp._uniform(x, *draw)
     return (xp._sloped(x, r), r) if return_r else xp._sloped(x, r)
 
 

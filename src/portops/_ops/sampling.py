@@ -24,8 +24,8 @@ from portops._ops.threefry import (
     draw_key,
     random_words,
     representable_interval,
-    uniform_between,
 )
+from portops._primitives.formats import bits_of
 
 
 def _folded_uniform(xp: Namespace, like: Array, key: tuple[Any, Any]) -> tuple[Array, Array]:
@@ -33,7 +33,7 @@ def _folded_uniform(xp: Namespace, like: Array, key: tuple[Any, Any]) -> tuple[A
 
     That distance is never 0 and has 62 bits, so both tails are as fine in float32 as in float64.
     """
-    dtype = xp.float64 if xp._info(like.dtype).bits == 64 else xp.float32
+    dtype = xp.float64 if bits_of(xp, like) == 64 else xp.float32
     left, right = random_words(xp, key, tuple(like.shape), device_of(like))
     coarse, fine = (xp.astype(word & (2**31 - 1), dtype) for word in (left, right))
     return left < 0, (coarse + (fine + 0.5) * 2.0**-31) * 2.0**-32
@@ -46,11 +46,6 @@ def happens(xp: Namespace, p: Any, like: Array, key: tuple[Any, Any]) -> Array:
 
 
 # These take only the shape, the dtype and the device of `like`.
-@op(widen=False)
-def _uniform(
-    xp: Namespace, like: Array, first: float, last: float, key0: float, key1: float, /
-) -> Array:
-    return uniform_between(xp, (key0, key1), first, last, like, tuple(like.shape))
 
 
 @op
@@ -72,7 +67,7 @@ def _bernoulli(xp: Namespace, like: Array, p: Array, key0: float, key1: float, /
     return outcome if is_scalar(p) else xp.where((p >= 0) & (p <= 1), outcome, xp.nan)
 
 
-for _sampler in (_uniform, _normal, _gumbel, _bernoulli):
+for _sampler in (_normal, _gumbel, _bernoulli):
     _sampler.defconstant("like")
 _bernoulli.defconstant("p")
 
@@ -159,7 +154,7 @@ def uniform(
             f"{template.dtype}, got low={low} and high={high}"
         )
     interval = representable_interval(xp, low, high, template.dtype)
-    return _uniform(template, *interval, *_key("random.uniform", rng))
+    return xp._uniform(template, *interval, *_key("random.uniform", rng))
 
 
 @exported("random.normal")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from portops._core import Array, Axes, Namespace, broadcast_shapes, is_array, normalize_axes, op
 from portops._ops.simplex import AxisTuple, total
+from portops._primitives.formats import bits_of, by_precision
 
 
 def masked(xp: Namespace, x: Array, where: Array | None, fill: float) -> Array:
@@ -23,7 +24,7 @@ def check_mask(xp: Namespace, x: Any, where: Any) -> None:
 
 def wide(xp: Namespace, x: Array) -> Array:
     """Widen by hand, since the row statistics must not be rounded with a 16-bit result."""
-    return xp.astype(x, xp.float32) if xp._info(x.dtype).bits == 16 else x
+    return xp.astype(x, xp.float32) if bits_of(xp, x) == 16 else x
 
 
 def peak_of(xp: Namespace, x: Array, axes: AxisTuple) -> Array:
@@ -49,7 +50,7 @@ def _exp_below_peak(xp: Namespace, x: Array, peak: Array) -> Array:
     Subtracting a whole number is exact if it moves `x` towards 0. So rows are shifted by such a
     number, and only as far as keeps `exp` in range. Far from 0, near neighbours subtract exactly.
     """
-    room = 87 if xp._info(x.dtype).bits == 32 else 708
+    room = by_precision(xp, x, 87, 708)
     whole = xp.ceil(peak)
     origin = xp.where(peak < 2**20, xp.minimum(whole, xp.maximum(whole - room, 0)), whole)
     return xp.exp(x - origin) * xp.where(xp.isinf(peak), 1, xp.exp(origin - peak))

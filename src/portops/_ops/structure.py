@@ -20,6 +20,7 @@ from portops._core import (
     normalize_axis,
     op,
 )
+from portops._primitives.formats import default_real_dtype
 from portops._primitives.gather import check_indices
 from portops._primitives.indexing import add_at
 from portops._primitives.manipulation import split_at
@@ -154,9 +155,7 @@ def one_hot(
     check_indices(xp, x, "x")
     axis = normalize_axis(axis, x.ndim + 1)
     classes = xp._positions((_count(num_classes, "num_classes"), *[1] * (x.ndim - axis)), x)
-    if dtype is None:
-        defaults = xp.__array_namespace_info__().default_dtypes(device=device_of(x))
-        dtype = defaults["real floating"]
+    dtype = default_real_dtype(xp, device_of(x)) if dtype is None else dtype
     labels = xp.expand_dims(xp.astype(x, classes.dtype, copy=False), axis=axis)
     return xp.astype(labels == classes, dtype)
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Device, DType, Namespace, Shape, device_of, execute
+from portops._core import Array, Device, DType, Namespace, Shape, device_of, execute, op
 from portops._core.trace import stage
+from portops._primitives.formats import bits_of
 
 #: What ``rng=`` takes, as in Scientific Python's SPEC 7.
 Rng = Any
@@ -75,17 +76,6 @@ def _word(xp: Namespace, word: Any, device: Device) -> Array:
     return xp.full((), int(word) if type(word) is float else word, dtype=xp.int32, device=device)
 
 
-def unit_uniform(
-    xp: Namespace, key: tuple[Any, Any], shape: Shape, dtype: DType, device: Device
-) -> Array:
-    """Return uniform numbers in ``[0, 1)``: float64 if `dtype` is, and else float32."""
-    left, right = random_words(xp, key, shape, device)
-    if xp._info(dtype).bits < 64:
-        return xp.astype(_top_bits(left, 24), xp.float32) * 2.0**-24
-    high, low = (xp.astype(bits, dtype) for bits in (_top_bits(left, 26), _top_bits(right, 27)))
-    return high * 2.0**-26 + low * 2.0**-53
-
-
 def representable_interval(
     xp: Namespace, low: float, high: float, dtype: DType
 ) -> tuple[float, float]:
@@ -101,9 +91,18 @@ def representable_interval(
     return first, max(first, math.floor(below / spacing(below)) * spacing(below))
 
 
-def uniform_between(
-    xp: Namespace, key: tuple[Any, Any], first: Any, last: Any, like: Array, shape: Shape
+@op(widen=False)
+def _uniform(
+    xp: Namespace, like: Array, first: float, last: float, key0: float, key1: float, /
 ) -> Array:
-    """Return uniform numbers from `first` to `last`, with the dtype and device of `like`."""
-    unit = unit_uniform(xp, key, shape, like.dtype, device_of(like))
+    """Return uniform numbers from `first` to `last`, with the shape, dtype and device of `like`."""
+    left, right = random_words(xp, (key0, key1), tuple(like.shape), device_of(like))
+    if bits_of(xp, like) < 64:
+        unit = xp.astype(_top_bits(left, 24), xp.float32) * 2.0**-24
+    else:
+        high, low = (xp.astype(x, like.dtype) for x in (_top_bits(left, 26), _top_bits(right, 27)))
+        unit = high * 2.0**-26 + low * 2.0**-53
     return xp.astype(xp.minimum(first + (last - first) * unit, last), like.dtype, copy=False)
+
+
+_uniform.defconstant("like")

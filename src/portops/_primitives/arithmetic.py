@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from portops._core import Array, Namespace, elementwise, is_scalar, library_function
+from portops._primitives.formats import by_precision
 from portops._primitives.precision import subnormal_lift
-from portops._primitives.scaling import on_host
 
 
 @elementwise(accepts="any", primitive=True, widen=False)
@@ -57,7 +57,7 @@ def _product_error(xp: Namespace, a: Array, b: Array, /) -> Array:
     """
     like = b if is_scalar(a) else a
     a, b = (xp._scalar_like(each, like) if is_scalar(each) else each for each in (a, b))
-    splitter = 2.0**12 + 1 if xp._info(like.dtype).bits == 32 else 2.0**27 + 1
+    splitter = by_precision(xp, like, 2.0**12, 2.0**27) + 1
 
     def halves(x: Array) -> tuple[Array, Array]:  # Dekker's split: their products are exact
         scaled = x * splitter
@@ -111,7 +111,7 @@ def _chain_quotient(xp: Namespace, a: Array, b: Array, /) -> Array:
     This is ``_chain(a, 1 / b)`` without the reciprocal, which may overflow.
     """
     quotient = a / b
-    if on_host(xp) and not np.count_nonzero(np.isnan(quotient)):
+    if xp._on_host and not np.count_nonzero(np.isnan(quotient)):
         return quotient
     if is_scalar(b):
         b = xp._scalar_like(b, a)

@@ -22,6 +22,7 @@ from portops._core.define import Forward
 from portops._core.kinds import Elementwise
 from portops._core.op import P, R
 from portops._core.signature import Values
+from portops._primitives.formats import complex_dtype
 
 
 @linear_op(primitive=True, widen=False, fusible=False)
@@ -75,17 +76,6 @@ def astype(
 
 
 astype.defpartials(x=lambda: 1)
-
-
-def real_dtype(xp: Namespace, x: Array) -> DType:
-    """Return the real dtype with the precision of `x`."""
-    info = xp._info(x.dtype)
-    return getattr(xp, f"float{info.bits}") if info.kind == "complex" else x.dtype
-
-
-def complex_dtype(xp: Namespace, x: Array) -> DType:
-    """Return the complex dtype with the precision of `x`, or the nearest above it."""
-    return xp.complex128 if xp._info(x.dtype).bits == 64 else xp.complex64
 
 
 def _dtype_of(value: Any) -> Any:

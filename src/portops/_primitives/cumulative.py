@@ -17,13 +17,8 @@ from portops._core import (
     normalize_axis,
     op,
 )
-
-
-def sliced(xp: Namespace, x: Array, axis: int, part: slice) -> Array:
-    """Return a slice of one axis."""
-    ranges = [range(size) for size in x.shape]
-    ranges[axis] = ranges[axis][part]
-    return xp._slice(x, tuple(ranges))
+from portops._core.shapes import replaced
+from portops._primitives.views import sliced
 
 
 def running_axis(x: Array, axis: int | None) -> int:
@@ -42,7 +37,7 @@ def accumulator(xp: Namespace, x: Array, dtype: DType) -> Array:
 
 def after(xp: Namespace, initial: int, x: Array, axis: int) -> Array:
     """Return `x` with `initial` put first along `axis`."""
-    shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    shape = replaced(x.shape, axis, 1, (1,))
     return xp.concat([xp.full(shape, initial, dtype=x.dtype, device=device_of(x)), x], axis=axis)
 
 
@@ -111,7 +106,7 @@ def _as_piece(xp: Namespace, piece: Any, x: Array, axis: int) -> Array:
         piece = xp._scalar_like(piece, x)
     if piece.ndim:
         return piece
-    return xp.broadcast_to(piece, (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    return xp.broadcast_to(piece, replaced(x.shape, axis, 1, (1,)))
 
 
 @diff.defcheck

@@ -7,12 +7,8 @@ import math
 import numpy as np
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import (
-    by_precision,
-    polynomial,
-    round_once_on_numpy,
-    through_float64,
-)
+from portops._primitives.formats import by_precision
+from portops._primitives.precision import polynomial, round_once_on_numpy, through_float64
 
 
 @library_function(accepts="floating")

@@ -20,7 +20,8 @@ from portops._core import (
     op,
 )
 from portops._core.shapes import replaced
-from portops._primitives.casting import complex_dtype, real_dtype
+from portops._primitives.formats import complex_dtype, default_real_dtype, real_dtype
+from portops._primitives.views import zero_padded
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 Ints: TypeAlias = Sequence[int] | None
@@ -107,7 +108,7 @@ def _resized(xp: Namespace, x: Array, sizes: dict[int, int]) -> Array:
     shape = tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
     kept = tuple(map(min, shape, x.shape))
     x = x if kept == x.shape else xp._slice(x, tuple(map(range, kept)))
-    return x if kept == shape else xp._unslice(x, tuple(map(range, kept)), shape)
+    return zero_padded(xp, x, shape)
 
 
 def _checked(sizes: dict[int, int]) -> dict[int, int]:
@@ -282,7 +283,7 @@ def _frequencies(
     if n < 1:
         raise ValueError(f"{name}: n must be at least 1, got {n}")
     if dtype is None:
-        dtype = xp.__array_namespace_info__().default_dtypes(device=device)["real floating"]
+        dtype = default_real_dtype(xp, device)
     info = xp._info(dtype)
     if info.kind != "real":
         raise TypeError(f"{name}: dtype must be real floating, got {dtype}")

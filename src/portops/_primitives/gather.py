@@ -23,7 +23,7 @@ from portops._core import (
     op,
 )
 from portops._core.shapes import replaced
-from portops._primitives.views import flattened
+from portops._primitives.views import flattened, whole_batch
 
 
 def check_indices(xp: Namespace, indices: Any, name: str = "indices") -> None:
@@ -253,7 +253,7 @@ def _(batch: int, xp: Namespace, x: Array, index: Array, axis: int) -> Array:
 def _(batch: int, xp: Namespace, x: Array, index: Array, axis: int, size: int) -> Array:
     if index.shape[0] == 1:
         return xp._ungather(x, xp.reshape(index, index.shape[1:]), axis + 1, size)
-    x = xp.moveaxis(xp.broadcast_to(x, (batch, *x.shape[1:])), 0, axis)
+    x = xp.moveaxis(*whole_batch(xp, batch, x), 0, axis)
     totals = xp._ungather(x, _with_batch(xp, index, size), axis, batch * size)
     return xp.moveaxis(xp.reshape(totals, replaced(totals.shape, axis, 1, (batch, size))), axis, 0)
 

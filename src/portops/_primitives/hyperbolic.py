@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import by_precision, expand_on
-from portops._primitives.signs import is_complex
+from portops._primitives.formats import by_precision, is_complex
+from portops._primitives.precision import expand_on
 
 #: Beyond this, adding 1 to a square changes nothing, and the square might overflow.
 LARGE = 2.0**32

@@ -25,6 +25,7 @@ from portops._core.backend import backend_of
 from portops._core.execute import finish
 from portops._core.shapes import inverse_order, replaced
 from portops._core.tracer import Tracer
+from portops._primitives.formats import is_complex
 from portops._primitives.views import Ranges, _slice, reshape
 
 
@@ -198,7 +199,7 @@ def _as_value(xp: Namespace, value: Any, x: Array) -> Array:
         return xp.asarray(value, dtype=x.dtype, device=device_of(x))
     if backend_of(value) is not xp._backend:
         raise TypeError(f"cannot assign a {type(value).__name__} to a {xp._backend.name} array")
-    if xp._info(value.dtype).kind == "complex" != xp._info(x.dtype).kind:
+    if is_complex(xp, value) and not is_complex(xp, x):
         raise TypeError(f"assigning {value.dtype} to {x.dtype} would drop the imaginary part")
     return value if value.dtype == x.dtype else xp.astype(value, x.dtype)
 

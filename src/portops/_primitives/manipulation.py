@@ -27,7 +27,7 @@ from portops._core.tracer import Tracer
 from portops._primitives.creation import as_arrays
 from portops._primitives.gather import check_indices
 from portops._primitives.passthrough import passthrough
-from portops._primitives.views import along, flattened
+from portops._primitives.views import flattened, sliced, whole_batch
 
 #: Where each part starts along an axis, and where the last one ends.
 Bounds = tuple[int, ...]
@@ -40,7 +40,7 @@ def _concat(xp: Namespace, axis: int, bounds: Bounds, /, *arrays: Array) -> Arra
 
 @_concat.deftranspose("arrays")
 def _(g: Array, xp: Namespace, axis: int, bounds: Bounds, position: int) -> Array:
-    return xp._slice(g, along(g.shape, axis, range(bounds[position], bounds[position + 1])))
+    return sliced(xp, g, axis, slice(bounds[position], bounds[position + 1]))
 
 
 @_concat.defshape
@@ -50,14 +50,13 @@ def _(axis: int, bounds: Bounds, arrays: tuple[Array, ...]) -> Any:
 
 @_concat.defbatch
 def _(size: int, xp: Namespace, axis: int, bounds: Bounds, arrays: tuple[Array, ...]) -> Array:
-    return xp._concat(axis + 1, bounds, *[xp.broadcast_to(x, (size, *x.shape[1:])) for x in arrays])
+    return xp._concat(axis + 1, bounds, *whole_batch(xp, size, *arrays))
 
 
 @linear_op(widen=False, fusible=False)
 def _split(xp: Namespace, x: Array, axis: int, bounds: Bounds, /) -> tuple[Array, ...]:
     """Slices that share one transpose, so that n of them cost one pass backward and not n."""
-    pairs = itertools.pairwise(bounds)
-    return tuple([xp._slice(x, along(x.shape, axis, range(*pair))) for pair in pairs])
+    return tuple([sliced(xp, x, axis, slice(*pair)) for pair in itertools.pairwise(bounds)])
 
 
 _split.deftranspose("x")(lambda g, xp, axis, bounds: xp._concat(axis, bounds, *g))
@@ -75,21 +74,21 @@ def split_at(xp: Namespace, x: Array, axis: int, bounds: Bounds) -> tuple[Array,
     return parts
 
 
-def _of_one_dtype(xp: Namespace, arrays: Sequence[Array]) -> list[Array]:
+def of_one_dtype(xp: Namespace, arrays: Sequence[Array]) -> list[Array]:
+    """Return arrays and numbers as arrays of the dtype that they promote to."""
     if not arrays:
         raise ValueError("there must be at least one array")
-    arrays = as_arrays(xp, arrays)
-    dtypes = {x.dtype for x in arrays}
-    if len(dtypes) == 1:
-        return arrays
-    dtype = xp.result_type(*dtypes)
-    return [x if x.dtype == dtype else xp.astype(x, dtype) for x in arrays]
+    lifted = as_arrays(xp, arrays)
+    if len({x.dtype for x in lifted}) == 1:
+        return lifted
+    dtype = xp.result_type(*arrays)
+    return [x if x.dtype == dtype else xp.astype(x, dtype) for x in lifted]
 
 
 @passthrough
 def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
     """Join `arrays` along `axis`; if that is None, flatten them first."""
-    arrays = _of_one_dtype(xp, arrays)
+    arrays = of_one_dtype(xp, arrays)
     if axis is None:
         arrays, axis = [flattened(xp, x) for x in arrays], 0
     first = tuple(arrays[0].shape)
@@ -103,7 +102,7 @@ def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -
 @passthrough
 def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     """Join `arrays`, which have one shape, along a new axis."""
-    arrays = _of_one_dtype(xp, arrays)
+    arrays = of_one_dtype(xp, arrays)
     first = tuple(arrays[0].shape)
     axis = normalize_axis(axis, len(first) + 1)
     for x in arrays:

@@ -20,7 +20,7 @@ from portops._core import (
     op,
 )
 from portops._core.op import Op
-from portops._primitives.signs import is_complex
+from portops._primitives.formats import is_complex
 from portops._primitives.views import with_shape
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from portops._core import Array, Axes, Namespace, is_scalar, op, reduction
+from portops._core import Array, Axes, Namespace, check_number, op, reduction
+from portops._primitives.formats import is_complex
 from portops._primitives.scaling import unit_of
 
 
@@ -19,7 +20,7 @@ def vector_norm(
     the smallest magnitude, whose ties share the slope. The gradient is 0 where the norm is 0,
     and in each element that is 0. Infinite elements act as equal ones that grow without bound.
     """
-    is_complex = xp._info(x.dtype).kind == "complex"
+
     if ord == 0:
         return xp.sum(xp.astype(x != 0, xp.real(x).dtype), axis=axis, keepdims=True)
     if ord == 1 or 0 in x.shape:
@@ -27,16 +28,15 @@ def vector_norm(
         return total if ord > 0 else total + xp.inf
     if abs(ord) == math.inf:
         return (xp.max if ord > 0 else xp.min)(xp.abs(x), axis=axis, keepdims=True)
-    if is_complex and ord == 2:  # `abs` would put a kink at each zero
+    if is_complex(xp, x) and ord == 2:  # `abs` would put a kink at each zero
         parts = xp.stack([xp.real(x), xp.imag(x)], axis=-1)
         return xp._norm(parts, (*axis, x.ndim), ord=2)  # type: ignore[misc]
-    return xp._norm(xp.abs(x) if is_complex else x, axis, keepdims=True, ord=ord)
+    return xp._norm(xp.abs(x) if is_complex(xp, x) else x, axis, keepdims=True, ord=ord)
 
 
 @vector_norm.defcheck
 def _(ord: Any) -> None:
-    if not is_scalar(ord) or type(ord) is complex:
-        raise TypeError(f"ord must be a real number, got {ord!r}")
+    check_number("ord", ord)
     if ord != ord:
         raise ValueError("ord must not be NaN")
 

@@ -88,7 +88,7 @@ def clip(
     return xp.astype(result, x.dtype, copy=result is x)
 
 
-clip.keeps_first_dtype = True
+clip.weak_operands.update(map(clip.parameters.slot, ("min", "max")))
 
 
 @clip.defcheck

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._primitives.precision import by_precision, polynomial, rescaled, subnormal_lift
+from portops._primitives.formats import by_precision
+from portops._primitives.precision import polynomial, rescaled, subnormal_lift
 
 
 @library_function(accepts="real floating")

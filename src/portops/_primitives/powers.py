@@ -10,8 +10,8 @@ from portops._core.backend import Backend
 from portops._core.kinds import LibraryFunction
 from portops._core.op import P, R
 from portops._core.signature import Values
+from portops._primitives.formats import is_complex
 from portops._primitives.precision import subnormal_lift
-from portops._primitives.signs import is_complex
 
 # For these exponents ``y * x ** (y - 1)`` is accurate: the difference is exact, and the factor
 # is too small to magnify an underflow much and too large to hide an overflow.

@@ -10,14 +10,9 @@ import numpy as np
 
 from portops._core import Array, Namespace, elementwise
 from portops._core.op import Op
-from portops._primitives.scaling import on_host
+from portops._primitives.formats import by_precision
 
 _FLOAT32 = np.dtype(np.float32)
-
-
-def by_precision(xp: Namespace, x: Array, single: Any, double: Any) -> Any:
-    """Choose between two constants by the precision of `x`."""
-    return double if xp._info(x.dtype).bits == 64 else single
 
 
 def polynomial(xp: Namespace, coefficients: Sequence[Array | float], x: Array) -> Array:
@@ -80,7 +75,7 @@ def subnormal_lift(xp: Namespace, x: Array) -> Array:
     least_normal, lift = by_precision(xp, x, (2.0**-126, 2.0**24), (2.0**-1022, 2.0**53))
     size = xp.abs(x)
     subnormal = size < least_normal
-    if on_host(xp) and not np.count_nonzero(subnormal):
+    if xp._on_host and not np.count_nonzero(subnormal):
         return size.dtype.type(1)
     return xp.where(subnormal, lift, xp._scalar_like(1, size))
 

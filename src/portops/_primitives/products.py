@@ -18,6 +18,7 @@ import numpy as np
 from portops._core import Array, Axes, DType, Namespace, device_of, op, reduction
 from portops._primitives.cumulative import accumulator, after, running_axis
 from portops._primitives.unbounded import Unbounded, without_bounds
+from portops._primitives.views import whole_batch
 
 
 def _join(*pieces: Unbounded) -> Unbounded:
@@ -164,18 +165,14 @@ def _(t: Array, xp: Namespace, g: Array, x: Array, directions: Any, position: in
     return xp._running_prod_pullback(g, x, t, *_but(directions, position))
 
 
-def _whole_batch(xp: Namespace, size: int, *arrays: Array) -> list[Array]:
-    return [xp.broadcast_to(each, (size, *each.shape[1:])) for each in arrays]
-
-
 @_running_prod.defbatch
 def _(size: int, xp: Namespace, x: Array, directions: tuple[Array, ...]) -> Array:
-    return xp._running_prod(*_whole_batch(xp, size, x, *directions))
+    return xp._running_prod(*whole_batch(xp, size, x, *directions))
 
 
 @_running_prod_pullback.defbatch
 def _(size: int, xp: Namespace, g: Array, x: Array, directions: tuple[Array, ...]) -> Array:
-    return xp._running_prod_pullback(*_whole_batch(xp, size, g, x, *directions))
+    return xp._running_prod_pullback(*whole_batch(xp, size, g, x, *directions))
 
 
 _running_prod.defshape(lambda x: (x.shape, x.dtype))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from portops._core import Array, Axes, DType, Namespace, normalize_axes, reduction
+from portops._primitives.formats import bits_of
 
 # NumPy adds pairwise only along the contiguous axis; elsewhere its error grows with the length.
 _SERIAL_SUM_LIMIT = 256
@@ -60,7 +61,7 @@ sum.defjvp("x")(lambda t, xp, axis, dtype: xp.sum(t, axis, dtype=dtype, keepdims
 
 
 def _share_of_ties(xp: Namespace, x: Array, out: Array, axis: Axes) -> Array:
-    ties = xp.astype(x == out, x.dtype if xp._info(x.dtype).bits > 16 else xp.float32)
+    ties = xp.astype(x == out, x.dtype if bits_of(xp, x) > 16 else xp.float32)
     return ties / xp.sum(ties, axis=axis, keepdims=True)
 
 

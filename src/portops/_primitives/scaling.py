@@ -3,16 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Axes, Namespace
-
-
-def on_host(xp: Namespace) -> bool:
-    """Tell whether arrays are plain NumPy ones, for which looking is cheaper than selecting."""
-    return xp is xp._backend.eager and xp._backend.name == "numpy"
-
-
-def float_format(xp: Namespace, x: Array) -> tuple[float, int]:
-    """Return the epsilon of a 32- or 64-bit array, and the exponent of its least normal number."""
-    return (2.0**-23, -126) if xp._info(x.dtype).bits == 32 else (2.0**-52, -1022)
+from portops._primitives.formats import float_format
 
 
 def unit_of(xp: Namespace, magnitude: Array) -> Array:

@@ -9,7 +9,7 @@ from portops._core import Array, Namespace, device_of, is_array, is_scalar, norm
 from portops._core.op import Op
 from portops._core.shapes import reduced_shape
 from portops._primitives.gather import check_indices
-from portops._primitives.views import flattened
+from portops._primitives.views import flattened, whole_batch
 
 
 def shape_depends_on_data(primitive: Op[..., Any], what: str, instead: str) -> None:
@@ -127,10 +127,7 @@ def _(size: int, xp: Namespace, x1: Array, x2: Array, side: str) -> Array:
     if x1.shape[0] == rows == 1:
         x1, x2 = xp.reshape(x1, (1, length)), xp.reshape(x2, (1, size * count))
     else:
-        x1, x2 = (
-            xp.reshape(xp.broadcast_to(x, (size, *x.shape[1:])), (size * rows, x.shape[2]))
-            for x in (x1, x2)
-        )
+        x1, x2 = (xp.reshape(x, (size * rows, x.shape[2])) for x in whole_batch(xp, size, x1, x2))
     return xp.reshape(xp._searchsorted(x1, x2, side), (size, rows, count))
 
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
-
-
-def is_complex(xp: Namespace, x: Array) -> bool:
-    """Tell whether `x` has a complex dtype."""
-    return xp._info(x.dtype).kind == "complex"
+from portops._primitives.formats import complex_dtype, is_complex
 
 
 @library_function(accepts="any")
@@ -88,7 +84,7 @@ imag.defjvp("x")(lambda t, xp: xp.imag(t))
 
 @imag.defvjp("x")
 def _(g: Array, xp: Namespace) -> Array:
-    return xp.astype(g, xp.complex128 if xp._info(g.dtype).bits == 64 else xp.complex64) * -1j
+    return xp.astype(g, complex_dtype(xp, g)) * -1j
 
 
 @library_function(accepts="real floating")

@@ -7,8 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Axes, Namespace, Shape, is_scalar, linear_op, op, reduction
-from portops._primitives.scaling import on_host, unit_over
+from portops._core import (
+    Array,
+    Axes,
+    Namespace,
+    Shape,
+    check_number,
+    linear_op,
+    op,
+    reduction,
+)
+from portops._primitives.scaling import unit_over
 
 # No array has so many elements that their sum overflows once they are divided by this.
 _HEADROOM = 2.0**40
@@ -22,7 +31,7 @@ def divided_sum(xp: Namespace, x: Array, axis: Axes, divisor: Any) -> Array:
     """Return ``sum(x) / divisor``, even if the sum overflows. A kernel needs one pass."""
     total = xp.sum(x, axis=axis, keepdims=True)
     fits = xp.isfinite(total)
-    if on_host(xp) and np.count_nonzero(fits) == fits.size:
+    if xp._on_host and np.count_nonzero(fits) == fits.size:
         return total / divisor
     reduced = xp.sum(x * (1 / _HEADROOM), axis=axis, keepdims=True)
     return xp.where(fits, total / divisor, reduced / divisor * _HEADROOM)
@@ -67,8 +76,7 @@ def _degrees_of_freedom(shape: Shape, axis: Axes, correction: float) -> float:
 
 
 def _check_correction(correction: Any) -> None:
-    if not is_scalar(correction) or type(correction) is complex:
-        raise TypeError(f"correction must be a real number, got {correction!r}")
+    check_number("correction", correction)
 
 
 @linear_op

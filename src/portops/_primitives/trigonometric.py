@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._primitives.formats import is_complex
 from portops._primitives.hyperbolic import LARGE, one_minus_square
 from portops._primitives.precision import round_once_on_numpy
-from portops._primitives.signs import is_complex
 
 
 @library_function(accepts="floating")

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from portops._core import Array, Namespace
-from portops._primitives.scaling import float_format, on_host, unit_of
+from portops._primitives.formats import float_format
+from portops._primitives.scaling import unit_of
 
 
 def _has_frexp(xp: Namespace, x: Array) -> bool:
@@ -92,7 +93,7 @@ def without_bounds(
     xp: Namespace, function: Callable[..., Unbounded], *arrays: Any, zero_wins: bool
 ) -> Array:
     """Apply `function` to plain arrays as if exponents had no limit, and round its result."""
-    if on_host(xp):
+    if xp._on_host:
         try:  # NumPy tells whether ordinary floats were enough
             with np.errstate(over="raise", under="raise"):
                 return function(*[Unbounded(xp, x, None, zero_wins) for x in arrays]).mantissa

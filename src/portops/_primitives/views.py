@@ -114,9 +114,20 @@ def with_shape(xp: Namespace, x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else xp.reshape(x, shape)
 
 
-def along(shape: Shape, axis: int, picked: range) -> Ranges:
-    """Return the ranges that pick `picked` on one axis and all of each other."""
-    return (*map(range, shape[:axis]), picked, *map(range, shape[axis + 1 :]))
+def sliced(xp: Namespace, x: Array, axis: int, part: slice) -> Array:
+    """Return a slice of one axis."""
+    ranges = tuple(map(range, x.shape))
+    return xp._slice(x, (*ranges[:axis], ranges[axis][part], *ranges[axis + 1 :]))
+
+
+def zero_padded(xp: Namespace, x: Array, shape: Shape) -> Array:
+    """Extend each axis of `x` with zeros, to `shape`."""
+    return x if x.shape == shape else xp._unslice(x, tuple(map(range, x.shape)), tuple(shape))
+
+
+def whole_batch(xp: Namespace, size: int, *arrays: Array) -> list[Array]:
+    """In a batching rule, repeat those arrays that are not mapped to the batch's `size`."""
+    return [xp.broadcast_to(each, (size, *each.shape[1:])) for each in arrays]
 
 
 def _ascending(xp: Namespace, x: Array, ranges: Ranges) -> tuple[Array, tuple[slice, ...]]:
@@ -213,4 +224,4 @@ def _(g: Array, xp: Namespace, ranges: Ranges) -> Array:
 
 @_set_slice.defbatch
 def _(size: int, xp: Namespace, x: Array, value: Array, ranges: Ranges) -> Array:
-    return xp._set_slice(xp.broadcast_to(x, (size, *x.shape[1:])), value, (range(size), *ranges))
+    return xp._set_slice(*whole_batch(xp, size, x), value, (range(size), *ranges))

@@ -18,6 +18,7 @@ from portops._core.backend import (
 )
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
+from portops._core.namespace import OPS
 from portops._core.trace import ACTIVE, Box, stage
 from portops._core.tracer import VALUE_SEMANTICS, Tracer, unwrap
 from portops._core.tree import flatten, unflatten
@@ -189,3 +190,11 @@ def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
             owners.add(_owner(result))
         owned.append(result)
     return owned
+
+
+def conjugated(value: Any) -> Any:
+    """Turn a cotangent as callers have it into one as rules have it, or back."""
+    backend = backend_of(value)
+    if backend is None or backend.dtypes[value.dtype].kind != "complex":
+        return value
+    return OPS["conj"].apply(backend, (unwrap(value),))

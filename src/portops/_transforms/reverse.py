@@ -7,8 +7,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from portops._core import execute
-from portops._core.backend import backend_of, is_array
-from portops._core.namespace import OPS
+from portops._core.backend import is_array
 from portops._core.op import Op
 from portops._core.signature import Values
 from portops._core.trace import next_level
@@ -18,13 +17,6 @@ from portops._transforms.tape import REGIONS, Backpropagation, Node, ReverseTrac
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def _conjugate(value: Any) -> Any:
-    backend = backend_of(value)
-    if backend is None or backend.dtypes[value.dtype].kind != "complex":
-        return value
-    return OPS["conj"].apply(backend, (value,))
 
 
 class Recording:
@@ -49,10 +41,10 @@ class Recording:
         backward = Backpropagation(consume=consume)
         for edge, seed in zip(self._edges, seeds, strict=True):
             if edge and seed is not None:
-                backward.send(edge, _conjugate(seed))
+                backward.send(edge, boundary.conjugated(seed))
         reached = backward.run()
         gradients = [
-            _conjugate(reached[node][0]) if node in reached else like and like.full(0)
+            boundary.conjugated(reached[node][0]) if node in reached else like and like.full(0)
             for node, like in zip(self._nodes, self._inputs, strict=True)
         ]
         return [boundary.leave(each) for each in boundary.unshared(gradients, seeds)]

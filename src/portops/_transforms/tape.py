@@ -20,6 +20,7 @@ from portops._core.op import Op
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, next_level, stage
 from portops._core.tracer import Tracer
+from portops._core.walk import reachable
 from portops._transforms.small import Argument, Plan, plan_for
 
 #: The levels at which the `checkpoint` calls now running began, outermost first.
@@ -208,13 +209,8 @@ class Backpropagation:
             newer.append(heapq.heappop(self._waiting))
         for entry in newer:
             heapq.heappush(self._waiting, entry)
-        unvisited = [node, *[other for _, other in newer if other.lies_in(regions)]]
-        found = set(unvisited)
-        while unvisited:
-            for parent, _ in unvisited.pop().parents:
-                if parent not in found and parent.lies_in(regions):
-                    found.add(parent)
-                    unvisited.append(parent)
+        roots = [node, *[other for _, other in newer if other.lies_in(regions)]]
+        found = reachable(roots, lambda each: [x for x, _ in each.parents if x.lies_in(regions)])
         return sorted(found, key=lambda each: each.order)
 
     def _replay(self, nodes: list[Node], depth: int) -> None:

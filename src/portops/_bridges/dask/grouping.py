@@ -32,6 +32,7 @@ from portops._core.namespace import OPS
 from portops._core.op import Op
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, next_level, suspended
+from portops._core.walk import reachable
 
 
 class Deferred(Box):
@@ -112,11 +113,7 @@ class _Parameters:
 
 def _blockwise(result: Deferred) -> Array:
     """Return the array that the ops leading to `result` compute, as one layer of tasks."""
-    found, unvisited = {result}, [result]
-    while unvisited:
-        new = set(_open(unvisited.pop().values)) - found
-        found |= new
-        unvisited += new
+    found = reachable([result], lambda node: _open(node.values))
     nodes = sorted(found, key=lambda node: node.order)
     given = [
         [x.value if isinstance(x, Box) and x not in found else x for x in n.values] for n in nodes

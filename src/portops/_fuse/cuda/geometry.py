@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Body, Dim, Launch, Stride, cost_of, itemsize
+from portops._fuse.kernel import REDUCTIONS, Body, Launch, Stride, cost_of, itemsize
 
 BLOCK = 256
 _WARP = 32
@@ -121,8 +121,7 @@ def passed_as(dtype: str) -> str:
 
 def arrange(launch: Launch) -> Geometry:
     """Lay out a launch for `render`. Its shapes alone decide the order of each sum."""
-    if not launch.kept:
-        launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
+    launch = launch.with_kept_axis()
     kept, patterns = len(launch.kept), launch.patterns()
     counts = [dim.extent for dim in (*launch.kept, *launch.reduced)]
     packed = len(counts) - 1 if launch.along_rows else kept - 1

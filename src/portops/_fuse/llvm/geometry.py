@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Dim, Launch, cost_of, itemsize
+from portops._fuse.kernel import REDUCTIONS, Launch, cost_of, itemsize
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.render import BLOCK, Form, scratch_per_element
 
@@ -35,7 +35,7 @@ def _as_rows(launch: Launch) -> Launch:
     """Treat one loop of an elementwise launch as a reduced one that reduces nothing."""
     if len(launch.kept) > 1 and launch.kept[-1].extent < 4:
         return launch._replace(kept=launch.kept[:-1], reduced=launch.kept[-1:], along_rows=True)
-    *outer, last = launch.kept or (Dim(1, (0,) * len(launch.offsets)),)
+    *outer, last = launch.with_kept_axis().kept
     launch = launch._replace(kept=tuple(outer), reduced=(last,), along_rows=True)
     steps = zip(last.strides, outer[-1].strides, launch.body.operands, strict=True) if outer else ()
     if any(dtype and abs(along) > 256 and 0 < abs(across) <= 16 for along, across, dtype in steps):
@@ -96,8 +96,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     # Only the innermost axis shapes the code, so that a changed batch size finds it compiled.
     short_sums = launch.along_rows and _has_rows(launch)
     lanes = _lanes(launch, along_rows, processor)
-    if not launch.kept:
-        launch = launch._replace(kept=(Dim(1, (0,) * len(launch.offsets)),))
+    launch = launch.with_kept_axis()
     body = launch.body
     kept, dims = [dim.extent for dim in launch.kept], (*launch.kept, *launch.reduced)
     split = launch.split and (launch.split.counter, launch.split.axis)

@@ -12,7 +12,8 @@ from itertools import zip_longest
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.rational import at_most, bits_of, flat_from, rational
+from portops._ops.special.rational import at_most, flat_from, rational
+from portops._primitives.formats import bits_of
 from portops._primitives.precision import lifted_exp, polynomial
 
 #: Beyond this, a bell has underflowed in every dtype, even times a polynomial.

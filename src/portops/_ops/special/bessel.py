@@ -11,8 +11,9 @@ from fractions import Fraction
 
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
-from portops._ops.special.rational import Table, bits_of, rational
+from portops._ops.special.rational import Table, rational
 from portops._ops.special.wide import Wide
+from portops._primitives.formats import bits_of
 from portops._primitives.precision import polynomial
 
 

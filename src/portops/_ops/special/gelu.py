@@ -10,8 +10,9 @@ from typing import Any
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
 from portops._ops.special.bell import REACH, Bell, corrected_exp
-from portops._ops.special.rational import at_most, bits_of, rational
+from portops._ops.special.rational import at_most, rational
 from portops._ops.special.wide import Wide, split
+from portops._primitives.formats import bits_of
 from portops._primitives.precision import polynomial
 
 _LINEAR, _CUBIC = float(tables.GELU_LINEAR), float(tables.GELU_CUBIC)

@@ -6,14 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from portops._core import Array, Namespace
-from portops._primitives.precision import by_precision, polynomial
+from portops._primitives.formats import bits_of, by_precision
+from portops._primitives.precision import polynomial
 
 Table: TypeAlias = Mapping[int, tuple[Sequence[float], Sequence[float]]]
-
-
-def bits_of(xp: Namespace, x: Array) -> int:
-    """Return 32 or 64."""
-    return xp._info(x.dtype).bits
 
 
 def rational(xp: Namespace, table: Table, x: Array) -> Array:

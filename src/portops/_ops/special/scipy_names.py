@@ -10,6 +10,7 @@ from typing import Any
 
 from portops._core import Array, Axes, Namespace, device_of, exported, is_array
 from portops._core.backend import namespace
+from portops._primitives.formats import default_real_dtype
 
 _SAME_NAME = (
     *("erf", "erfc", "erfcx", "erfinv", "erfcinv", "ndtr", "log_ndtr", "ndtri"),
@@ -25,8 +26,7 @@ def _as_floating(*values: Any) -> tuple[Namespace, list[Any]]:
     floating = [array for array in arrays if xp._info(array.dtype).inexact]
     if len(floating) == len(arrays):
         return xp, list(values)
-    defaults = xp.__array_namespace_info__().default_dtypes(device=device_of(arrays[0]))
-    dtype = xp.result_type(*floating) if floating else defaults["real floating"]
+    dtype = xp.result_type(*floating) if floating else default_real_dtype(xp, device_of(arrays[0]))
     return xp, [
         xp.astype(value, dtype) if is_array(value) and not xp._info(value.dtype).inexact else value
         for value in values

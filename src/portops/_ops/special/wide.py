@@ -11,7 +11,7 @@ import numpy as np
 
 from portops._core import Array, Namespace
 from portops._ops.special import tables
-from portops._ops.special.rational import bits_of
+from portops._primitives.formats import bits_of
 from portops._primitives.scaling import unit_of
 
 

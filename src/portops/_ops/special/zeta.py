@@ -7,17 +7,15 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from functools import cache, partial
+from functools import cache
 from itertools import zip_longest
 from typing import Any
 
 from portops._core import Array, Namespace, device_of, elementwise, is_array
-from portops._core.kinds import Elementwise
-from portops._core.op import P, R
 from portops._ops.special import tables
 from portops._ops.special.gamma import pi_cotangent, wide_lgamma
-from portops._ops.special.rational import bits_of
 from portops._ops.special.wide import Wide
+from portops._primitives.formats import bits_of
 
 
 def term_count(xp: Namespace, x: Array) -> int:
@@ -153,12 +151,7 @@ def _unsigned_polygamma(xp: Namespace, n: int, x: Array) -> Array:
     return reflected.where(x < 0, exact(0) + rest).rounded()
 
 
-class _Polygamma(Elementwise[P, R]):
-    def takes_array_at(self, position: int) -> bool:
-        return position > 0  # a NumPy integer is as good an order as an int
-
-
-@partial(_Polygamma, accepts="real floating", discrete=("n",))
+@elementwise(accepts="real floating", discrete=("n",))
 def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     """Return the `n`-th derivative of `digamma`, ``(-1) ** (n + 1) * n! * zeta(n + 1, x)``.
 
@@ -187,6 +180,9 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     magnitude = xp.round(factorial) * xp.zeta(s, x)
     signed = xp.where(xp.round(0.5 * s) * 2 == s, magnitude, -magnitude)
     return xp.where(s == 1, xp.digamma(x), signed)
+
+
+polygamma.weak_operands.add(polygamma.parameters.slot("n"))
 
 
 @polygamma.defcheck

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, op
-from portops._primitives.casting import real_dtype
+from portops._primitives.formats import is_complex, real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -16,7 +16,6 @@ from portops._primitives.linalg.matrices import (
     run_dask_by_matrix,
 )
 from portops._primitives.matmul import transposed
-from portops._primitives.signs import is_complex
 
 
 class SlogdetResult(NamedTuple):
@@ -102,7 +101,7 @@ def _cofactors(xp: Namespace, x: Array, /) -> Array:
     unusable = xp.abs(determinant) < xp.finfo(x.dtype).smallest_normal
     direct = determinant[..., None, None] * _log_slope(xp, x, unusable)
     usable = xp.all(xp.isfinite(direct), axis=(-2, -1), keepdims=True)
-    if xp._backend.name == "numpy" and usable.all():  # on the host, looking is cheap
+    if xp._on_host and usable.all():
         return direct
     u, s, vh, phase = _diagonalized(xp, x)
     all_but_one = xp.prod(s[..., :-1], axis=-1, keepdims=True) * _ratio(xp, s[..., -1:], s)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, op
-from portops._primitives.casting import complex_dtype, real_dtype
+from portops._primitives.formats import complex_dtype, real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,

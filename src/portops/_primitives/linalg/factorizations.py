@@ -20,6 +20,7 @@ from portops._primitives.linalg.matrices import (
     run_dask_by_matrix,
 )
 from portops._primitives.matmul import check_matrices, conjugate
+from portops._primitives.views import zero_padded
 
 
 @op(name="linalg.cholesky", primitive=True, accepts="floating", fusible=False)
@@ -134,10 +135,6 @@ def _divided_by(xp: Namespace, x: Array, triangle: Array, *, lower: bool) -> Arr
     return xp._chain(y, xp.where(singular, xp.nan, xp.ones_like(singular, dtype=y.dtype)))
 
 
-def _padded(xp: Namespace, x: Array, shape: Shape) -> Array:
-    return x if x.shape == shape else xp._unslice(x, tuple(map(range, x.shape)), tuple(shape))
-
-
 @qr.defjvp("x")
 def _(t: Array, xp: Namespace, out: tuple[Array, Array]) -> tuple[Array, Array]:
     k = min(t.shape[-2:])
@@ -148,7 +145,7 @@ def _(t: Array, xp: Namespace, out: tuple[Array, Array]) -> tuple[Array, Array]:
     turn = turn - adjoint(xp, turn)
     escape = moved - chained(xp, q, inside) if t.shape[-2] > k else None
     dr = xp.triu(chained(xp, adjoint(xp, q), t) - chained(xp, turn, r))
-    return push_basis(xp, out[0], turn, escape), _padded(xp, dr, out[1].shape)
+    return push_basis(xp, out[0], turn, escape), zero_padded(xp, dr, out[1].shape)
 
 
 @qr.defvjp("x")
@@ -160,4 +157,4 @@ def _(g: tuple[Array, Array], xp: Namespace, x_shape: Shape, out: tuple[Array, A
     turn = turn - chained(xp, gr, adjoint(xp, r))
     moved = push_basis(xp, q, lower_half(xp, turn - adjoint(xp, turn)), escape)
     leading = _divided_by(xp, moved, adjoint(xp, r[..., :k]), lower=True)
-    return chained(xp, q, gr) + _padded(xp, leading, x_shape)
+    return chained(xp, q, gr) + zero_padded(xp, leading, x_shape)

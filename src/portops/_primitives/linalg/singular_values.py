@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
-from portops._primitives.casting import real_dtype
+from portops._primitives.formats import bits_of, is_complex, real_dtype
 from portops._primitives.linalg.factorizations import pull_basis, push_basis
 from portops._primitives.linalg.matrices import (
     adjoint,
@@ -19,7 +19,6 @@ from portops._primitives.linalg.matrices import (
     skew_part,
 )
 from portops._primitives.matmul import check_matrices, conjugate, transposed
-from portops._primitives.signs import is_complex
 
 Triple = tuple[Array, Array, Array]
 
@@ -169,7 +168,7 @@ def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
     Derivatives hold that rank fixed, and are right at repeated singular values too.
     """
     if is_array(rtol):  # it must not decide the precision
-        rtol = xp.astype(rtol, xp.float64 if xp._info(x.dtype).bits == 64 else xp.float32)
+        rtol = xp.astype(rtol, xp.float64 if bits_of(xp, x) == 64 else xp.float32)
     return xp.astype(_pinv(x, rtol), x.dtype, copy=False)
 
 

@@ -1,0 +1,42 @@
+"""What ops need to know of an array's dtype."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portops._core import Array, Device, DType, Namespace
+
+
+def is_complex(xp: Namespace, x: Array) -> bool:
+    """Tell whether `x` has a complex dtype."""
+    return xp._info(x.dtype).kind == "complex"
+
+
+def bits_of(xp: Namespace, x: Array) -> int:
+    """Return the width of an element of `x`, or of one part of a complex element."""
+    return xp._info(x.dtype).bits
+
+
+def by_precision(xp: Namespace, x: Array, single: Any, double: Any) -> Any:
+    """Choose between two constants by the precision of `x`."""
+    return double if bits_of(xp, x) == 64 else single
+
+
+def float_format(xp: Namespace, x: Array) -> tuple[float, int]:
+    """Return the epsilon of a 32- or 64-bit array, and the exponent of its least normal number."""
+    return by_precision(xp, x, (2.0**-23, -126), (2.0**-52, -1022))
+
+
+def real_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the real dtype with the precision of `x`."""
+    return getattr(xp, f"float{bits_of(xp, x)}") if is_complex(xp, x) else x.dtype
+
+
+def complex_dtype(xp: Namespace, x: Array) -> DType:
+    """Return the complex dtype with the precision of `x`, or the nearest above it."""
+    return xp.complex128 if bits_of(xp, x) == 64 else xp.complex64
+
+
+def default_real_dtype(xp: Namespace, device: Device) -> DType:
+    """Return the floating-point dtype that the library makes on `device` if given none."""
+    return xp.__array_namespace_info__().default_dtypes(device=device)["real floating"]
