@@ -27,8 +27,7 @@ _LIMITS = """\
   derivative that overflows by itself.
 - `betaln` is swept for positive arguments only. Its slope in a negative argument loses digits when
   the other is tiny or nearly whole.
-- `polygamma` with an array of orders is wrong once `n!` or `zeta` leaves the dtype, as near
-  `n = 33` in float32. An int order has no such limit.
+- `polygamma` with an array of orders may be about `n` ULP off. An int order is swept.
 
 NumPy's own float32 `exp`, `expm1`, `log`, `log1p` and `tan` are up to 4 ULP off, which would use
 up the aim. Unfused, portops computes them in float64, so their last bits may differ.

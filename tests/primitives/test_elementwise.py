@@ -152,3 +152,11 @@ def test_an_integer_out_of_range_never_wraps_around():
     clipped = po.clip(x, np.array([300, -9]), np.array([400, -1]))
     assert clipped.dtype == x.dtype
     assert clipped.tolist() == [255, 0]
+
+
+@pytest.mark.parametrize("function", [po.clip, po.fuse(po.clip)])
+def test_clip_is_exact_between_unsigned_and_signed_integers(function):
+    unsigned, signed = np.array([0, 2**63 + 1, 2**64 - 1], np.uint64), np.array([-5, 7, 2**62 + 1])
+    assert function(unsigned, signed).tolist() == [0, 2**63 + 1, 2**64 - 1]
+    assert function(unsigned, None, signed).tolist() == [0, 7, 2**62 + 1]
+    assert function(signed, unsigned).tolist() == [0, 2**63 - 1, 2**63 - 1]

@@ -58,6 +58,15 @@ minimum.defvjp("x1")(minimum.defjvp("x1")(lambda t, xp, x1, x2: _share(xp, t, x2
 minimum.defvjp("x2")(minimum.defjvp("x2")(lambda t, xp, x1, x2: _share(xp, t, x1, x2)))
 
 
+def _saturated(xp: Namespace, bound: Array, like: Array) -> Array:
+    """Return integers in the dtype of `like`. Promoting instead could round, as uint64 would."""
+    if bound.dtype != like.dtype and xp._info(bound.dtype).kind != "bool":
+        own, wanted = xp.iinfo(bound.dtype), xp.iinfo(like.dtype)
+        bound = xp.maximum(bound, wanted.min) if own.min < wanted.min else bound
+        bound = xp.minimum(bound, wanted.max) if own.max > wanted.max else bound
+    return xp.astype(bound, like.dtype, copy=False)
+
+
 @elementwise(accepts="real", widen=False)
 def clip(
     xp: Namespace, x: Array, /, min: Array | float | None = None, max: Array | float | None = None
@@ -81,10 +90,9 @@ def clip(
         max = None if type(max) is int and max >= limits.max else max
         _check_fits(xp, "min", min, x)
         _check_fits(xp, "max", max, x)
+        min, max = (_saturated(xp, each, x) if is_array(each) else each for each in (min, max))
     result = x if min is None else xp.maximum(x, min)
     result = result if max is None else xp.minimum(result, max)
-    if result.dtype != x.dtype and not xp._info(result.dtype).inexact:  # wider bounds must not wrap
-        result = xp.minimum(xp.maximum(result, limits.min), limits.max)
     return xp.astype(result, x.dtype, copy=result is x)
 
 

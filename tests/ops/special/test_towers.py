@@ -84,3 +84,13 @@ def test_zeta_has_no_derivative_in_its_exponent():
 def test_a_high_order_does_not_overflow_with_its_factorial():
     found = po.polygamma(40, np.array([30, 100], np.float32))
     np.testing.assert_allclose(found, [float(mp.psi(40, x)) for x in (30, 100)], rtol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [1, 2, 5, 10, 11, 33, 40, 100, 170])
+def test_an_array_of_orders_needs_only_the_result_to_be_in_range(n, dtype):
+    x, limits = np.array([0.01, 0.5, 1, 3, 12, 30, 60, 100, 1e4, 1e20], dtype), np.finfo(dtype)
+    with mp.workdps(60), np.errstate(over="ignore"):
+        expected = np.array([float(mp.psi(n, each)) for each in x.tolist()]).astype(dtype)
+    found = po.polygamma(np.array([n]), x)
+    np.testing.assert_allclose(found, expected, max(n, 4) * limits.eps, limits.smallest_normal)

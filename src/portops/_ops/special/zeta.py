@@ -41,10 +41,14 @@ def _end_correction(xp: Namespace, s: Any, base: Array, term: Array) -> Array:
     return xp._chain(term, xp.abs(0.5 + s * inverse * series))
 
 
-def _hurwitz(xp: Namespace, s: Array, q: Array, order: int) -> Array:
-    """Return a derivative of `zeta` in `q`. It never forms ``s + order``, which would round."""
+def _hurwitz(xp: Namespace, s: Array, q: Array, order: int, unit: Array | None = None) -> Array:
+    """Return a derivative of `zeta` in `q`. It never forms ``s + order``, which would round.
+
+    With a `unit`, return ``unit**s * zeta(s, q)``, which may be in range when neither factor is.
+    """
 
     def power(base: Wide, exponent: Array, steps: int) -> Wide:
+        base = base if unit is None else base / unit
         if not steps:
             value = xp.pow(base.high, -exponent)
         else:  # in two halves, lest it underflow before the factors that raise it again
@@ -58,6 +62,7 @@ def _hurwitz(xp: Namespace, s: Array, q: Array, order: int) -> Array:
         count = term_count(xp, start)
         end = Wide(xp, start) + float(count)
         total = power(end, s, order - 1) if order else power(end, s - 1, 0) / (s - 1)
+        total = total if unit is None else total * unit
         total += _end_correction(xp, s + order, end.high, power(end, s, order).rounded())
         for k in range(1, count):
             total += power(Wide(xp, start) + float(k), s, order)
@@ -161,8 +166,8 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     Parameters
     ----------
     n : int or array of integers
-        The order, from 0 to 170. An int is faster and more accurate: with an array,
-        ``n!`` and `zeta` must each fit the dtype, and a negative entry gives NaN.
+        The order, from 0 to 170. An int is faster and more accurate: with an array, the error
+        grows to about `n` ULP, and a negative entry gives NaN.
 
     Examples
     --------
@@ -176,8 +181,11 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
     x = x if is_array(x) else xp.full((), x + 0.0, device=device_of(n))
     s = xp.astype(n, x.dtype) + 1
     log_factorial = wide_lgamma(xp, s).normalized()
-    factorial = xp.exp(log_factorial.high) * (1 + log_factorial.low)
-    magnitude = xp.round(factorial) * xp.zeta(s, x)
+    root = xp.exp(log_factorial.high / s)
+    # What ``root**s`` lacks of ``n!``. A small factorial is exact once it is rounded.
+    exact = xp.round(xp.exp(log_factorial.high) * (1 + log_factorial.low)) / xp.pow(root, s)
+    rest = xp.where(s < 12, exact, xp.exp((log_factorial - Wide(xp, root).log() * s).rounded()))
+    magnitude = rest * _hurwitz(xp, s, x, 0, root)
     signed = xp.where(xp.round(0.5 * s) * 2 == s, magnitude, -magnitude)
     return xp.where(s == 1, xp.digamma(x), signed)
 
