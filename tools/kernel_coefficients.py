@@ -86,6 +86,15 @@ def main():
         }
         lines += [f"# {meaning}", f"{name} = {tables}"]
     lines.append(f"LN2 = { {32: pieces(mp.log(2), (15, 24)), 64: pieces(mp.log(2), (41, 53))} }")
+    for name, number, widths in (("E", mp.e, (24, 53)), ("2", 2, (15, 41))):
+        tables = {
+            base: {
+                bits: pieces(mp.log(number, base), (width, 53))
+                for bits, width in zip((32, 64), widths, strict=True)
+            }
+            for base in (2, 10)
+        }
+        lines += ["# by base, and then by bits", f"LOG_OF_{name} = {tables}"]
     lines.append(f"HALF_PI = {pieces(mp.pi / 2, (33, 33, 33, 53))}")
     OUTPUT.write_text("\n".join(lines) + "\n")
 

@@ -113,7 +113,18 @@ def test_bfloat16_rounds_to_even():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("name", "ulps"),
-    [("exp", 1.5), ("expm1", 2), ("log", 1.5), ("log1p", 1.5), ("tanh", 3), ("sin", 2), ("cos", 2)],
+    [
+        ("exp", 1.5),
+        ("expm1", 2),
+        ("log", 1.5),
+        ("log1p", 1.5),
+        ("tanh", 3),
+        ("sin", 2),
+        ("cos", 2),
+        ("log2", 1.5),
+        ("log10", 1.5),
+        ("tan", 1.5),
+    ],
 )
 def test_elementary_functions(processor, name, ulps, dtype):
     rng, limits = np.random.default_rng(0), np.finfo(dtype)
@@ -125,12 +136,24 @@ def test_elementary_functions(processor, name, ulps, dtype):
     with np.errstate(all="ignore"), mpmath.workdps(40):
         rough = getattr(np, name)(x)
         special = (
-            ~np.isfinite(rough) | ~np.isfinite(x) | (x == 0) | (abs(x) > 1e4) & (name[0] in "et")
+            ~np.isfinite(rough)
+            | ~np.isfinite(x)
+            | (x == 0)
+            | (abs(x) > 1e4) & (name in ("exp", "expm1", "tanh"))
         )
         assert_same(got[special], rough[special], name)
         for point, value in zip(x[~special].tolist(), got[~special].tolist(), strict=True):
-            exact = getattr(mpmath, name)(point)
+            exact = mpmath.log(point, 2) if name == "log2" else getattr(mpmath, name)(point)
             assert abs(value - exact) <= ulps * float(np.spacing(dtype(abs(exact)))), point
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_logarithms_are_exact_at_powers_of_their_base(processor, dtype):
+    for function, base, count in ((po.log2, 2.0, 127), (po.log10, 10.0, 38)):
+        powers = np.arange(-count, count + 1)
+        x = np.array([base ** int(each) for each in powers], dtype)
+        assert po.explain(function, x).steps[0].startswith("kernel")
+        np.testing.assert_array_equal(po.fuse(function)(x), powers)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,8 +1,8 @@
 """Turn primitives into the few instructions that kernels have.
 
 Those are: add sub mul div neg abs sqrt rsqrt muladd fma max min copysign signbit, eq ne lt le,
-and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p tanh sin cos,
-and for float32 pow.
+and or xor not shl shr, select cast, floor ceil rint trunc, and `kernel.ELEMENTARY`;
+pow and tan are for float32 only.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from portops._core.shapes import (
     resolve_shape,
 )
 from portops._fuse.graph import BOOL, FLOAT32, Graph, Kind, Node, is_half, is_host, literal_value
-from portops._fuse.kernel import Target
+from portops._fuse.kernel import ELEMENTARY, Target
 
 Lowering = Callable[..., Node | None]
 
@@ -111,8 +111,8 @@ _ELEMENTWISE = {
     **_table("fiub", where="select", isnan=lambda g, x: _compare("ne", g, x, x)),
     **_table("fi", abs="abs", sign=_sign),
     **_table("f", divide="div", sqrt="sqrt", copysign="copysign"),
-    **_table("f", exp="exp", expm1="expm1", log="log", log1p="log1p"),
-    **_table("f", tanh="tanh", sin="sin", cos="cos"),
+    **_table("f", **{name: name for name in ELEMENTARY}),
+    **_table("f", tan=lambda g, x: g.map("tan", x) if x.dtype == FLOAT32 else None),
     **_table("f", floor="floor", ceil="ceil", round="rint", trunc="trunc"),
     **_table("f", reciprocal=lambda g, x: g.map("div", g.literal(1, x.dtype), x)),
     **_table("f", signbit=lambda g, x: g.map("signbit", x, dtype=BOOL), _multiply_add="muladd"),

@@ -18,6 +18,7 @@ unsigned long long shuffle_bits(unsigned mask, unsigned long long bits, int lane
 #define UNARY(name) double name(double); float name##f(float);
 UNARY(fabs) UNARY(sqrt) UNARY(rsqrt) UNARY(floor) UNARY(ceil) UNARY(rint) UNARY(trunc)
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(sin) UNARY(cos)
+UNARY(log2) UNARY(log10) UNARY(tan)
 #undef UNARY
 double fma(double, double, double);
 float fmaf(float, float, float);
@@ -30,6 +31,8 @@ float flushed(float);
 
 // The C library would read the bits of a subnormal number, which a GPU takes for zero.
 #define logf(x) logf(flushed(x))
+#define log2f(x) log2f(flushed(x))
+#define log10f(x) log10f(flushed(x))
 #define powf(x, y) powf(flushed(x), flushed(y))
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))

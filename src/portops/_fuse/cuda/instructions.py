@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from portops._fuse.kernel import itemsize
+from portops._fuse.kernel import ELEMENTARY, itemsize
 
 C_TYPES = {"bool": "bool", "float32": "float", "float64": "double"}
 C_TYPES |= {"float16": "bits16", "bfloat16": "bits16", "int64": "i64", "uint64": "u64"}
@@ -36,7 +36,7 @@ _FLOATS = {
     "signbit": "copysign{f}(1.0{f}, {0}) < 0",
     **{name: name + "{f}({0})" for name in ("sqrt", "rsqrt", "floor", "ceil", "rint", "trunc")},
     "pow": "powf({0}, {1})",
-    **{name: name + "{f}({0})" for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")},
+    **{name: name + "{f}({0})" for name in ELEMENTARY},
 }
 # Only unsigned arithmetic wraps in C. A shift by the width or more shifts everything out.
 _INTEGERS = {

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from portops._fuse.llvm.coefficients import ATANH, COS, EXP, EXPM1, HALF_PI, LN2, LOG, SIN
+from portops._fuse.llvm.coefficients import (
+    ATANH,
+    COS,
+    EXP,
+    EXPM1,
+    HALF_PI,
+    LN2,
+    LOG,
+    LOG_OF_2,
+    LOG_OF_E,
+    SIN,
+)
 from portops._fuse.llvm.ir import I32, Type, Value
 
 _MANTISSA = {32: 23, 64: 52}
@@ -106,21 +118,34 @@ def _exponent_part(x: Value) -> Value:
     return (bits_of(x) - bits_of(x.like(math.sqrt(0.5)))) & -(1 << _MANTISSA[x.type.bits])
 
 
-def _log_of_parts(f: Value, exponent_part: Value, extra: Value | None = None) -> Value:
-    """Return ``log(1 + f) + k log(2)``, where `k` is the exponent plus `extra`."""
-    width = f.type.bits
-    exponent = (exponent_part >> _MANTISSA[width]).convert("trunc", "i32")
-    k = exponent.convert("sitofp", f.type.element)
-    k = k if extra is None else k + extra
-    high, low = LN2[width]
-    if width == 32:
-        rest = (f * f).muladd(_polynomial(f, (*LOG[32], -0.5)), k * low)
-    else:
-        s, half_square = f / (f + 2), f * f * 0.5
-        square = s * s
-        rest = s.muladd(square.muladd(_polynomial(square, ATANH[64]), half_square), k * low)
-        rest = rest - half_square
-    return k.muladd(high, f + rest)
+def _as_exponent(part: Value, like: Value) -> Value:
+    """Return the power of two that an `_exponent_part` stands for, as a float."""
+    exponent = (part >> _MANTISSA[like.type.bits]).convert("trunc", "i32")
+    return exponent.convert("sitofp", like.type.element)
+
+
+def _log1p_excess(f: Value, term: Value) -> Value:
+    """Return ``log(1 + f) - f + term``."""
+    if f.type.bits == 32:
+        return (f * f).muladd(_polynomial(f, (*LOG[32], -0.5)), term)
+    s, half_square = f / (f + 2), f * f * 0.5
+    square = s * s
+    return s.muladd(square.muladd(_polynomial(square, ATANH[64]), half_square), term) - half_square
+
+
+def _log_of_parts(f: Value, k: Value) -> Value:
+    """Return ``log((1 + f) * 2**k)``."""
+    high, low = LN2[f.type.bits]
+    return k.muladd(high, f + _log1p_excess(f, k * low))
+
+
+def _log_to_base(base: int, f: Value, k: Value) -> Value:
+    """Return `_log_of_parts` over ``log(base)``, closely enough to be exact at its powers."""
+    (high, low), (k_high, k_low) = LOG_OF_E[base][f.type.bits], LOG_OF_2[base][f.type.bits]
+    whole, product = k * k_high, f * high
+    total = whole + product
+    lost = f.muladd(high, -product) + ((whole - total) + product)
+    return total + _log1p_excess(f, f * (low / high)).muladd(high, k.muladd(k_low, lost))
 
 
 def _is_unusual(x: Value) -> Value:
@@ -135,12 +160,13 @@ def _with_log_limits(argument: Value, result: Value) -> Value:
     return (argument <= 0).select(at_or_below, result)
 
 
-def log(x: Value) -> Value:
+def _logarithm(of_parts: Callable[[Value, Value], Value], x: Value) -> Value:
     lift = _MANTISSA[x.type.bits]
 
     def of_normal(x: Value, extra: Value | None = None) -> Value:
         part = _exponent_part(x)
-        return _log_of_parts(float_of(bits_of(x) - part) - 1, part, extra)
+        k = _as_exponent(part, x)
+        return of_parts(float_of(bits_of(x) - part) - 1, k if extra is None else k + extra)
 
     def of_any() -> Value:
         subnormal = x < 2.0 ** (1 - _BIAS[x.type.bits])
@@ -150,12 +176,16 @@ def log(x: Value) -> Value:
     return _unless(_is_unusual(x), of_normal(x), of_any)
 
 
+log = partial(_logarithm, _log_of_parts)
+log2, log10 = (partial(_logarithm, partial(_log_to_base, base)) for base in (2, 10))
+
+
 def log1p(x: Value) -> Value:
     # The rounded sum gives only the exponent k; f = x / 2**k + (1 / 2**k - 1) loses nothing.
     rounded = x + 1
     part = _exponent_part(rounded)
     f = float_of(bits_of(x) - part) + float_of(bits_of(x.like(4)) - part).muladd(0.25, -1)
-    result = _log_of_parts(f, part).intrinsic("copysign", x)
+    result = _log_of_parts(f, _as_exponent(part, x)).intrinsic("copysign", x)
     return _unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
 
 
@@ -186,25 +216,52 @@ def _by_lane(name: str, x: Value) -> Value:
     return lane.carried[0]
 
 
-def _sine(x: Value, quarter_turns: int, name: str) -> Value:
-    width = x.type.bits
+def _reduce_by_half_pi(x: Value) -> tuple[Value, Value]:
+    """Return `r` in float64, and `n` as bits, for which ``x = r + n pi / 2``."""
     r = x.convert("fpext", "double")
     n, n_bits = _nearest(r, 2 / math.pi)
-    for piece in HALF_PI[: 3 if width == 32 else 4]:
+    for piece in HALF_PI[: 3 if x.type.bits == 32 else 4]:
         r = n.muladd(-piece, r)
-    r, quadrant = r.convert("fptrunc", x.type.element), n_bits.convert("trunc", f"i{width}")
-    quadrant, square = quadrant + quarter_turns, r * r
+    return r, n_bits
+
+
+def _sine_and_cosine(r: Value, width: int) -> tuple[Value, Value]:
+    square = r * r
     sine = (r * square).muladd(_polynomial(square, SIN[width]), r)
-    result = (quadrant & 1).equals(0).select(sine, _polynomial(square, (*COS[width], 1)))
-    result = float_of(bits_of(result) ^ ((quadrant & 2) << (width - 2)))
-    result = result if quarter_turns else x.equals(0).select(x, result)
-    huge = x.intrinsic("fabs") > _LARGEST_REDUCED  # rare enough to leave to the C library
-    return _unless(huge, result, lambda: huge.select(_by_lane(name, x), result))
+    return sine, _polynomial(square, (*COS[width], 1))
+
+
+def _unless_huge(x: Value, usual: Value, by_library: Callable[[], Value]) -> Value:
+    """Leave to the C library the rare arguments that are too large to reduce."""
+    huge = x.intrinsic("fabs") > _LARGEST_REDUCED
+    return _unless(huge, usual, lambda: huge.select(by_library(), usual))
+
+
+def _shifted_sine(x: Value, quarter_turns: int) -> Value:
+    width = x.type.bits
+    r, n_bits = _reduce_by_half_pi(x)
+    quadrant = n_bits.convert("trunc", f"i{width}") + quarter_turns
+    both = _sine_and_cosine(r.convert("fptrunc", x.type.element), width)
+    result = (quadrant & 1).equals(0).select(*both)
+    return float_of(bits_of(result) ^ ((quadrant & 2) << (width - 2)))
 
 
 def sin(x: Value) -> Value:
-    return _sine(x, 0, "sin")
+    return _unless_huge(x, x.equals(0).select(x, _shifted_sine(x, 0)), lambda: _by_lane("sin", x))
 
 
 def cos(x: Value) -> Value:
-    return _sine(x, 1, "cos")
+    return _unless_huge(x, _shifted_sine(x, 1), lambda: _by_lane("cos", x))
+
+
+def tan(x: Value) -> Value:
+    """Return the tangent for float32, by way of float64, since its slopes magnify a rounding."""
+    r, n_bits = _reduce_by_half_pi(x)
+    (sine, cosine), even = _sine_and_cosine(r, 32), (n_bits & 1).equals(0)
+    result = (even.select(sine, -cosine) / even.select(cosine, sine)).convert("fptrunc", "float")
+
+    def by_library() -> Value:
+        wide = x.convert("fpext", "double")
+        return (_by_lane("sin", wide) / _by_lane("cos", wide)).convert("fptrunc", "float")
+
+    return _unless_huge(x, x.equals(0).select(x, result), by_library)

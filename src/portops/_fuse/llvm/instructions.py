@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
+from portops._fuse.kernel import ELEMENTARY
 from portops._fuse.llvm import elementary
 from portops._fuse.llvm.elementary import bits_of, float_of
 from portops._fuse.llvm.ir import I1, Value
@@ -40,10 +41,7 @@ _ANY_DTYPE: dict[str, Callable[..., Value]] = {
         name: _intrinsic(name)
         for name in ("sqrt", "fma", "copysign", "floor", "ceil", "rint", "trunc")
     },
-    **{
-        name: getattr(elementary, name)
-        for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")
-    },
+    **{name: getattr(elementary, name) for name in ELEMENTARY},
 }
 
 
