@@ -135,8 +135,9 @@ def test_fuse(record, portops_target, thorough):
     for trial in all_trials(record)[: None if thorough else 1]:
         precision = _usual(trial, target)
         if record.data_dependent:
-            with pytest.raises(TypeError):
-                po.fuse(trial.value.function)(*trial.value.inputs)
+            arrays = [target.from_host(each, each.dtype.name) for each in trial.value.inputs]
+            with pytest.raises(TypeError, match="depend"):
+                po.fuse(trial.value.function)(*arrays)
         else:
             with refusals.allowed():
                 trial.check_on(target, precision, order=2 if thorough else 1, transform=po.fuse)

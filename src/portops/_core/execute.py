@@ -117,7 +117,8 @@ def try_compiled(
 
 def on_device_of(function: Callable[..., Any], values: Iterable[Any]) -> Callable[..., Any]:
     """Make `function` run with the device of the first CuPy array among `values` current."""
-    device = next((value.device for value in values if BY_TYPE.get(type(value))), None)
+    arrays = (x for x in values if BY_TYPE.get(type(x)) and not isinstance(x, np.generic))
+    device = next((array.device for array in arrays), None)
     if device is None:
         return function
 
