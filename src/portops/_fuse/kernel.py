@@ -227,12 +227,20 @@ class Passes:
                 (operand, at)
             )
 
-    def worth_keeping(self) -> set[int]:
-        """Return the inner values that a later pass should read back rather than compute again."""
+    def worth_keeping(self, gathered: Container[int] = ()) -> set[int]:
+        """Return the inner values that a later pass should read back rather than compute again.
+
+        The operands in `gathered` are dear to load.
+        """
         body, costs = self.body, dict[int, int]()
         for at in sorted(self.inner):
             instr = body.instrs[at]
-            costs[at] = cost_of(instr.name) + sum(costs.get(arg, 0) for arg in set(instr.args))
+            own = (
+                CHEAP + 1
+                if instr.name == "load" and instr.attr in gathered
+                else cost_of(instr.name)
+            )
+            costs[at] = own + sum(costs.get(arg, 0) for arg in set(instr.args))
         outside = set(range(len(body.instrs))) - self.inner
         kept: set[int] = set()
         done: set[int] = set()

@@ -13,6 +13,7 @@ from portops._fuse.llvm.render import (
     Renderer,
     add_exactly,
     corrected,
+    held_values,
 )
 
 
@@ -23,12 +24,15 @@ class Columns(Renderer):
         axis, (_, _, begin, end) = self.vector_axis, self.code.arguments
         stages = self.passes.stages
         self.per_column = self._varying_across()
-        self.parked = self._parking()
+        terms = self.count(self.extents[self.form.kept :])
+        held = [at for at in held_values(self.form, self.passes) if at in self.per_column]
+        self.held = {at: self.scratch(at, terms) for at in held}
+        self.parked = {} if self.held else self._parking()
         self.work: list[list[int]] = []
         outside = set(range(len(self.body.instrs))) - self.passes.inner
         for stage in stages:
             self.work.append(needed(self.body, stage.roots(self.body), outside))
-            outside |= self.parked.keys() & self.work[-1]
+            outside |= (self.parked.keys() | self.held.keys()) & set(self.work[-1])
         self.slots = {at: self.scratch(at) for at in sorted(self._outer_values_read())}
         self.sums = {
             at: (self.scratch(at), self.scratch(at)) for x in stages for at in self.float_sums(x)
@@ -81,7 +85,7 @@ class Columns(Renderer):
         for stage, work in zip(self.passes.stages, self.work, strict=True):
             found.update(stage.reductions, self._read_by(work, stage.roots(self.body)))
             found.update(self._read_by(stage.outer, [at for _, at in stage.outer_stores]))
-        return found - self.parked.keys()
+        return found - self.parked.keys() - self.held.keys()
 
     @contextmanager
     def _across_tile(self, offsets: list[Value]) -> Iterator[tuple[Value, Lanes]]:
@@ -120,11 +124,16 @@ class Columns(Renderer):
             with self._across_tile(line) as (index, step):
                 read = self._read_by(work, stage.roots(self.body))
                 known = hoisted | {x: self.slots[x].read(index) for x in read if x in self.slots}
+                cell = row.index * self.tile + index
+                known |= {x: self.held[x].read(cell) for x in read if x in self.held}
                 known |= self.load_vectors(
                     {x: self.parked[x] for x in read if x not in known}, step
                 )
                 parking = [(self.parked[at], at) for at in work if at in self.parked]
                 self.run_vector(work, known, [*parking, *stage.stores], step)
+                for at in work:
+                    if at in self.held:
+                        self.held[at].write(cell, known[at])
                 for at in stage.reductions:
                     term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
                     slot.write(index, self.combine(at, slot.read(index), term))

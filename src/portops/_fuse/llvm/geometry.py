@@ -17,7 +17,8 @@ _SHORT = 16  # rows shorter than this are quicker gathered, several at a time
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STRIP = 64
 _STACK = 2**18  # bytes of scratch, which any thread's stack can spare
-_WIDEST_TILE = 2048
+_WIDEST_TILE, _GATHERED_TILE = 2048, 256
+_KEPT_TERMS = 32  # up to here, what is gathered once waits on the stack for later passes
 # In additions of one element: what one thread takes at a time, some 10 microseconds of work.
 _TASK = 2**18
 
@@ -103,14 +104,16 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     *lines, length = (dim.extent for dim in launch.reduced)
     in_blocks = not short_sums or bool(lines) or length > BLOCK * (2 * lanes if along_rows else 1)
     ranks = len(kept), len(launch.reduced)
-    form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, False)
-    room = _STACK // max(scratch_per_element(form), 1)
+    terms = math.prod(lines) * length
+    may_keep = not lines if along_rows else launch.along_rows and terms <= _KEPT_TERMS
+    form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, may_keep)
+    room = _STACK // max(scratch_per_element(form, terms), 1)
     if along_rows:
         tile, items = _round_up(launch.reduced[-1].extent, lanes), math.prod(kept)
-        form = form._replace(keeps_rows=len(launch.reduced) == 1 and tile <= room < _STACK)
+        form = form._replace(keeps_rows=may_keep and tile <= room < _STACK)
     else:
         shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
-        widest = 256 if launch.along_rows else _WIDEST_TILE
+        widest = _GATHERED_TILE if launch.along_rows else _WIDEST_TILE
         tile = min(max(-(-kept[-1] // shares), 256), kept[-1], widest, max(room - lanes, 1))
         tile = _round_up(tile, lanes)
         items = math.prod(kept[:-1]) * -(-kept[-1] // tile)

@@ -244,11 +244,11 @@ class Renderer:
         sums = [at for at in stage.reductions if self.body.instrs[at].name == "reduce_sum"]
         return [at for at in sums if self.form.in_blocks and self.type_of(at).is_float]
 
-    def scratch(self, at: int) -> Scratch:
-        """Make room on the stack for one value for each element of a tile."""
-        kind = self.type_of(at)
+    def scratch(self, at: int, count: Value | int = 1) -> Scratch:
+        """Make room on the stack for `count` values for each element of a tile."""
+        kind, size = self.type_of(at), self.tile * count
         element = in_memory(kind).element
-        return Scratch(self.code.emit(PTR, f"alloca {element}, {self.tile}, align 64"), kind)
+        return Scratch(self.code.emit(PTR, f"alloca {element}, {size}, align 64"), kind)
 
     def finish(self) -> Function:
         self.code.write("ret void")
@@ -288,9 +288,21 @@ def corrected(total: Value, error: Value) -> Value:
     return error.is_nan().select(total, total + error)  # the error of an infinite sum is NaN
 
 
-def scratch_per_element(form: Form) -> int:
-    """Return at most how many bytes of stack a kernel takes for each element of its tile."""
+def held_values(form: Form, passes: Passes) -> list[int]:
+    """Return the values that wait on the stack for a later pass."""
+    strides = [] if form.along_rows else [pattern[form.kept - 1] for pattern in form.patterns]
+    gathered = {operand for operand, stride in enumerate(strides) if stride is Stride.ANY}
+    return sorted(passes.worth_keeping(gathered)) if form.keeps_rows else []
+
+
+def scratch_per_element(form: Form, terms: int) -> int:
+    """Return at most how many bytes of stack a kernel takes for each element of its tile.
+
+    Each result is a reduction of so many `terms`.
+    """
     passes = Passes(form.body, form.patterns, form.kept)
+    held = sum(itemsize(form.body.instrs[at].dtype) for at in held_values(form, passes))
     if form.along_rows:
-        return sum(itemsize(form.body.instrs[at].dtype) for at in passes.worth_keeping())
-    return sum(8 * len(stage.outer) + 24 * len(stage.reductions) for stage in passes.stages)
+        return held
+    running = sum(8 * len(stage.outer) + 24 * len(stage.reductions) for stage in passes.stages)
+    return running + held * terms

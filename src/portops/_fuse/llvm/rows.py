@@ -15,6 +15,7 @@ from portops._fuse.llvm.render import (
     Renderer,
     add_exactly,
     corrected,
+    held_values,
     in_memory,
 )
 
@@ -27,9 +28,7 @@ class Rows(Renderer):
 
     def render(self) -> Function:
         form, (_, _, begin, end) = self.form, self.code.arguments
-        self.held = {
-            at: self.scratch(at) for at in sorted(self.passes.worth_keeping()) if form.keeps_rows
-        }
+        self.held = {at: self.scratch(at) for at in held_values(form, self.passes)}
         with self.code.loop(begin, end) as item:
             offsets, indices = self.locate(self.origins, range(form.kept), self.extents, item.index)
             known, extents = dict(self.uniform), self.extents_at(indices)
