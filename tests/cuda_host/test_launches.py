@@ -53,6 +53,11 @@ def test_work_is_done_on_the_arrays_own_device(jit):
             assert cupy.cuda.Device().id == 1 - number
 
 
+def test_a_numpy_integer_may_come_before_the_arrays():
+    total = po.fuse(lambda axis, x: po.sum(x, axis=axis))
+    assert total(np.int64(1), cupy.ones((2, 3))).tolist() == [3, 3]
+
+
 @pytest.mark.parametrize("f", [po.add, po.fuse(lambda a, b: a + b)])
 def test_two_devices_are_an_error(f):
     with cupy.cuda.Device(1):

@@ -167,6 +167,20 @@ def test_long_sums_stay_accurate(shape, dtype):
                 assert np.abs(po.sum(x, axis=axis) - exact).max() <= 8 * np.spacing(exact)
 
 
+@pytest.mark.parametrize("row", [(3,), (15,), (4, 8), (5, 7)])
+def test_short_rows_over_several_tiles(processor, row):
+    memory = np.random.default_rng(0).normal(size=(2, 1001, *row[:-1], 2 * row[-1]))
+    (x, g), axes = memory[..., : row[-1]], tuple(range(1, len(row) + 1))
+    p = np.exp(x) / np.exp(x).sum(axes, keepdims=True)
+
+    def both(x, g):
+        out, pullback = po.softmax.vjp(x, axis=axes)
+        return out, *pullback(g)
+
+    expected = p, p * (g - (p * g).sum(axes, keepdims=True))
+    np.testing.assert_allclose(po.fuse(both)(x, g), expected, rtol=0, atol=2e-15)
+
+
 @pytest.mark.parametrize("seed", range(100, 106))
 def test_random_graphs(processor, seed):
     function, args = random_case(seed, np.float32)
