@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Concatenate, Unpack
@@ -11,11 +12,14 @@ import numpy as np
 from portops._core.backend import Backend, device_of, is_array, is_scalar
 from portops._core.config import SETTINGS
 from portops._core.derivatives import Derivatives, Positions, chain
-from portops._core.execute import quietly
 from portops._core.namespace import Namespace
 from portops._core.op import F, Op, Options, P, R
 from portops._core.shapes import broadcast_shapes, normalize_axes, reduced_shape
 from portops._core.signature import Rule, Values
+
+#: A context with NumPy's warnings off. Entering it costs less than `execute.quietly` does.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 class _Partial(Rule):
@@ -88,7 +92,7 @@ class LibraryFunction(Elementwise[P, R]):
         if len(args) == 1 and type(x := args[0]) is np.ndarray and not kwargs:
             ufunc, dtypes = self._direct
             if x.dtype in dtypes and 1 < x.size < 4096 and SETTINGS.get().compile_from is None:
-                return quietly(ufunc, x)
+                return _QUIET.copy().run(ufunc, x)
         return Op.__call__(self, *args, **kwargs)
 
     def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -42,17 +41,16 @@ def _split(xp: Namespace, x: Array) -> tuple[Array, Array]:
     return _ldexp(xp, x, -exponent), exponent
 
 
-@dataclass(frozen=True, slots=True)
 class Unbounded:
     """The array ``mantissa * 2 ** exponent``, or just `mantissa` if `exponent` is None.
 
     With `zero_wins`, zero times an infinity or a NaN is zero, as in the chain rule.
     """
 
-    xp: Namespace
-    mantissa: Array
-    exponent: Array | None
-    zero_wins: bool
+    def __init__(
+        self, xp: Namespace, mantissa: Array, exponent: Array | None, zero_wins: bool
+    ) -> None:
+        self.xp, self.mantissa, self.exponent, self.zero_wins = xp, mantissa, exponent, zero_wins
 
     def _normalized(self, mantissa: Array, exponent: Array) -> Unbounded:
         mantissa, shift = _split(self.xp, mantissa)
