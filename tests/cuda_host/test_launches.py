@@ -14,6 +14,7 @@ from portops._fuse.cuda import target
 from tests.cuda_host import doubles, nvrtc
 from tests.cuda_host.array import ndarray, refusing_to_wait
 from tests.fuse.test_cuda import FOUNDING, X, sources
+from tests.fuse.windows import WINDOWED, fenced
 
 
 @pytest.fixture
@@ -108,3 +109,10 @@ def test_float32_subnormals_are_flushed():
     if platform.machine() == "x86_64":
         tiny = tiny.astype("float32")
         assert po.add(tiny, tiny).tolist() == [0]
+
+
+@pytest.mark.parametrize("name", ["rows", "columns", "pad", "reduce columns"])
+def test_windows_read_nothing_outside_their_arrays(name):
+    for x in fenced((13, 71), "float32"):
+        found = po.fuse(WINDOWED[name])(ndarray(x, cupy.cuda.Device()))
+        np.testing.assert_array_equal(cupy.asnumpy(found), WINDOWED[name](x), strict=True)

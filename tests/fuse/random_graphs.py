@@ -64,6 +64,9 @@ def _rearranged(rng, x):
             lambda: x[(slice(None),) * axis + (part,)],
             lambda: po.broadcast_to(po.mean(x, axis=axis, keepdims=True), x.shape),
             lambda: po.softmax(x, axis=axis),
+            lambda: po.roll(x, int(rng.integers(1, 4)), axis=axis),
+            lambda: po.concat([x[(slice(None),) * axis + (part,)], -x], axis=axis),
+            lambda: po.pad(x, (1, 2)),
             lambda: po.cumulative_sum(x, axis=axis) / x.shape[axis],
         ),
     )()

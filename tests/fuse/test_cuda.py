@@ -10,6 +10,7 @@ import portops as po
 from portops._fuse.cuda import geometry
 from portops.testing._targets import TARGETS, to_host
 from tests.fuse.random_graphs import random_case
+from tests.fuse.windows import WINDOWED
 
 X = np.full((256, 1024), 0.5, np.float32)
 FOUNDING = {
@@ -83,6 +84,13 @@ def assert_as_unfused(cupy, f, *args, tolerance=0):
 def test_random_graphs(cupy, seed):
     function, args = random_case(seed)
     assert_as_unfused(cupy, function, *args, tolerance=1e-10)
+
+
+@pytest.mark.parametrize("name", WINDOWED)
+def test_windows(cupy, name):
+    x = np.random.default_rng(0).normal(size=(13, 71))
+    for each in (x.astype("float16"), x.astype("float32").T):
+        assert_as_unfused(cupy, lambda x: [WINDOWED[name](x)], each)
 
 
 PLANS = {

@@ -203,6 +203,19 @@ def test_the_gradient_of_slices_is_fused():
         assert_allclose(po.fuse(po.grad(f))(each), po.grad(f)(each), atol=1e-13)
 
 
+def test_a_periodic_stencil_and_its_gradient_are_one_kernel():
+    def laplacian(x):
+        return sum(po.roll(x, step, axis=axis) for step in (1, -1) for axis in (0, 1)) - 4 * x
+
+    def both(x, g):
+        out, pullback = po.vjp(laplacian, x)
+        return out, *pullback(g)
+
+    x, g = normal(30, 41), normal(41, 30).T
+    assert len(po.explain(both, x, g).steps) == 1
+    assert_allclose(po.fuse(both)(x, g), [laplacian(x), laplacian(g)], atol=1e-13)  # self-adjoint
+
+
 def test_memory_is_reused_between_kernels():
     def f(x):
         for axis in (0, 1) * 6:

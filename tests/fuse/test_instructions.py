@@ -8,6 +8,7 @@ import portops as po
 from portops._fuse import compile as compiler
 from portops._fuse.llvm.target import Cpu
 from tests.fuse.random_graphs import random_case
+from tests.fuse.windows import WINDOWED, fenced
 
 engine = pytest.importorskip("portops._fuse.llvm.engine")
 
@@ -203,7 +204,8 @@ def test_compiles_for_other_processors(triple, name, features, machine, monkeypa
     other = engine.host()._replace(triple=triple, name=name, features=features)
     monkeypatch.setattr(compiler, "target_named", lambda name: Cpu(other))
     for dtype in (np.float16, np.float32, np.float64):
-        kernels = po.explain(reductions_and_draws, np.ones((100, 100), dtype)).kernels
+        x = np.ones((100, 100), dtype)
+        kernels = po.explain(lambda x: reductions_and_draws(po.roll(x, 2, axis=1)), x).kernels
         assert kernels
         for kernel in kernels:
             assert engine.object_code(kernel.source, other)[18] == machine  # the ELF header says
@@ -219,3 +221,15 @@ def test_indices_beyond_two_billion():
     x[-1] = 5
     assert po.max(x) == 5
     assert po.fuse(lambda x: po.sum(x + 1))(x) == count + 5
+
+
+@pytest.mark.parametrize("name", WINDOWED)
+def test_windows_read_nothing_outside_their_arrays(processor, name):
+    f = WINDOWED[name]
+    for shape, dtype in (((70, 3), "float64"), ((5, 71), "uint8"), ((33, 2100), "float32")):
+        fused = po.fuse(f)
+        for x in fenced(shape, dtype):
+            for each in (x, x.T):
+                with po.using_config(jit=False):
+                    expected = f(each)
+                np.testing.assert_array_equal(fused(each), expected, strict=True)

@@ -34,7 +34,7 @@ class Kind(Enum):
     MAP = auto()  # one instruction on each element, with broadcasting: its name
     REDUCE = auto()  # with its axes kept: "sum", "max" or "min", and the axes
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
-    SLICE = auto()  # one range for each axis; one past an edge reads a margin left for it
+    SLICE = auto()  # one range for each axis; a window, in `placing`, runs past the edges
     RESHAPE = auto()
     CALL = auto()  # the back end's own function of the inputs: a Call
     RESULT = auto()  # one of a CALL's or a HOST's several results: which
@@ -169,7 +169,7 @@ class Graph:
             return x
         return self.add(Kind.SLICE, (x,), ranges, tuple(map(len, ranges)), x.dtype)
 
-    def _unstretched(self, x: Node) -> Node:
+    def unstretched(self, x: Node) -> Node:
         """Undo the broadcasting in `x`, so that work on it is done once for all the copies."""
         if x.kind is not Kind.AXES:
             return x
@@ -182,7 +182,7 @@ class Graph:
         """Apply an instruction. Its dtype is by default that of its last input."""
         dtype = inputs[-1].dtype if dtype is None else dtype
         shape = broadcast_shapes(*[x.shape for x in inputs])
-        inputs = tuple(map(self._unstretched, inputs))
+        inputs = tuple(map(self.unstretched, inputs))
         result = self._shortcut(name, inputs)
         if result is None:
             if name in ("add", "mul") and inputs[0].order > inputs[1].order:
@@ -200,6 +200,8 @@ class Graph:
             return inputs[1 if values[0] else 2]
         if name == "or" and 0 in values:
             return inputs[1 - values.index(0)]
+        if name == "and" and values[0] is True:
+            return inputs[1]
         if name not in ("mul", "div"):
             return None
         left, right = inputs

@@ -33,7 +33,8 @@ class Instr(NamedTuple):
 
     Besides those listed in `lower`, and `REDUCTIONS`, `name` may be: "load" of the operand
     `attr`; "index", that operand's offset itself; "param", the launch's ``params[attr]``; or
-    "const", the number whose `repr` is `attr`.
+    "const", the number whose `repr` is `attr`. A load with an argument may touch memory only
+    where that is true, and gives any value elsewhere.
     """
 
     name: str

@@ -32,17 +32,6 @@ def dense_strides(shape: Shape, step: int, order: list[int] | None = None) -> tu
     return tuple(strides)
 
 
-def margin(shape: Shape, order: list[int], slices: list[tuple[range, ...]]) -> int:
-    """Return how many elements past either end of a new array its slices may read."""
-    strides, reach = dense_strides(shape, 1, order), 0
-    for ranges in slices:
-        beyond = [max(0, -at[0], at[-1] + 1 - n) for at, n in zip(ranges, shape, strict=True) if at]
-        reach = max(
-            reach, sum(count * stride for count, stride in zip(beyond, strides, strict=False))
-        )
-    return reach + -reach % 16  # keeps the array aligned
-
-
 def _reshaped(shape: Shape, strides: tuple[int, ...], target: Shape) -> tuple[int, ...] | None:
     """Return the strides of a reshape, or None if it needs a copy."""
     runs: list[list[int]] = []  # sizes and strides of the evenly spaced runs, innermost last
@@ -126,14 +115,14 @@ class GroupLayout:
             self._values[node, placement] = obtain(node, placement)
         return self._values[node, placement]
 
-    def _load(self, node: Node, placement: Placement) -> int:
+    def _load(self, node: Node, placement: Placement, *guard: int) -> int:
         whole = Layout(None, 0, dense_strides(node.shape, 1))
         owner, offset, strides = whole if node.kind is Kind.INDEX else self._layout_of(node)
         layout = Layout(owner, offset, _along(strides, placement, len(self._group.extents)))
         operand = self._operands.setdefault(
             (layout, None if owner is None else _name(node)), len(self._operands)
         )
-        return self._add(Instr("load" if owner else "index", _name(node), (), operand))
+        return self._add(Instr("load" if owner else "index", _name(node), guard, operand))
 
     def _constant(self, node: Node) -> int:
         return self._add(Instr("const", _name(node), (), repr(node.attr)))
@@ -146,6 +135,9 @@ class GroupLayout:
         if node.kind in NUMBERS:
             self._params.append(node)
             return self._add(Instr("param", _name(node), (), len(self._params) - 1))
+        if node.attr == "guarded":
+            inside, window = placed_inputs(node, placement)
+            return self._load(*window, self._value(*inside))
         on_bits = node.attr in _BIT_INSTRUCTIONS
         args = tuple(
             [

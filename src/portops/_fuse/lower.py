@@ -22,6 +22,7 @@ from portops._core.shapes import (
 )
 from portops._fuse.graph import BOOL, FLOAT32, Graph, Kind, Node, is_half, is_host, literal_value
 from portops._fuse.kernel import ELEMENTARY, Target
+from portops._fuse.placing import assigned, joined
 
 Lowering = Callable[..., Node | None]
 
@@ -202,28 +203,6 @@ def _view(g: Graph, name: str, x: Node, argument: Any) -> Node:
     return g.broadcast(x, resolve_broadcast(x.shape, argument))
 
 
-def _surrounded(
-    g: Graph, x: Node, ranges: tuple[range, ...], shape: tuple[int, ...]
-) -> Node | None:
-    """Put zeros around `x`, as the VJP of a slice does, by reading past its edges and selecting."""
-    if any(picked.step != 1 for picked in ranges) or not 4 * x.size >= math.prod(shape) < 2**31:
-        return None
-    window = tuple([range(-at.start, n - at.start) for at, n in zip(ranges, shape, strict=True)])
-    result = g.slice(g.add(Kind.MAP, (x,), "copy", x.shape, x.dtype), window)
-    zero, counter = g.literal(0, x.dtype), np.dtype(np.int32)
-    for axis, (picked, size) in enumerate(zip(ranges, shape, strict=True)):
-        index = g.add(Kind.INDEX, (), None, (size, *[1] * (len(shape) - axis - 1)), counter)
-        if picked.start > 0:
-            result = g.map(
-                "select", _compare("lt", g, index, g.literal(picked.start, counter)), zero, result
-            )
-        if picked.stop < size:
-            result = g.map(
-                "select", _compare("lt", g, index, g.literal(picked.stop, counter)), result, zero
-            )
-    return result
-
-
 def _filled(g: Graph, target: Target, shape: Any, value: Any, dtype: Any) -> Node | None:
     dtype = np.dtype(_common_dtype((value,)) if dtype is None else dtype)
     if not target.takes(dtype) or min(shape, default=1) <= 0:
@@ -248,7 +227,11 @@ def lower(g: Graph, target: Target, name: str, values: tuple[Any, ...]) -> Node 
     if any(isinstance(x, Node) and (0 in x.shape or not target.takes(x.dtype)) for x in values):
         return None
     if name == "_unslice":
-        return _surrounded(g, *values)
+        return assigned(g, g.broadcast(g.literal(0, first.dtype), values[2]), *values[:2])
+    if name == "_set_slice":
+        return assigned(g, *values)
+    if name == "_concat":
+        return joined(g, *values)
     if name == "astype":
         return _cast(g, target, first, values[1]) if values[3] in (None, "cpu") else None
     if name in ("sum", "max", "min", "any", "all"):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -15,7 +14,7 @@ from portops._core.dtypes import Array, Shape
 from portops._core.shapes import inverse_order
 from portops._fuse.graph import INLINE, VIEWS, Call, Graph, Kind, Node, is_host, live_nodes, viewed
 from portops._fuse.kernel import Launch, Target
-from portops._fuse.layout import GroupLayout, Layout, dense_strides, margin, view_layout
+from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
 from portops._fuse.schedule import Group, schedule
 from portops._primitives.views import as_slices
 
@@ -98,12 +97,7 @@ class Program:
         for node in effects:
             self._name(node)
         outputs = outputs if shared else _owning(graph, target, outputs)
-        nodes = live_nodes(outputs)
-        self._slices: dict[Node, list[Node]] = defaultdict(list)
-        for node in nodes:
-            if node.kind is Kind.SLICE:
-                self._slices[node.inputs[0]].append(node)
-        self._add_steps(schedule(nodes, outputs, target), outputs)
+        self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
         results = [self._result(node) for node in outputs]
         self._lines.append(_Line("", f"return ({''.join(f'{x}, ' for x in results)})", results))
 
@@ -126,8 +120,7 @@ class Program:
                 stored = [node for node in step.members if node in last_read]
                 layout = GroupLayout(step, stored, partial(_in_memory, anchors), self._layout)
                 for node, order in layout.axis_orders.items():
-                    room = margin(node.shape, order, [each.attr for each in self._slices[node]])
-                    outline = (node.shape, node.dtype, tuple(order), room)
+                    outline = (node.shape, node.dtype, tuple(order))
                     name = spare[outline].pop() if spare[outline] else self._allocate(*outline)
                     strides = dense_strides(node.shape, node.dtype.itemsize, order)
                     self._names[node], self._layouts[node] = name, Layout(node, 0, strides)
@@ -155,11 +148,8 @@ class Program:
         self._lines.append(_Line(name, expression, reads))
         return name
 
-    def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...], room: int) -> str:
-        stored, size = tuple([shape[axis] for axis in order]), math.prod(shape)
-        expression = f"empty({(size + 2 * room,) if room else stored}, {self._global(dtype)})"
-        if room:
-            expression += f"[{room}:{room + size}].reshape({stored})"
+    def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...]) -> str:
+        expression = f"empty({tuple([shape[axis] for axis in order])}, {self._global(dtype)})"
         if list(order) != sorted(order):
             expression += f".transpose({inverse_order(order)})"
         return self._assign(expression)
@@ -249,7 +239,7 @@ class Program:
         scope = {f"kernel{at}": kernel for at, kernel in enumerate(self.target.load(self.launches))}
         scope |= self._globals | {"get_context": self.target.context(self.launches)}
         exec(compile(self.source, "<fused function>", "exec"), scope)
-        self._lines, self._names, self._layouts, self._slices = [], {}, {}, {}  # lets the graph go
+        self._lines, self._names, self._layouts = [], {}, {}  # lets the graph go
         function = scope.pop("run")
         return (
             partial(execute.quietly, function) if len(self.steps) > len(self.launches) else function

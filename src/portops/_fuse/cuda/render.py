@@ -181,11 +181,12 @@ class _Renderer:
             return constant(attr, dtype)
         if name == "param":
             return cast(f"p{attr}", "float64" if self.body.given[attr] else passed_as(dtype), dtype)
-        if name == "load":
-            return f"x{attr}[{self.offset(attr)}]"
-        if name == "index":
-            within = f" + e * {self.stride(attr, self.packed_axis)}" * self.in_packs(attr)
-            return self.offset(attr) + within
+        if name in ("load", "index"):
+            packed = self.in_packs(attr)
+            place = self.offset(attr) + f" + e * {self.stride(attr, self.packed_axis)}" * packed
+            if args:
+                return f"{known[args[0]]}{' && e < count' * packed} ? x{attr}[{place}] : 0"
+            return f"x{attr}[{place}]" if name == "load" else place
         source, values = self.body.instrs[args[-1]].dtype, [known[arg] for arg in args]
         return cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
 
@@ -208,7 +209,7 @@ class _Renderer:
         """Load, compute `work` for each element, let the caller add to that, and store."""
         for at in work:
             instr = self.body.instrs[at]
-            if instr.name == "load" and self.in_packs(instr.attr):
+            if instr.name == "load" and not instr.args and self.in_packs(instr.attr):
                 known[at] = self.declare(at, f"v{at}", packed=True)
                 self.write(self.move("load", f"v{at}", instr.attr))
         packs = [(operand, at) for operand, at in stores if self.in_packs(operand)]

@@ -130,11 +130,36 @@ class Renderer:
             total = total * extent
         return total
 
-    def evaluate(self, work: Iterable[int], known: Known, offsets: list[Value]) -> None:
-        """Write instructions. A load that is not yet `known` is the same in every lane."""
+    def evaluate(
+        self, work: Iterable[int], known: Known, offsets: list[Value], step: Lanes | None = None
+    ) -> None:
+        """Write instructions. Without a `step`, each is the same in every lane."""
         for at in work:
-            if at not in known:
+            if at in known:
+                continue
+            name, _, args, _ = self.body.instrs[at]
+            if name == "load" and args:
+                known[at] = self._guarded_load(at, known, offsets, step)
+            else:
                 known[at] = self._instruction(at, known, offsets)
+
+    def _guarded_load(
+        self, at: int, known: Known, offsets: list[Value], step: Lanes | None
+    ) -> Value:
+        """Mask only where the guard changes: masks are slow on many processors."""
+        _, _, (inside,), operand = self.body.instrs[at]
+        code, guard, nothing = self.code, known[inside], [self.code.constant(self.type_of(at), 0)]
+
+        def where_any(read: Callable[[], Value]) -> list[Value]:
+            return code.choose(guard.any_lane(), lambda: [read()], lambda: nothing)
+
+        if step is None or not self.form.patterns[operand][self.vector_axis]:
+            return where_any(lambda: self._instruction(at, known, offsets))[0]
+        return code.choose(
+            (step.remaining >= self.lanes) & ((guard ^ 1).any_lane() ^ 1),
+            lambda: [self._access(operand, step, None)],
+            lambda: where_any(lambda: self._access(operand, step, guard & self._mask(step))),
+        )[0]
 
     def _instruction(self, at: int, known: Known, offsets: list[Value]) -> Value:
         name, dtype, args, attr = self.body.instrs[at]
@@ -219,7 +244,7 @@ class Renderer:
     ) -> list[Value]:
         """Write one step of a vector loop. Return the terms of `reductions`, padded to be whole."""
         instrs = self.body.instrs
-        loads = {at: instrs[at].attr for at in work if instrs[at].name == "load"}
+        loads = {x: instrs[x].attr for x in work if instrs[x].name == "load" and not instrs[x].args}
         along = {at: x for at, x in loads.items() if self.form.patterns[x][self.vector_axis]}
 
         def finish(mask: Value | None) -> list[Value]:
@@ -229,7 +254,7 @@ class Renderer:
             return [mask.select(x, self.identity(at)) if mask else x for at, x in terms.items()]
 
         known |= self.load_vectors(along, step)
-        self.evaluate(work, known, step.offsets)
+        self.evaluate(work, known, step.offsets, step)
         return self._whole_or_part(step, finish) if stores or reductions else []
 
     def identity(self, at: int) -> Value:
