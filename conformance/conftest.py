@@ -1,7 +1,12 @@
+import itertools
+import sys
+
 import pytest
 
 from conformance.record import all_records, select
 from portops.testing._targets import TARGETS
+
+_TESTS_RUN = itertools.count(1)
 
 
 def pytest_addoption(parser):
@@ -60,3 +65,10 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture
 def thorough(record, pytestconfig):
     return record.topic == "founding" or pytestconfig.getoption("thorough", False)
+
+
+@pytest.fixture(autouse=True)
+def _bounded_jax_caches():
+    """JAX keeps what it compiles, some 15 MB for each test, which would fill the machine."""
+    if "jax" in sys.modules and next(_TESTS_RUN) % 50 == 0:
+        sys.modules["jax"].clear_caches()
