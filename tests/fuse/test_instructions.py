@@ -168,6 +168,13 @@ def test_long_sums_stay_accurate(shape, dtype):
                 assert np.abs(po.sum(x, axis=axis) - exact).max() <= 8 * np.spacing(exact)
 
 
+def test_a_long_sum_stays_accurate_through_numpys_buffer():
+    unaligned = np.zeros(4 * 10**6 + 1, np.uint8)[1:].view(np.float32)
+    unaligned[...] = 0.1
+    with po.using_config(jit=False):
+        assert abs(po.sum(unaligned) - np.float32(1e5)) <= 8 * np.spacing(np.float32(1e5))
+
+
 @pytest.mark.parametrize("row", [(3,), (15,), (4, 8), (5, 7)])
 def test_short_rows_over_several_tiles(processor, row):
     memory = np.random.default_rng(0).normal(size=(2, 1001, *row[:-1], 2 * row[-1]))

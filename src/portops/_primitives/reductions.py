@@ -13,6 +13,8 @@ from portops._primitives.formats import bits_of
 
 # NumPy adds pairwise only along the contiguous axis; elsewhere its error grows with the length.
 _SERIAL_SUM_LIMIT = 256
+# Even there it may add one buffer after another: before 2.3 always, and since then if it converts.
+_BUFFER = 8192
 
 
 @reduction(accepts="any", primitive=True, widen=False)
@@ -35,23 +37,26 @@ def sum(
 def _numpy_sum(x: Any, axis: Axes, dtype: DType, keepdims: bool) -> Array:
     if x.size > _SERIAL_SUM_LIMIT and x.dtype.kind in "fc":
         axes = normalize_axes(axis, x.ndim)
-        longest = builtins.max(axes, key=x.shape.__getitem__, default=None)
-        pairwise = x.flags.c_contiguous and builtins.min(axes, default=0) == x.ndim - len(axes)
-        if not pairwise and math.prod(x.shape[each] for each in axes) > _SERIAL_SUM_LIMIT:
-            assert longest is not None
+        count, kept = math.prod([x.shape[each] for each in axes]), x.ndim - len(axes)
+        if x.flags.c_contiguous and builtins.min(axes, default=0) == kept:
+            if count > 4 * _BUFFER:
+                rows = x.reshape(*x.shape[:kept], count, *[1] * (len(axes) - 1))
+                return _numpy_sum(_sum_blocks(rows, kept, _BUFFER), axis, dtype, keepdims)
+        elif count > _SERIAL_SUM_LIMIT:
+            longest = builtins.max(axes, key=x.shape.__getitem__)
             if x.shape[longest] > 64:
-                x = _sum_blocks(x, longest)
+                x = _sum_blocks(x, longest, 32)
             else:
                 x = np.add.reduce(x, longest, keepdims=True)
             return _numpy_sum(x, axis, dtype, keepdims)
     return np.add.reduce(x, axis, dtype, keepdims=keepdims)  # type: ignore[call-overload]
 
 
-def _sum_blocks(x: Any, axis: int) -> Array:
-    """Add each run of 32 elements along `axis`."""
+def _sum_blocks(x: Any, axis: int, length: int) -> Array:
+    """Add each run of `length` elements along `axis`."""
     moved = np.moveaxis(x, axis, 0)
-    whole = len(moved) // 32 * 32
-    blocks = np.add.reduce(moved[:whole].reshape(-1, 32, *moved.shape[1:]), 1)
+    whole = len(moved) // length * length
+    blocks = np.add.reduce(moved[:whole].reshape(-1, length, *moved.shape[1:]), 1)
     blocks[-1] += np.add.reduce(moved[whole:], 0)
     return np.moveaxis(blocks, 0, axis)
 
