@@ -116,8 +116,10 @@ def test_a_null_vector_is_smooth_though_the_singular_values_repeat():
 @pytest.mark.parametrize("dtype", [float, complex])
 def test_eigenvectors_move_as_lapack_computes_them(dtype):
     x, step = normal(4, 4, dtype=dtype), normal(4, 4, dtype=dtype, seed=1)
-    _, (_, found) = linalg.eig.jvp((x,), (step,))
-    ahead, behind = (np.linalg.eig(x + h * step).eigenvectors for h in (1e-6, -1e-6))
+    (_, vectors), (_, found) = linalg.eig.jvp((x,), (step,))
+    moved = [np.linalg.eig(x + h * step).eigenvectors for h in (1e-6, -1e-6)]
+    # LAPACK fixes each vector's phase, but its sign may flip with the last bits of the matrix.
+    ahead, behind = (each * np.sign(np.vecdot(vectors, each, axis=0).real) for each in moved)
     assert_allclose(found, (ahead - behind) / 2e-6, atol=1e-7)
 
 
