@@ -235,10 +235,14 @@ def test_masked_assignment_of_one_value_needs_no_shape_from_the_data():
     np.testing.assert_array_equal(po.fuse(f)(xs[0], row), expected[0])
 
 
-@pytest.mark.parametrize("transform", [po.vmap, po.fuse])
-def test_a_mask_is_refused_where_shapes_are_fixed(transform):
-    with pytest.raises(TypeError, match=f"boolean indexing.*{transform.__name__}.*where"):
-        transform(lambda x: po.sum(x[x > 0]))(np.ones((2, 3)))
+def test_a_mask_is_refused_where_shapes_are_fixed():
+    def f(x):
+        return po.sum(x[x > 0])
+
+    with pytest.raises(TypeError, match=r"boolean indexing.*vmap.*where"):
+        po.vmap(f)(np.ones((2, 3)))
+    with pytest.raises(TypeError, match=r"boolean indexing.*fuse.*where"):
+        po.explain(f, np.ones((2, 3)))  # traces as `fuse` does, even without llvmlite
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,9 @@ def test_capabilities_tell_where_shapes_cannot_depend_on_data():
         seen.append((found["boolean indexing"], found["data-dependent shapes"]))
         return po.sum(x)
 
-    for transformed in (f, po.grad(f), po.vmap(f), po.vmap(po.grad(f)), po.fuse(f)):
+    for transformed in (f, po.grad(f), po.vmap(f), po.vmap(po.grad(f))):
         transformed(np.ones((2, 2)))
+    po.explain(f, np.ones((2, 2)))  # traces as `fuse` does, even without llvmlite
     assert seen == [(True, True), (True, True), *[(False, False)] * 3]
 
 
