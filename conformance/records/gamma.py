@@ -186,6 +186,8 @@ RECORDS = [
             Call([1], [1]).gives(0, grad=-1, second=1),
             Call([2.0**100], [1]).gives(-100 * math.log(2), grad=-(2.0**-100)),
             Call([2.0**124], [15 * 2.0**124]).gives(second=15 * 2.0**-128),
+            Call([0.125], [2.0**127]).gives(-8.9842931338353354),  # their ratio is subnormal
+            Call([0.125], [2.0**1023]).gives(-86.61677735654921, dtype="float64"),
             Call([-0.5], [1]).gives(math.log(2), grad=2, second=4),
             Call([-2.5], [0.5 - 2**-25]).gives(  # the sum rounds to a pole
                 -16.119411, grad=-33554431.8, second=-1.1258999e15, dtype="float32"

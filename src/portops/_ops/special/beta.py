@@ -48,7 +48,9 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     one_large = first - (log_total - 1.0) * low
     both_large = (log_low - log_total).normalized() * low - log_low * 0.5 + tables.LOG_ROOT_2PI
     expanded = one_large.where(low < STIRLING_FROM, both_large + stirling_remainder(xp, low))
-    expanded -= (Wide(xp, high) - 0.5) * growth
+    # A `growth` this small may be subnormal, which some devices flush, and `high` cancels it.
+    negligible = xp.abs(low) < high * float_format(xp, high)[0] ** 2
+    expanded -= Wide(xp, low).where(negligible, (Wide(xp, high) - 0.5) * growth)
     expanded += stirling_remainder(xp, high) - stirling_remainder(xp, total.high)
 
     large = (high >= STIRLING_FROM) & (total.high >= STIRLING_FROM)
