@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise
+from portops._primitives.xla import unsigned_zero
 
 # The float32 nearest to 1 / e, and ``1 + log`` of it.
 _INVERSE_E, _INVERSE_E_EXCESS = 0.3678794503211975, 2.487161295355309e-08
@@ -22,7 +23,9 @@ def _log_ratio(xp: Namespace, a: Array, b: Array, /) -> Array:
     return xp.where((a == 0) & (b == 0), xp.inf, log_ratio(xp, a, b, a - b))
 
 
-_log_ratio.defpartials(a=lambda a: 1 / (a + 0.0), b=lambda b: -1 / (b + 0.0))
+_log_ratio.defpartials(
+    a=lambda xp, a: 1 / unsigned_zero(xp, a), b=lambda xp, b: -1 / unsigned_zero(xp, b)
+)
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -39,7 +42,9 @@ def xlogy(xp: Namespace, x: Array, y: Array, /) -> Array:
     return xp.where((x == 0) & ~xp.isnan(y), 0, x * xp.log(y))
 
 
-xlogy.defpartials(x=lambda xp, y: xp.log(y), y=lambda xp, x, y: xp._chain_quotient(x, y + 0.0))
+xlogy.defpartials(
+    x=lambda xp, y: xp.log(y), y=lambda xp, x, y: xp._chain_quotient(x, unsigned_zero(xp, y))
+)
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -95,5 +100,6 @@ def rel_entr(xp: Namespace, x: Array, y: Array, /) -> Array:
 
 
 rel_entr.defpartials(
-    x=lambda xp, x, y: xp._log_ratio(x, y) + 1, y=lambda xp, x, y: -xp._chain_quotient(x, y + 0.0)
+    x=lambda xp, x, y: xp._log_ratio(x, y) + 1,
+    y=lambda xp, x, y: -xp._chain_quotient(x, unsigned_zero(xp, y)),
 )

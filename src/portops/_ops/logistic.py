@@ -12,6 +12,7 @@ from portops._core import Array, Namespace, check_number, elementwise
 from portops._ops.entropy import log_ratio
 from portops._primitives.formats import by_precision
 from portops._primitives.precision import lifted_exp
+from portops._primitives.xla import unsigned_zero
 
 
 def _decay(xp: Namespace, x: Array) -> Array:
@@ -160,7 +161,7 @@ def logit(xp: Namespace, x: Array, /) -> Array:
 
 @elementwise(widen=False)
 def _logit_slope(xp: Namespace, x: Array, /) -> Array:
-    return 1 / (x * (1 - x) + 0.0)  # the sum turns -0 into +0
+    return 1 / unsigned_zero(xp, x * (1 - x))
 
 
 logit.defpartials(x=lambda xp, x: xp._logit_slope(x))

@@ -106,7 +106,7 @@ def _precision(xp: Namespace, ln_var: Array) -> tuple[Array, Array]:
 def _over_variance(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error / exp(ln_var)``."""
     first, second = _precision(xp, ln_var)
-    return xp._chain(xp._chain(error, second) * first, second)
+    return xp._chain(xp._rounded(xp._chain(error, second) * first), second)
 
 
 @elementwise(widen=False)
@@ -114,7 +114,7 @@ def _half_squared_score(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error**2 / exp(ln_var) / 2``."""
     first, second = _precision(xp, ln_var)
     scaled = xp._chain(error, second)
-    return scaled * (0.5 * first) * scaled
+    return xp._rounded(scaled * (0.5 * first)) * scaled
 
 
 _over_variance.defpartials(error=lambda xp, ln_var: xp.exp(-ln_var), ln_var=lambda out: -out)

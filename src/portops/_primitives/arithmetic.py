@@ -7,6 +7,7 @@ import numpy as np
 from portops._core import Array, Namespace, elementwise, is_scalar, library_function
 from portops._primitives.formats import by_precision
 from portops._primitives.precision import subnormal_lift
+from portops._primitives.xla import unsigned_zero
 
 
 @elementwise(accepts="any", primitive=True, widen=False)
@@ -188,4 +189,4 @@ def sqrt(xp: Namespace, x: Array, /) -> Array:
     return xp.native.sqrt(x)
 
 
-sqrt.defpartials(x=lambda out: 0.5 / (out + 0.0))  # the sum turns -0 into +0
+sqrt.defpartials(x=lambda xp, out: 0.5 / unsigned_zero(xp, out))

@@ -9,6 +9,7 @@ import numpy as np
 from portops._core import Array, Namespace, elementwise, library_function
 from portops._primitives.formats import by_precision
 from portops._primitives.precision import polynomial, round_once_on_numpy, through_float64
+from portops._primitives.xla import unsigned_zero
 
 
 @library_function(accepts="floating")
@@ -36,7 +37,7 @@ def log(xp: Namespace, x: Array, /) -> Array:
 
 
 # Here and below, adding 0.0 turns -0 into +0, so that the slope there has the right sign.
-log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, x + 0.0)))
+log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, unsigned_zero(xp, x))))
 
 
 @library_function(accepts="floating")
@@ -45,7 +46,7 @@ def log2(xp: Namespace, x: Array, /) -> Array:
     return xp.native.log2(x)
 
 
-log2.defpartials(x=lambda xp, x: xp.divide(math.log2(math.e), x + 0.0))
+log2.defpartials(x=lambda xp, x: xp.divide(math.log2(math.e), unsigned_zero(xp, x)))
 
 
 @library_function(accepts="floating")
@@ -54,7 +55,7 @@ def log10(xp: Namespace, x: Array, /) -> Array:
     return xp.native.log10(x)
 
 
-log10.defpartials(x=lambda xp, x: xp.divide(math.log10(math.e), x + 0.0))
+log10.defpartials(x=lambda xp, x: xp.divide(math.log10(math.e), unsigned_zero(xp, x)))
 
 
 @library_function(accepts="floating")

@@ -10,7 +10,8 @@ import math
 
 from portops._core import Array, Namespace, elementwise, library_function
 from portops._primitives.formats import by_precision, is_complex
-from portops._primitives.precision import expand_on
+from portops._primitives.precision import expand_on, expanded
+from portops._primitives.xla import lax
 
 #: Beyond this, adding 1 to a square changes nothing, and the square might overflow.
 LARGE = 2.0**32
@@ -55,9 +56,24 @@ def _(xp: Namespace, x: Array, /) -> Array:
 
 cosh.defpartials(x=lambda xp, x: xp.sinh(x))
 
-# PyTorch's own overflow early, and XLA's lose up to 500 ULP.
-expand_on(sinh, "torch", "jax")
-expand_on(cosh, "torch", "jax")
+# PyTorch's own overflow early, and XLA's lose up to 500 ULP, on complex numbers too.
+expand_on(sinh, "torch")
+expand_on(cosh, "torch")
+
+
+@sinh.register("jax")
+def _(xp: Namespace, x: Array, /) -> Array:
+    if not is_complex(xp, x):
+        return expanded(sinh, xp, x)
+    sine = xp.native.sin(lax().complex(x.imag, x.real))
+    return lax().complex(sine.imag, sine.real)
+
+
+@cosh.register("jax")
+def _(xp: Namespace, x: Array, /) -> Array:
+    if not is_complex(xp, x):
+        return expanded(cosh, xp, x)
+    return xp.native.cos(lax().complex(-x.imag, x.real))
 
 
 @library_function(accepts="floating")

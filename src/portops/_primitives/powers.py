@@ -12,6 +12,7 @@ from portops._core.op import P, R
 from portops._core.signature import Values
 from portops._primitives.formats import is_complex
 from portops._primitives.precision import subnormal_lift
+from portops._primitives.xla import unsigned_zero
 
 # For these exponents ``y * x ** (y - 1)`` is accurate: the difference is exact, and the factor
 # is too small to magnify an underflow much and too large to hide an overflow.
@@ -41,8 +42,8 @@ def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
         if x2 in (0, 1, 2):
             return 2 * x1 if x2 == 2 else x2
         if x2 in (0.5, -0.5):
-            root = xp.sqrt(x1) + 0.0  # the sum turns -0 into +0
-            return 0.5 / root if x2 > 0 else -0.5 / root / (x1 + 0.0)
+            root = unsigned_zero(xp, xp.sqrt(x1))
+            return 0.5 / root if x2 > 0 else -0.5 / root / unsigned_zero(xp, x1)
         if x2 in _EASY_EXPONENTS:
             return x2 * xp.pow(x1, x2 - 1)
     return xp._pow_derivative(x1, x2, 1, 0)

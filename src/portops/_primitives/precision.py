@@ -45,14 +45,16 @@ def through_float64(ufunc: np.ufunc) -> Callable[[Namespace, Array], Array]:
     return stand_in
 
 
-def expand_on(op: Op[..., Any], *backends: str) -> None:
-    """Use a unary op's expansion, for real arrays, on back ends whose own function is poor."""
+def expanded(op: Op[..., Any], xp: Namespace, x: Array) -> Array:
+    """Run a unary op's expansion on real arrays of 32 bits or more, and else its forward."""
+    assert op.expansion is not None
+    info = xp._info(x.dtype)
+    return (op.expansion if info.kind == "real" and info.bits > 16 else op.forward)(xp, x)
 
-    @op.register(*backends)
-    def _(xp: Namespace, x: Array, /) -> Array:
-        assert op.expansion is not None
-        info = xp._info(x.dtype)
-        return (op.expansion if info.kind == "real" and info.bits > 16 else op.forward)(xp, x)
+
+def expand_on(op: Op[..., Any], *backends: str) -> None:
+    """Have back ends whose own function is poor use `expanded`."""
+    op.register(*backends)(lambda xp, x: expanded(op, xp, x))
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -101,4 +103,4 @@ def rescaled(xp: Namespace, a: Array, b: Array) -> tuple[Array, Array, Array]:
     size = xp.abs(a) + xp.abs(b)
     one = xp._scalar_like(1, size)
     scale = xp.where(size > limit, 1 / step, xp.where(size < 1 / limit, step, one))
-    return a * scale, b * scale, scale
+    return xp._rounded(a * scale), xp._rounded(b * scale), scale

@@ -11,7 +11,7 @@ def unit_of(xp: Namespace, magnitude: Array) -> Array:
     eps, least = float_format(xp, magnitude)
     bounded = xp.minimum(xp.maximum(magnitude, 2.0 ** (least + 1) / eps), 2.0**-least)
     spacing = (bounded + bounded * (0.625 * eps)) - bounded  # the sum is the next float up
-    return spacing * (1 / eps)
+    return xp._rounded(spacing * (1 / eps))
 
 
 def unit_over(xp: Namespace, x: Array, axis: Axes) -> Array:
