@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from portops._core.dtypes import Shape
+from portops._core.shapes import replaced
 from portops._fuse.graph import BOOL, Graph, Kind, Node
 
 _COUNTER = np.dtype(np.int32)
@@ -60,7 +61,7 @@ def assigned(g: Graph, x: Node, value: Node, ranges: tuple[range, ...]) -> Node 
 
 def joined(g: Graph, axis: int, bounds: tuple[int, ...], *pieces: Node) -> Node | None:
     """Concatenate `pieces`, which lie between `bounds` along `axis`."""
-    shape = (*pieces[0].shape[:axis], bounds[-1], *pieces[0].shape[axis + 1 :])
+    shape = replaced(pieces[0].shape, axis, 1, bounds[-1:])
     if len(pieces) > _MAX_PIECES or not _countable(shape):
         return None
     result = None

@@ -36,7 +36,7 @@ def log(xp: Namespace, x: Array, /) -> Array:
     return xp.native.log(x)
 
 
-# Here and below, adding 0.0 turns -0 into +0, so that the slope there has the right sign.
+# Here and below, the slope at -0 is that at +0.
 log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, unsigned_zero(xp, x))))
 
 
