@@ -1,5 +1,6 @@
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,10 @@ import pytest
 import portops as po
 import portops.fft
 import portops.linalg  # so that every op is defined
+from portops._core.cache import definitions_changed
 from portops._core.namespace import OPS
+from portops._fuse.cuda.target import Cuda
+from portops._fuse.llvm.target import Cpu
 
 # SciPy reads this when it is first imported, and only then accepts other libraries' arrays.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")
@@ -32,3 +36,27 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.suffix == ".py" and collection_path.is_relative_to(config.rootpath / "src"):
         return ">>>" not in collection_path.read_text(encoding="utf-8") or None
     return None
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """A list that grows with each kernel that is run, on either target."""
+    launched = []
+
+    def counting(load):
+        def counted_load(target, launches):
+            kernels, context = load(target, launches)
+            pairs = zip(kernels, launches, strict=True)
+            return [partial(run, kernel, launch) for kernel, launch in pairs], context
+
+        return counted_load
+
+    def run(kernel, launch, *args):
+        launched.append(launch)
+        kernel(*args)
+
+    for target in (Cpu, Cuda):
+        monkeypatch.setattr(target, "load", counting(target.load))
+    definitions_changed()  # programs made earlier would not be counted
+    yield launched
+    definitions_changed()

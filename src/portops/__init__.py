@@ -2,16 +2,18 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from portops import _bridges, random
-from portops._core import hooks as _hooks
+from portops import _bridges as _bridges
+from portops import random
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
 from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
+from portops._core.hooks import hooks as _hooks
 from portops._core.namespace import Namespace
 from portops._core.op import Op
-from portops._fuse.api import explain, fuse
-from portops._fuse.api import run_compiled as _run_compiled
+from portops._fuse.api import compile_operation as _compile_operation
+from portops._fuse.api import fuse
+from portops._fuse.explain import explain
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
 from portops._ops.average import average
@@ -59,6 +61,7 @@ from portops._primitives.arithmetic import (
     subtract,
 )
 from portops._primitives.casting import astype
+from portops._primitives.chain_rule import chain, chain_divide
 from portops._primitives.creation import empty_like, full_like, ones_like, zeros_like
 from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
@@ -103,7 +106,7 @@ from portops._primitives.manipulation import (
     triu,
     unstack,
 )
-from portops._primitives.matmul import matmul, matrix_transpose, tensordot, vecdot
+from portops._primitives.matmul import chain_matmul, matmul, matrix_transpose, tensordot, vecdot
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.polar import atan2, hypot
 from portops._primitives.powers import pow
@@ -118,6 +121,7 @@ from portops._primitives.rounding import (
     round,
     trunc,
 )
+from portops._primitives.rounding_errors import multiply_add, product_error, sum_error
 from portops._primitives.searching import argmax, argmin, nonzero, searchsorted
 from portops._primitives.signs import abs, conj, copysign, imag, real, sign
 from portops._primitives.sorting import (
@@ -148,10 +152,7 @@ from portops._transforms.reverse import op_vjp as _op_vjp
 
 __version__ = "0.1.0"
 
-_hooks.attach_bridge = _bridges.attach_bridge
-_hooks.op_jvp = _op_jvp
-_hooks.op_vjp = _op_vjp
-_hooks.run_compiled = _run_compiled
+_hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
 
 if _TYPE_CHECKING:
     from portops import fft, linalg
@@ -199,6 +200,9 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_to",
     "ceil",
+    "chain",
+    "chain_divide",
+    "chain_matmul",
     "checkpoint",
     "clip",
     "concat",
@@ -296,6 +300,7 @@ __all__ = [
     "mish",
     "moveaxis",
     "multiply",
+    "multiply_add",
     "namespace",
     "ndtr",
     "ndtri",
@@ -315,6 +320,7 @@ __all__ = [
     "pow",
     "prelu",
     "prod",
+    "product_error",
     "random",
     "real",
     "reciprocal",
@@ -352,6 +358,7 @@ __all__ = [
     "stop_gradient",
     "subtract",
     "sum",
+    "sum_error",
     "take",
     "take_along_axis",
     "tan",

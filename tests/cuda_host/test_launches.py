@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import portops as po
+from portops._core.cache import BoundedCache
 from portops._fuse import api
-from portops._fuse.cache import BoundedCache
 from portops._fuse.cuda import target
 from tests.cuda_host import doubles, nvrtc
 from tests.cuda_host.array import ndarray, refusing_to_wait

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import portops as po
-from portops._core.op import Op
 from portops._fuse.llvm.target import default_target
 
 pytest.importorskip("llvmlite")
@@ -48,14 +47,12 @@ def test_allocates_its_outputs_and_little_else(name):
     assert extra_bytes(lambda: op.jvp(args, tangents, **params)) < X.nbytes / 20
 
 
-def test_without_jit_the_same_call_runs_unfused(monkeypatch):
-    ran, run_unfused = [], Op.run_unfused
-    monkeypatch.setattr(Op, "run_unfused", lambda *x: ran.append(x[0]) or run_unfused(*x))
+def test_without_jit_the_same_call_runs_unfused(launches):
     compiled = po.rsqrt(X)
-    assert not ran
+    assert len(launches) == 1
     with po.using_config(jit=False):
         np.testing.assert_array_equal(po.rsqrt(X), compiled)
-    assert ran == [po.rsqrt]
+    assert len(launches) == 1
 
 
 def test_kernels_are_shared_between_sizes():

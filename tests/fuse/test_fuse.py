@@ -245,7 +245,7 @@ def test_the_cache_is_bounded():
     fused = po.fuse(po.negative)
     for size in range(2, 100):
         fused(np.ones(size))
-    assert len(fused._programs) == 64
+    assert len(fused._plans) == 64
 
 
 def test_a_wrong_shape_rule_is_caught_before_a_kernel_reads_past_the_end():

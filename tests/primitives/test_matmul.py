@@ -8,13 +8,13 @@ import portops as po
 def products(monkeypatch):
     """Collect the operand shapes of each product that a derivative rule runs on NumPy."""
     eager, seen = po.namespace()._backend.eager, []
-    original = eager._chain_matmul
+    original = eager.chain_matmul
 
     def spy(a, b):
         seen.append((a.shape, b.shape))
         return original(a, b)
 
-    monkeypatch.setattr(eager, "_chain_matmul", spy)
+    monkeypatch.setattr(eager, "chain_matmul", spy)
     return seen
 
 

@@ -6,39 +6,35 @@ again, so the host never differentiates any code of ours, at any order.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from portops._core import execute
 from portops._core.backend import Backend, backend_of
 from portops._core.derivatives import Derivatives, Positions
 from portops._core.dtypes import Array
 from portops._core.kinds import Linear
-from portops._core.namespace import OPS, Namespace
+from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._core.operation import Operation, Tier
+from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced, wrap
 from portops._core.signature import Values
 from portops._core.trace import Trace, suspended
 from portops._transforms.boundary import conjugated, leave
 from portops._transforms.forward import jvp
 from portops._transforms.reverse import vjp
 
-#: Their slopes are fixed numbers, so there is nothing to round and no infinity for zero to beat.
-_PLAIN = {"add", "subtract", "negative", "positive", "sum", "where", "real", "imag"}
-_PLAIN |= {"ceil", "floor", "round", "trunc"}
-#: PyTorch cannot differentiate the first two on complex numbers, and batches the last poorly.
-_SCATTERING = {"_set_slice", "_unslice", "_last_mention"}
-
 _OUT_OF_SIGHT = ContextVar("portops_out_of_sight", default=False)
 
 
-def host_agrees(op: Op[..., Any]) -> bool:
+def host_agrees(op: Operation) -> bool:
     """Tell whether the host's own derivative of this op is the same as ours."""
-    if OPS.get(op.name) is not op or not op.primitive or op.name in _SCATTERING:
+    if not (isinstance(op, Op) and op.builtin and op.tier is Tier.PRIMITIVE):
         return False
-    discrete = not (op.derivatives.vjps or op.derivatives.constant)
-    return discrete or isinstance(op, Linear) or op.name in _PLAIN
+    rules = op.derivatives
+    if rules.same_as_library is not None:
+        return rules.same_as_library
+    return isinstance(op, Linear) or not (rules.vjps or rules.constant)
 
 
 class Call:
@@ -60,12 +56,12 @@ class Call:
 
     def flatten(self, out: Any) -> Values:
         """Return the op's results as a tuple, and remember how they came."""
-        self._container = execute.map_outputs(lambda _: None, out)
-        return execute.list_outputs(out)
+        self._container = map_outputs(lambda _: None, out)
+        return list_outputs(out)
 
     def unflatten(self, outs: Sequence[Any]) -> Any:
         """Undo `flatten`."""
-        return execute.rebuild_outputs(self._container, list(outs))
+        return rebuild_outputs(self._container, list(outs))
 
     def run(self, *arrays: Array) -> Values:
         """Run the forward, where the host has promised not to differentiate it."""
@@ -91,12 +87,12 @@ class _ByTracing(Derivatives):
     def needs(self, positions: Positions, count: int) -> tuple[set[int], bool]:
         return set(range(count)), False
 
-    def transposed(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+    def transposed(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
         _, pullback = vjp(*self._of(xp, positions, flat[2 * count :]))
         pulled = pullback(tuple(map(conjugated, flat[:count])))
         return tuple([leave(conjugated(each)) for each in pulled])
 
-    def linearized(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+    def linearized(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
         function, *primals = self._of(xp, positions, flat[len(positions) + count :])
         return jvp(function, primals, flat[: len(positions)])[1]
 
@@ -104,25 +100,22 @@ class _ByTracing(Derivatives):
         """Return the forward as a function of the values at `positions`, and then those."""
 
         def function(*moving: Any) -> Any:
-            given = map(execute.wrap, substituted(values, positions, moving))
+            given = map(wrap, substituted(values, positions, moving))
             return self.op.forward(xp._backend.namespace, *given)
 
         return function, *[values[at] for at in positions]
 
 
-class _RulesOp(Op[..., Any]):
-    """An op whose forward is another's rules: ``function(xp, *values)`` gives a tuple."""
+class _Opaque(Op[..., Any]):
+    """Another op's rules, as an op that the host sees whole."""
 
     derivatives_type = _ByTracing
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, rules: Operation) -> None:
         def forward(xp: Namespace, /, *values: Any) -> Any:
-            return function(xp, *values)
+            return rules.evaluate(xp, *values)
 
-        super().__init__(forward, name="_rules", widen=False)
-
-
-rules_op = functools.lru_cache(maxsize=1024)(_RulesOp)
+        super().__init__(forward, name=rules.name, widen=False)
 
 
 class _Composite(Trace):
@@ -140,20 +133,18 @@ class Bridge:
         """``watches(values)`` tells if the host may differentiate; ``call(Call, values)`` runs."""
         self._backend, self._watches, self._call = backend, watches, call
 
-    def run_op(self, op: Op[..., Any], values: Values) -> Any:
+    def run_op(self, op: Any, values: Values) -> Any:
         """Serve as `Backend.intercept`."""
         backend = self._backend
         if _OUT_OF_SIGHT.get() or not self._watches(values) or host_agrees(op):
             return op.run_unfused(backend, values)
-        if op.composite:  # on tracers, its operators are ops too
+        if op.tier is Tier.DERIVED:
+            op = op.derived(_Opaque)
+        if op.tier is Tier.COMPOSITE:  # on tracers, its operators are ops too
             with _Composite():
-                return execute.run_traced(backend, op.evaluate, values)
+                return run_traced(backend, op.evaluate, values)
         return self._call(Call(op, backend, values), values)
-
-    def run_rules(self, function: Callable[..., Any], values: Values) -> Any:
-        """Serve as `Backend.intercept_rules`."""
-        return self.run_op(rules_op(function), values)
 
     def attach(self) -> None:
         """Take over the back end's calls."""
-        self._backend.intercept, self._backend.intercept_rules = self.run_op, self.run_rules
+        self._backend.intercept = self.run_op

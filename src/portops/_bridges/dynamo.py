@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from portops._core.backend import _BY_NAME, _classify, backend_named, namespace
-from portops._core.kinds import LibraryFunction
+from portops._core.hooks import hooks
 from portops._core.op import Op
 from portops._core.tree import tree_map
-from portops._primitives.passthrough import Passthrough
+from portops._core.walk import reachable
 
 #: Graphs can hold numbers but not ops.
 _BY_ID: weakref.WeakValueDictionary[int, Op[..., Any]] = weakref.WeakValueDictionary()
@@ -92,8 +92,7 @@ def set_marks() -> None:
         vars(function)["_dynamo_marked_constant"] = True
     vars(namespace)["_torchdynamo_inline"] = _read_namespace
     vars(_classify)["_torchdynamo_inline"] = _read_classify
-    for kind in (Op, LibraryFunction, Passthrough):
-        vars(kind.__call__)["_torchdynamo_inline"] = _read_call
+    vars(Op.__call__)["_torchdynamo_inline"] = _read_call
 
 
 def _code_in(owner: Any) -> Iterator[CodeType]:
@@ -112,6 +111,9 @@ def _code_in(owner: Any) -> Iterator[CodeType]:
 def keep_out(frames: Any) -> None:
     """After a break in its graph, have Dynamo leave alone our functions and all that they call."""
     skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    hooks.see_code = lambda code: frames.set_code_exec_strategy(code, skip)
+    for kind in reachable([Op], type.__subclasses__):  # each op in use has a `__call__` of its own
+        hooks.see_code(kind.__call__.__code__)
     for name, module in list(sys.modules.items()):
         if name.startswith("portops.") and not name.startswith("portops.testing"):
             for member in list(vars(module).values()):

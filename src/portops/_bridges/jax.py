@@ -21,6 +21,7 @@ from portops._bridges.autodiff import Bridge, Call, substituted
 from portops._core.backend import Backend
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Array
+from portops._core.pullback import Pullback
 from portops._core.signature import Values
 from portops._core.trace import suspended
 from portops._transforms.boundary import is_inexact
@@ -116,9 +117,8 @@ def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
         values, outs = unpack(point)
         with suspended():
             given = substituted(nothing, floating, list(map(jnp.asarray, cotangents)))
-            pulled = rules.pull(
-                call.backend, positions, given, rules.retain(positions, values, outs)
-            )
+            pullback = call.op.derived(Pullback, positions, len(values), len(outs))
+            pulled = pullback.apply(call.backend, given + pullback.retain(values, outs))
         return _or_zeros(pulled, [values[at] for at in positions])
 
     results = [jax.core.ShapedArray(outs[at].shape, outs[at].dtype) for at in floating]

@@ -11,8 +11,9 @@ from torch.autograd import forward_ad
 
 from portops._bridges import dynamo
 from portops._bridges.autodiff import Bridge, Call, substituted
-from portops._core import execute
 from portops._core.backend import Backend
+from portops._core.pullback import Pullback
+from portops._core.results import map_outputs
 from portops._core.signature import Values
 from portops._core.trace import suspended
 from portops._transforms.batch import BatchTrace
@@ -52,11 +53,14 @@ class _Op(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Values, output: Values) -> None:
         call, *tensors = inputs
-        rules = call.op.derivatives
         wanted = [at for at, need in zip(call.slots, ctx.needs_input_grad[1:], strict=True) if need]
-        ctx.call, ctx.positions = call, rules.varying(wanted)
+        values = call.values(tensors)
+        ctx.call, ctx.pullback = (
+            call,
+            call.op.derived(Pullback, (*wanted,), len(values), len(output)),
+        )
         ctx.outlines = [(x.shape, x.dtype, x.device) for x in tensors]
-        retained = rules.retain(ctx.positions, call.values(tensors), output)
+        retained = ctx.pullback.retain(values, output)
         ctx.retained = Call(call.op, call.backend, retained)
         ctx.save_for_backward(*ctx.retained.arrays(retained))
         ctx.save_for_forward(*tensors, *output)
@@ -68,11 +72,11 @@ class _Op(torch.autograd.Function):
         call, found = ctx.call, {}
         if all(each is None for each in gradients):
             return (None,) * len(ctx.needs_input_grad)
-        if ctx.positions:
+        if ctx.pullback.positions:
             given, retained = map(_conjugate, gradients), ctx.retained.values(ctx.saved_tensors)
             with suspended():
-                pulled = call.op.derivatives.pull(call.backend, ctx.positions, (*given,), retained)
-            found = dict(zip(ctx.positions, map(_conjugate, pulled), strict=True))
+                pulled = ctx.pullback.apply(call.backend, (*given, *retained))
+            found = dict(zip(ctx.pullback.positions, map(_conjugate, pulled), strict=True))
         # To PyTorch, None means that an input went unused, not that its gradient is zero.
         return None, *[
             torch.zeros(shape, dtype=dtype, device=device)
@@ -106,7 +110,7 @@ class _Op(torch.autograd.Function):
             mapped = [at for at, axis in enumerate(in_dims[1:]) if axis is not None]
             boxes = [trace.box(tensors[at].movedim(in_dims[1 + at], 0)) for at in mapped]
             out = call.op.apply(call.backend, call.values(substituted(tensors, mapped, boxes)))
-        outs = call.flatten(execute.map_outputs(trace.unbox, out))
+        outs = call.flatten(map_outputs(trace.unbox, out))
         return outs, tuple([None if each is None else 0 for each in outs])
 
 
@@ -124,8 +128,8 @@ class _QuickOp(_Op):
 
 def _call(call: Call, values: Values) -> Any:
     op, tensors = call.op, call.arrays(values)
-    if op.name.startswith("_") and not op.derivatives.varying(call.slots):
-        tensors = [each.detach() for each in tensors]  # `stop_gradient`, and random draws
+    if op.derivatives.detached:
+        tensors = [each.detach() for each in tensors]
         if op.view:
             return tensors[0]
     function = _Op if torch._C._are_functorch_transforms_active() else _QuickOp

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -39,22 +39,22 @@ def indexed(base: Tracer, index: Any) -> Link:
 
 
 def _only_splits_axes(old: Shape, new: Shape) -> bool:
-    old_cuts, new_cuts = ({1, *itertools.accumulate(each, operator.mul)} for each in (old, new))
-    return old_cuts <= new_cuts
+    new_cuts = {1, *itertools.accumulate(new, operator.mul)}
+    return new_cuts.issuperset(itertools.accumulate(old, operator.mul))
 
 
-def rearranged(base: Tracer, view: Tracer, op_name: str, values: tuple[Any, ...]) -> Link | None:
-    """Return the link of a view that an op made, if it can have one."""
+def _undone_by(op: Any, base: Tracer, there: Any, back: Any) -> Link:
+    return Link(partial(op, base, there), lambda updated: base._write(op(updated, back)))
 
-    def link(name: str, there: Any, back: Any) -> Link:
-        op = OPS[name]
-        return Link(partial(op, base, there), lambda updated: base._write(op(updated, back)))
 
-    if op_name in ("permute_dims", "matrix_transpose"):
-        swapped = (*range(base.ndim - 2), -1, -2)
-        order = [axis % base.ndim for axis in (values[1] if len(values) > 1 else swapped)]
-        return link("permute_dims", tuple(order), inverse_order(order))
-    keeps_elements = op_name in ("reshape", "astype", "real") and view.dtype == base.dtype
-    if keeps_elements and _only_splits_axes(base.shape, view.shape):
-        return link("reshape", view.shape, base.shape)
-    return None
+def permuted(base: Tracer, axes: Sequence[int]) -> Link:
+    """Return the link of `base` with its axes in the order `axes`."""
+    order = tuple([axis % base.ndim for axis in axes])
+    return _undone_by(OPS["permute_dims"], base, order, inverse_order(order))
+
+
+def reshaped(base: Tracer, view: Tracer) -> Link | None:
+    """Return the link of a view that has the elements of `base` in their order, if it has one."""
+    if view.dtype != base.dtype or not _only_splits_axes(base.shape, view.shape):
+        return None
+    return _undone_by(OPS["reshape"], base, view.shape, base.shape)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from portops._core.backend import (
-    BY_TYPE,
     Backend,
     backend_named,
     backend_of,
@@ -16,8 +17,8 @@ from portops._core.backend import (
     is_scalar,
 )
 from portops._core.dtypes import DType
-from portops._core.execute import finish, wrap
 from portops._core.namespace import Namespace
+from portops._core.results import finish, wrap
 from portops._core.signature import Values
 from portops._core.tracer import Tracer
 
@@ -27,50 +28,52 @@ if TYPE_CHECKING:
 _NOT_ARRAYS = (list, tuple, str, dict, range, set)
 
 
-def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, Values, bool]:
-    """Return the back end, the values without their tracers, and whether there were any."""
-    backend = None
-    traced = False
-    arrays = 0
+#: A position among a call's values, and what to do to the value there.
+Conversion = tuple[int, Callable[[Any], Any]]
+
+
+def _as_native_array(value: Any) -> Any:
+    return np.asarray(value, value.dtype.newbyteorder("="))
+
+
+def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[Conversion], Values]:
+    """Check a call's types. Return its back end, how to convert its values, and the outcome."""
+    backend, conversions = None, []
     plain = list(values)
+
+    def convert(position: int, function: Callable[[Any], Any]) -> Any:
+        conversions.append((position, function))
+        plain[position] = function(plain[position])
+        return plain[position]
+
     for position, value in enumerate(values):
-        kind = type(value)
-        if kind is np.ndarray:
-            found = BY_TYPE.get(kind) or backend_of(value)
-            if not value.dtype.isnative:
-                value = plain[position] = value.astype(value.dtype.newbyteorder("="))
-        elif isinstance(value, Tracer):
-            found, traced = value._backend, True
-            value = plain[position] = value._read()
-            if getattr(value, "_weak", False):
-                continue
-        elif (found := backend_of(value)) is None:
+        found = backend_of(value)
+        if found is None:
             if position in op.operands:
                 _check_non_array(op, position, value)
             continue
+        if isinstance(value, Tracer):
+            if is_scalar(value := convert(position, Tracer._read)):
+                continue
         elif isinstance(value, np.generic) and not op.takes_array_at(position):
-            plain[position] = value.item()
+            convert(position, methodcaller("item"))
             continue
-        elif found.name == "numpy":
-            value = plain[position] = np.asarray(value, value.dtype.newbyteorder("="))
-        assert found is not None
-        if backend is None:
-            backend = found
-        elif found is not backend:
+        elif found.on_host and not (type(value) is np.ndarray and value.dtype.isnative):
+            value = convert(position, _as_native_array)
+        if backend is not None and found is not backend:
             raise TypeError(
                 f"{op.parameters.name_at(position)} is a {found.name} array, but an earlier "
                 f"argument is a {backend.name} array; convert one of them"
             )
-        arrays += 1
+        backend = found
         if found.dtypes[value.dtype].kind not in op.kinds and position not in op.discrete:
             name = op.parameters.name_at(position)
             raise TypeError(f"{name} must have a {op.accepts} dtype, got {value.dtype}")
     if backend is None:
         backend = next(filter(None, map(backend_of, plain)), None) or backend_named("numpy")
-        _scalars_to_arrays(op, backend, plain)
-    elif arrays > 1 and backend.name != "numpy":
-        _check_one_device(op, plain)
-    return backend, tuple(plain), traced
+        for conversion in _scalars_to_arrays(op, backend, plain):
+            convert(*conversion)
+    return backend, conversions, tuple(plain)
 
 
 def _check_non_array(op: Op[..., Any], position: int, value: Any) -> None:
@@ -83,24 +86,24 @@ def _check_non_array(op: Op[..., Any], position: int, value: Any) -> None:
         raise TypeError(f"{op.parameters.name_at(position)} must be an array, got {kind}{hint}")
 
 
-def _scalars_to_arrays(op: Op[..., Any], backend: Backend, values: list[Any]) -> None:
+def _scalars_to_arrays(op: Op[..., Any], backend: Backend, values: list[Any]) -> list[Conversion]:
     """With no array to take a dtype from, the operands get the library's default."""
     positions = [each for each in sorted(op.operands - op.discrete) if is_scalar(values[each])]
     if not positions:
-        return
+        return []
     samples = [0.0 if backend_of(values[each]) else values[each] for each in positions]
     dtype = np.result_type(
         *samples, *([] if "signed" in op.kinds else [0.0] * ("real" in op.kinds))
     )
-    for position in positions:
-        values[position] = _lift(backend.namespace, values[position], dtype, None)
+
+    def lift(scalar: Any) -> Any:
+        return finish(backend.namespace.full((), wrap(scalar), dtype=dtype))
+
+    return [(position, lift) for position in positions]
 
 
-def _lift(xp: Namespace, scalar: Any, dtype: DType, device: Any) -> Any:
-    return finish(xp.full((), wrap(scalar), dtype=dtype, device=device))
-
-
-def _check_one_device(op: Op[..., Any], values: list[Any]) -> None:
+def check_one_device(op: Op[..., Any], values: Values) -> None:
+    """Raise if the arrays among `values` are on several devices."""
     located = [(at, device_of(value)) for at, value in enumerate(values) if is_array(value)]
     located = [(at, device) for at, device in located if device is not None]  # JAX's tracers
     for position, device in located[1:]:
@@ -109,16 +112,33 @@ def _check_one_device(op: Op[..., Any], values: list[Any]) -> None:
             raise ValueError(f"{name} is on {device}, but {first} is on {located[0][1]}")
 
 
+def needs_promotion(op: Op[..., Any], backend: Backend, values: Values) -> bool:
+    """Tell whether `promote` has anything to do."""
+    seen = None
+    for position, value in enumerate(values):
+        if type(value) is np.ndarray or is_array(value):
+            info = backend.dtypes[value.dtype]
+            if info.inexact and info is not seen:
+                if seen is not None or info.bits == 16:
+                    return True
+                seen = info
+        elif op.lift_scalars and position in op.operands and is_scalar(value):
+            return True
+    return False
+
+
 def promote(xp: Namespace, op: Op[..., Any], values: Values) -> tuple[Values, DType | None]:
     """Bring floating arrays to one precision of 32 bits or more.
 
     Also returns the 16-bit dtype to round the results to, if that is what came in.
     """
+    if not needs_promotion(op, xp._backend, values):
+        return values, None
     dtypes = xp._backend.dtypes
     floating = {
         position: info
         for position, value in enumerate(values)
-        if (type(value) is np.ndarray or is_array(value)) and (info := dtypes[value.dtype]).inexact
+        if is_array(value) and (info := dtypes[value.dtype]).inexact
     }
     if not floating:
         return values, None
@@ -139,7 +159,7 @@ def promote(xp: Namespace, op: Op[..., Any], values: Values) -> tuple[Values, DT
     if op.lift_scalars:
         like = values[next(iter(floating))]
         values = tuple(
-            xp._scalar_like(value, like)
+            xp.scalar_like(value, like)
             if position in op.operands and position not in op.discrete and is_scalar(value)
             else value
             for position, value in enumerate(values)
@@ -148,8 +168,8 @@ def promote(xp: Namespace, op: Op[..., Any], values: Values) -> tuple[Values, DT
 
 
 def name_op_in(error: Exception, op: Op[..., Any], values: Values) -> None:
-    """Make `error` name the outermost public op that it came through, and that op's arrays."""
-    if op.name.startswith("_") or len(error.args) != 1 or not isinstance(error.args[0], str):
+    """Make `error` name the outermost op that it came through, and that op's arrays."""
+    if len(error.args) != 1 or not isinstance(error.args[0], str):
         return
     cause = error.__dict__.setdefault("_portops_cause", error.args[0])
     arrays = ", ".join(
@@ -157,7 +177,7 @@ def name_op_in(error: Exception, op: Op[..., Any], values: Values) -> None:
         for position, value in enumerate(values[:8])
         if hasattr(value, "dtype") and isinstance(getattr(value, "shape", None), tuple)
     )
-    error.args = (f"{op.name}: {cause}" + (f" [{arrays}]" if arrays else ""),)
+    error.args = (f"{op.name.lstrip('_')}: {cause}" + (f" [{arrays}]" if arrays else ""),)
 
 
 def check_number(name: str, value: Any) -> None:

@@ -1,36 +1,51 @@
-"""Find the library that an array belongs to."""
+"""The array libraries, what differs between them, and which one an array belongs to."""
 
 from __future__ import annotations
 
 import importlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
-from portops._core import hooks
 from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
 
-# Below this many elements, a kernel saves too little per call to repay its compilation. On a
-# GPU, each unfused step is a launch of its own, so one kernel pays at any size.
-_COMPILE_FROM = {"numpy": 2**16, "cupy": 1}
-
-
-_NAMESPACE_MODULES = {
-    "cupy": "array_api_compat.cupy",
-    "dask": "array_api_compat.dask.array",
-    "jax": "jax.numpy",
-    "torch": "array_api_compat.torch",
-}
-
 
 class Backend:
-    """One array library."""
+    """One array library. The defaults suit any that follows the standard."""
+
+    #: The module of its namespace, if that is not its name.
+    module: str | None = None
+    #: The module that adapts portops to its own autodiff or laziness.
+    bridge: str | None = None
+    #: Where its kernels run, "cpu" or "cuda", if it has any.
+    target: str | None = None
+    #: From how many elements an op is compiled at its first call.
+    compile_from = sys.maxsize
+    #: Whether its arrays are NumPy's own, whose data may be read at no cost.
+    on_host = False
+    #: Whether its arrays are lazy and cut into chunks.
+    chunked = False
+    #: Whether its arrays share memory with their slices, and ``+=`` writes in place.
+    has_views = True
+    #: Whether it works on a current device, wherever its arguments are.
+    has_current_device = False
+    #: Whether its elementwise functions take Python scalars, as the standard says.
+    takes_scalars = True
+    #: Whether its compiler rewrites arithmetic as if floats were real numbers.
+    simplifies_arithmetic = False
+    #: Whether its indices are int64 on every device.
+    indexes_in_int64 = False
+    #: Whether it has C's `frexp` and `ldexp`, right over the whole range.
+    has_frexp = False
+    #: Returns an array's strides, if the library tells them.
+    strides_of: Callable[[Array], tuple[int, ...]] | None = None
 
     def __init__(self, name: str, native: Any) -> None:
         import array_api_compat  # noqa: PLC0415 - keeps `import portops` quick
@@ -39,24 +54,62 @@ class Backend:
         self.native = native
         self.dtypes = DTypeTable(native)
         self.device_of: Callable[[Array], Device] = array_api_compat.device
-        self.compile_from = _COMPILE_FROM.get(name, sys.maxsize)
-        self.compiles = name in _COMPILE_FROM
-        #: Whether the library's elementwise functions take Python scalars, as the standard says.
-        self.takes_scalars = name != "torch"
-        #: Whether the library works on a current device, wherever its arguments are.
-        self.has_current_device = name == "cupy"
         self.namespace = Namespace(self)
         self.eager = EagerNamespace(self)
         # A bridge sets these, to work on plain arrays in the library's own way.
-        #: ``(op, values)`` runs an op.
+        #: ``(operation, values)`` runs an op or its rules.
         self.intercept: Callable[[Any, tuple[Any, ...]], Any] | None = None
-        #: ``(function, values)`` runs an op's rules, given as ``function(xp, *values)``.
-        self.intercept_rules: Callable[[Any, tuple[Any, ...]], Any] | None = None
         #: ``(function, args, kwargs)`` runs a function given to `fuse`.
         self.intercept_fused: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None = None
 
+    def describe(self, array: Array) -> Hashable:
+        """Return what a plan may assume of an array. Where there is a `target`, shapes count."""
+        return type(array), array.dtype
+
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_named, (self.name,)
+
+
+class _NumPy(Backend):
+    target = "cpu"
+    compile_from = 2**16
+    on_host = indexes_in_int64 = has_frexp = True
+    strides_of = attrgetter("strides")
+
+    def describe(self, array: Array) -> Hashable:
+        return type(array), array.dtype, array.shape
+
+
+class _CuPy(Backend):
+    module, target = "array_api_compat.cupy", "cuda"
+    compile_from = 1  # each unfused step is a launch of its own, so a kernel pays at any size
+    has_current_device = indexes_in_int64 = True
+    strides_of = attrgetter("strides")
+
+    def describe(self, array: Array) -> Hashable:
+        return type(array), array.dtype, array.shape, array.device.id
+
+
+class _Torch(Backend):
+    module, bridge = "array_api_compat.torch", "portops._bridges.torch"
+    takes_scalars = False
+    indexes_in_int64 = True
+    strides_of = methodcaller("stride")
+
+
+class _Jax(Backend):
+    module, bridge = "jax.numpy", "portops._bridges.jax"
+    has_views = False
+    simplifies_arithmetic = True
+
+
+class _Dask(Backend):
+    module, bridge = "array_api_compat.dask.array", "portops._bridges.dask"
+    has_views = False
+    chunked = indexes_in_int64 = has_frexp = True
+
+
+_KNOWN = {"numpy": _NumPy, "cupy": _CuPy, "torch": _Torch, "jax": _Jax, "dask": _Dask}
 
 
 class _CompatNumpy:
@@ -89,8 +142,9 @@ def _backend_for(native: Any) -> Backend:
     name = module.removesuffix(".numpy").removesuffix(".array")
     with _LOCK:
         if name not in _BY_NAME:
-            backend = Backend(name, native)
-            hooks.attach_bridge(backend)
+            backend = _KNOWN.get(name, Backend)(name, native)
+            if backend.bridge is not None:
+                importlib.import_module(backend.bridge).attach(backend)
             _BY_NAME[name] = backend
     return _BY_NAME[name]
 
@@ -99,9 +153,10 @@ def backend_named(name: str) -> Backend:
     """Return the back end of a library, such as "numpy" or "jax", importing it if need be."""
     if name in _BY_NAME:
         return _BY_NAME[name]
-    if name == "numpy":
-        return _backend_for(_CompatNumpy())
-    return _backend_for(importlib.import_module(_NAMESPACE_MODULES.get(name, name)))
+    kind = _KNOWN.get(name, Backend)
+    return _backend_for(
+        _CompatNumpy() if kind.on_host else importlib.import_module(kind.module or name)
+    )
 
 
 #: The back end of each plain array type seen so far, and None for each other type.
@@ -133,19 +188,20 @@ def _classify(value: Any) -> Backend | None:
 
 def backend_of(value: Any) -> Backend | None:
     """Return the back end of an array or a traced value, and None for anything else."""
-    try:
-        return BY_TYPE[type(value)]
-    except KeyError:
-        if isinstance(value, Box):
-            return value.backend
-        if isinstance(value, Tracer):
-            return value._backend
-        backend = BY_TYPE[type(value)] = _classify(value)
-        return backend
+    if (kind := type(value)) in BY_TYPE:
+        return BY_TYPE[kind]
+    if isinstance(value, Box):
+        return value.backend
+    if isinstance(value, Tracer):
+        return value._backend
+    backend = BY_TYPE[kind] = _classify(value)
+    return backend
 
 
 def is_array(value: Any) -> bool:
     """Tell arrays, traced or not, from Python scalars, traced or not, and all else."""
+    if type(value) is np.ndarray:
+        return True
     return backend_of(value) is not None and not getattr(value, "_weak", False)
 
 

@@ -6,15 +6,27 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 
-class Settings(NamedTuple):
-    train: bool
-    jit: bool
-    num_threads: int | None
-    # Overrides the size from which ops compile; the test kit sets it to reach the kernels.
-    compile_from: int | None = None
+class Settings:
+    """All that a call depends on besides its arguments.
+
+    Equal settings are one object, made by `_settings`, because every call hashes them.
+    """
+
+    def __init__(
+        self, train: bool, jit: bool, num_threads: int | None, compile_all: bool, staging: bool
+    ) -> None:
+        self.train, self.jit, self.num_threads = train, jit, num_threads
+        #: Compile ops at their first call, at any size. The test kit sets it to reach the kernels.
+        self.compile_all = compile_all
+        #: Whether there is a `trace.stage`.
+        self.staging = staging
+
+
+_settings = cache(Settings)
 
 
 def _settings_from_environment() -> Settings:
@@ -24,7 +36,7 @@ def _settings_from_environment() -> Settings:
     threads = os.environ.get("PORTOPS_NUM_THREADS")
     if threads and not (threads.isdecimal() and int(threads) > 0):
         raise ValueError(f"PORTOPS_NUM_THREADS must be a positive integer, got {threads!r}")
-    return Settings(True, jit == "1", int(threads) if threads else None)
+    return _settings(True, jit == "1", int(threads) if threads else None, False, False)
 
 
 SETTINGS = ContextVar("portops_settings", default=_settings_from_environment())  # noqa: B039
@@ -39,10 +51,15 @@ def thread_count() -> int:
     return min(cores or 1, int(limit)) if limit.isdecimal() and int(limit) else cores or 1
 
 
+def changed_settings(**changes: Any) -> Settings:
+    """Return the settings now in force, with some changed."""
+    return _settings(*(vars(SETTINGS.get()) | changes).values())
+
+
 @contextmanager
 def override(**changes: Any) -> Iterator[None]:
     """Change settings, private ones included, without checking them."""
-    token = SETTINGS.set(SETTINGS.get()._replace(**changes))
+    token = SETTINGS.set(changed_settings(**changes))
     try:
         yield
     finally:

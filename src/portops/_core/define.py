@@ -6,18 +6,18 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Concatenate, Protocol, TypeAlias, Unpack, overload
 
-from portops._core.kinds import Elementwise, LibraryFunction, Linear, Reduction
+from portops._core.kinds import Elementwise, Linear, Reduction
 from portops._core.namespace import Namespace
 from portops._core.op import Op, Options, P, R
 
 Forward: TypeAlias = Callable[Concatenate[Namespace, P], R]
 
 
-class _MakesOp(Protocol):
+class MakesOp(Protocol):
     def __call__(self, forward: Forward[P, R], /) -> Op[P, R]: ...
 
 
-class _MakesElementwise(Protocol):
+class MakesElementwise(Protocol):
     def __call__(self, forward: Forward[P, R], /) -> Elementwise[P, R]: ...
 
 
@@ -36,13 +36,14 @@ def _define(kind: type[Op[..., Any]], forward: Any, options: Options) -> Any:
 @overload
 def op(forward: Forward[P, R], /) -> Op[P, R]: ...
 @overload
-def op(**options: Unpack[Options]) -> _MakesOp: ...
+def op(**options: Unpack[Options]) -> MakesOp: ...
 def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     """Define an op from ``forward(xp, ...)``, a pure function written against the standard.
 
-    Give it rules with `Op.defvjp` and `Op.defjvp`. A rule's first parameter is the cotangent
-    or the tangent. The others name what it needs: ``xp``, ``out``, any parameter of the op,
-    or ``<parameter>_shape``. Only the arrays that it names are kept for the backward pass.
+    Give it rules with `Op.defvjp` and `Op.defjvp`, or both with `Op.defsymmetric`. A rule's
+    first parameter is the cotangent or the tangent. The others name what it needs: ``xp``,
+    ``out``, any parameter of the op, or ``<parameter>_shape``. Only the arrays that it names are
+    kept for the backward pass.
 
     Parameters
     ----------
@@ -63,7 +64,7 @@ def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     lift_scalars : bool
         Hand the forward and the rules 0-d arrays where callers pass Python numbers for arrays.
     fusible : bool
-        Compile the forward by itself on large arrays. Default True.
+        Compile the forward by itself, on large arrays or once it is called often. Default True.
     view : bool or rule
         Whether the result may share memory with the first argument.
 
@@ -72,8 +73,7 @@ def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     >>> @po.op
     ... def unit(xp, x, /):
     ...     return x / xp.sqrt(xp.sum(x * x))
-    >>> @unit.defvjp("x")
-    ... @unit.defjvp("x")
+    >>> @unit.defsymmetric("x")
     ... def _(t, xp, x, out):
     ...     return (t - xp.sum(t * out) * out) / xp.sqrt(xp.sum(x * x))
     >>> po.grad(lambda x: unit(x)[1])(np.array([2.0, 0.0]))
@@ -85,7 +85,7 @@ def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
 @overload
 def elementwise(forward: Forward[P, R], /) -> Elementwise[P, R]: ...
 @overload
-def elementwise(**options: Unpack[Options]) -> _MakesElementwise: ...
+def elementwise(**options: Unpack[Options]) -> MakesElementwise: ...
 def elementwise(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     """Define an op that acts on each element, and give it both rules with ``defpartials``.
 
@@ -147,8 +147,3 @@ def linear_op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     array([ 0.5, -0.5])
     """
     return _define(Linear, forward, options)
-
-
-def library_function(**options: Unpack[Options]) -> _MakesElementwise:
-    """Define an elementwise primitive that every library has under the op's name."""
-    return _define(LibraryFunction, None, options)

@@ -6,14 +6,15 @@ Cotangents inside portops are plain transposes. `vjp` conjugates them on the way
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from portops._core import execute
 from portops._core.arguments import promote
 from portops._core.backend import Backend, device_of, is_array, is_scalar
-from portops._core.dtypes import Array, Spec
+from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
+from portops._core.operation import Derived, Operation, Tier
+from portops._core.results import list_outputs
 from portops._core.signature import Rule, Values
 
 if TYPE_CHECKING:
@@ -21,11 +22,6 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 Positions = tuple[int, ...]
-
-
-def spec_of(value: Any) -> Any:
-    """Return an array's `Spec`, and anything else as it is."""
-    return Spec(tuple(value.shape), value.dtype) if is_array(value) else value
 
 
 def cast_to(xp: Namespace, value: Array, dtype: Any) -> Array:
@@ -53,25 +49,27 @@ def unbroadcast(xp: Namespace, value: Array, shape: tuple[int, ...]) -> Array:
 class Derivatives:
     """The rules of one op, by parameter name."""
 
-    #: How often any op's rule has been declared anew, which outdates what was compiled from it.
-    rules_replaced: ClassVar[int] = 0
+    #: Whether a library's own autodiff of the forward gives just what the rules do. If this is
+    #: None, it does so for the built-in primitives that are linear or have no derivative.
+    same_as_library: bool | None = None
+    #: Whether a library's own autodiff should see the result as a constant, not as of slope zero.
+    detached = False
 
     def __init__(self, op: Op[..., Any]) -> None:
         self.op = op
         self.vjps: dict[str, Rule] = {}
         self.jvps: dict[str, Rule] = {}
         self.constant: set[str] = set()
-        self._retained: dict[tuple[Positions, int], tuple[set[int], bool]] = {}
 
     def declare(self, names: tuple[str, ...]) -> tuple[str, ...]:
         """Check that `names` are parameters, and mark them as taking arrays."""
         if not names or not all(isinstance(name, str) for name in names):
             raise TypeError(f"{self.op.name}: name the arguments of the rule, as in defvjp('x')")
-        if self.op.composite:
+        if self.op.tier is Tier.COMPOSITE:
             raise TypeError(f"{self.op.name}: a composite op takes its rules from its forward")
         slots = [self.op.parameters.slot(name) for name in names]
         self.op.operands.update(slot for slot in slots if isinstance(slot, int))
-        self._retained.clear()
+        self.op.definition_changed()
         return names
 
     def add(self, table: dict[str, Rule], names: tuple[str, ...], function: F) -> F:
@@ -81,11 +79,15 @@ class Derivatives:
 
     def enter(self, table: dict[str, Rule], names: tuple[str, ...], rule: Rule) -> None:
         """Make `rule` that of the named arguments, in `vjps` or `jvps`."""
-        for name in self.declare(names):
-            Derivatives.rules_replaced += name in table
-            table[name] = rule
+        if not table.keys().isdisjoint(self.declare(names)):
+            self.same_as_library = False  # a user has replaced the rule that it was said of
+        table.update(dict.fromkeys(names, rule))
 
-    def varying(self, positions: list[int]) -> Positions:
+    def functions(self) -> list[Callable[..., Any]]:
+        """Return the functions that were given as rules."""
+        return [rule.function for table in (self.vjps, self.jvps) for rule in table.values()]
+
+    def varying(self, positions: Sequence[int]) -> Positions:
         """Return those of `positions` in which the derivative is not declared zero."""
         if not self.constant:
             return tuple(positions)
@@ -103,39 +105,22 @@ class Derivatives:
 
     def needs(self, positions: Positions, count: int) -> tuple[set[int], bool]:
         """Return which of `count` values the VJPs of `positions` name, and if they name `out`."""
-        if (positions, count) not in self._retained:
-            # A missing rule is an error only if the backward pass gets this far.
-            names = {self.op.parameters.name_at(position) for position in positions}
-            rules = [self.vjps[name] for name in names if name in self.vjps]
-            slots = [range(count)[slot] for rule in rules for slot in rule.needs]
-            kept = {at for slot in slots for at in (slot if isinstance(slot, range) else [slot])}
-            self._retained[positions, count] = kept, any(rule.needs_out for rule in rules)
-        return self._retained[positions, count]
-
-    def retain(self, positions: Positions, values: Values, outs: Values) -> Values:
-        """Return ``(*outs, *values)`` with a `Spec` for each array that `pull` will not need."""
-        kept, keeps_out = self.needs(positions, len(values))
-        return (
-            *(outs if keeps_out else map(spec_of, outs)),
-            *[value if at in kept else spec_of(value) for at, value in enumerate(values)],
-        )
-
-    def pull(
-        self, backend: Backend, positions: Positions, cotangents: Values, retained: Values
-    ) -> Values:
-        """Return the cotangents of the arguments at `positions`. None is zero, in and out."""
-        flat = (positions, len(cotangents), *cotangents, *retained)
-        return execute.run(backend, self.transposed, flat)
+        # A missing rule is an error only if the backward pass gets this far.
+        names = {self.op.parameters.name_at(position) for position in positions}
+        rules = [self.vjps[name] for name in names if name in self.vjps]
+        slots = [range(count)[slot] for rule in rules for slot in rule.needs]
+        kept = {at for slot in slots for at in (slot if isinstance(slot, range) else [slot])}
+        return kept, any(rule.needs_out for rule in rules)
 
     def push(
         self, backend: Backend, positions: Positions, tangents: Values, outs: Values, values: Values
     ) -> Values:
         """Return the tangents of `outs`, given those of the arguments at `positions`."""
-        flat = (positions, len(outs), *tangents, *outs, *values)
-        return execute.run(backend, self.linearized, flat)
+        rules = self.op.derived(_linearized, positions, len(outs))
+        return rules.apply(backend, tangents + outs + values)
 
-    def transposed(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
-        """The body of `pull`, as one function so that it can become one kernel."""
+    def transposed(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
+        """The body of a `Pullback`, as one function so that it can become one kernel."""
         values = flat[2 * count :]
         wide, cotangents, outs = self._widened(xp, values, flat[:count], flat[count : 2 * count])
         if count > 1:
@@ -157,7 +142,7 @@ class Derivatives:
             results.append(result)
         return tuple(results)
 
-    def linearized(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+    def linearized(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
         """The body of `push`."""
         split = len(positions)
         outs, values = flat[split : split + count], flat[split + count :]
@@ -165,7 +150,7 @@ class Derivatives:
         totals: list[Any] = [None] * count
         out = wide_outs if count > 1 else wide_outs[0]
         for shares in self.jvp_shares(xp, positions, tangents, wide, out):
-            for index, share in enumerate(execute.list_outputs(shares)):
+            for index, share in enumerate(list_outputs(shares)):
                 if share is not None:
                     totals[index] = share if totals[index] is None else totals[index] + share
         for index, (total, primal) in enumerate(zip(totals, outs, strict=True)):
@@ -212,9 +197,13 @@ class Derivatives:
             ) from error
 
 
-def chain(xp: Namespace, seed: Array, partial: Any) -> Array:
+def _linearized(op: Operation, positions: Positions, count: int) -> Derived:
+    return Derived(op.name, functools.partial(op.derivatives.linearized, positions, count), op)
+
+
+def times_partial(xp: Namespace, seed: Array, partial: Any) -> Array:
     """Multiply a tangent or a cotangent by a partial derivative, where an exact zero wins."""
     if type(partial) in (int, float) and 0 < abs(partial) < 1e30:
         return seed if partial == 1 else seed * partial
     assert is_array(partial) or is_scalar(partial), "a partial must be an array or a number"
-    return xp._chain(seed, partial)
+    return xp.chain(seed, partial)

@@ -1,12 +1,19 @@
-"""What the core asks of the layers built on it. `portops/__init__.py` fills these in."""
+"""What the core asks of the layers built on it, which fill these in when they are imported."""
 
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
-#: ``(backend, function, values, shared)``: run as kernels, or return NotImplemented.
-run_compiled: Callable[..., Any]
-#: ``(backend)``: adapt a back end to its library, when its arrays are first seen.
-attach_bridge: Callable[..., None]
-#: The transforms behind `Op.vjp` and `Op.jvp`.
-op_vjp: Callable[..., Any]
-op_jvp: Callable[..., Any]
+
+class Hooks:
+    #: ``(operation, backend, reason, values, otherwise)``: compile an operation for these values.
+    #: See `plan.Compiler`.
+    compile: Callable[..., Any]
+    #: The transforms behind `Op.vjp` and `Op.jvp`.
+    vjp: Callable[..., Any]
+    jvp: Callable[..., Any]
+    #: Is shown the code of each `__call__` that is written for an op.
+    see_code: Callable[[CodeType], None] | None = None
+
+
+hooks = Hooks()

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import contextvars
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Concatenate, Unpack
 
 import numpy as np
 
 from portops._core.backend import Backend, device_of, is_array, is_scalar
-from portops._core.config import SETTINGS
-from portops._core.derivatives import Derivatives, Positions, chain
+from portops._core.derivatives import Derivatives, Positions, times_partial
 from portops._core.namespace import Namespace
 from portops._core.op import F, Op, Options, P, R
+from portops._core.operation import Tier
+from portops._core.plan import Run
 from portops._core.shapes import broadcast_shapes, normalize_axes, reduced_shape
 from portops._core.signature import Rule, Values
-
-#: A context with NumPy's warnings off. Entering it costs less than `execute.quietly` does.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
 
 
 class _Partial(Rule):
     """A partial derivative, serving as both the VJP and the JVP."""
 
     def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
-        return chain(xp, given[0], Rule.__call__(self, (), xp, values, out, position))
+        return times_partial(xp, given[0], Rule.__call__(self, (), xp, values, out, position))
 
 
 class _Broadcasting(Op[P, R]):
@@ -45,10 +41,10 @@ class _Broadcasting(Op[P, R]):
             for table in (self.derivatives.vjps, self.derivatives.jvps):
                 self.derivatives.enter(table, (name,), rule)
 
-    def diagnose(self, values: Values) -> None:
+    def reword(self, error: Exception, given: Values) -> None:
         shapes = {
             self.parameters.name_at(position): tuple(value.shape)
-            for position, value in enumerate(values)
+            for position, value in enumerate(given)
             if isinstance(getattr(value, "shape", None), tuple)
         }
         try:
@@ -56,12 +52,13 @@ class _Broadcasting(Op[P, R]):
         except ValueError:
             listed = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
             raise ValueError(f"{self.name}: the shapes of {listed} do not broadcast") from None
+        super().reword(error, given)
 
 
 class _ElementwiseDerivatives(Derivatives):
     def widens_rules(self) -> bool:
         # A library's own function rounds once by itself, but its rules take several steps.
-        return self.op.widen or self.op.primitive
+        return self.op.widen or self.op.tier is Tier.PRIMITIVE
 
 
 class Elementwise(_Broadcasting[P, R]):
@@ -79,21 +76,17 @@ class LibraryFunction(Elementwise[P, R]):
         defaults: Options = {"primitive": True, "widen": False}
         super().__init__(forward, **(defaults | options))
 
-    @cached_property
-    def _direct(self) -> tuple[Any, frozenset[Any]]:
-        """The NumPy ufunc of a unary op, and the dtypes that need no checks before it."""
-        ufunc = getattr(np, self.name, None)
-        plain = isinstance(ufunc, np.ufunc) and ufunc.nin == 1 and "numpy" not in self.stand_ins
-        names = ("float32", "float64") if plain and "real" in self.kinds else ()
-        return ufunc, frozenset(map(np.dtype, names))
+    def gains_when_small(self, backend: Backend, values: Values) -> bool:
+        return not isinstance(self.in_forward(backend), np.ufunc)
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        # On a tiny array, the general path would cost several times the ufunc.
-        if len(args) == 1 and type(x := args[0]) is np.ndarray and not kwargs:
-            ufunc, dtypes = self._direct
-            if x.dtype in dtypes and 1 < x.size < 4096 and SETTINGS.get().compile_from is None:
-                return _QUIET.copy().run(ufunc, x)
-        return Op.__call__(self, *args, **kwargs)
+    def runner(self, backend: Backend, values: Values) -> Run:
+        return self.in_forward(backend)
+
+    def in_forward(self, backend: Backend) -> Callable[..., Any]:
+        self.used, own = True, self.own_function(backend)
+        if not backend.takes_scalars:
+            return partial(self.compute, own or self.forward, backend.eager)
+        return super().in_forward(backend) if own else getattr(backend.native, self.name)
 
     def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
         if not xp._backend.takes_scalars:
@@ -107,14 +100,8 @@ class LibraryFunction(Elementwise[P, R]):
         if not arrays:
             return values
         return tuple(
-            xp._scalar_like(each, arrays[0]) if is_scalar(each) else each for each in values
+            xp.scalar_like(each, arrays[0]) if is_scalar(each) else each for each in values
         )
-
-    def shortcut(self, backend: Backend) -> Callable[..., Any]:
-        forward = self.stand_ins.get(backend.name)
-        if not backend.takes_scalars:
-            return partial(self.compute, forward or self.forward, backend.eager)
-        return partial(forward, backend.eager) if forward else getattr(backend.native, self.name)
 
 
 class _ReductionDerivatives(Derivatives):
@@ -159,6 +146,7 @@ class Reduction(_Broadcasting[P, R]):
         self.parameters.slot("keepdims")
         self.axis_at = self.parameters.names.index("axis")
         self.keepdims_at = self.parameters.names.index("keepdims")
+        self.checked += [self.axis_at, self.keepdims_at]
 
     def input_shape(self, values: Values) -> tuple[int, ...]:
         """Return the shape that is reduced."""
@@ -180,8 +168,11 @@ class Reduction(_Broadcasting[P, R]):
         values = (*values[: self.axis_at], tuple(sorted(axes)), *values[self.axis_at + 1 :])
         return super().normalize(backend, values)
 
+    def needs_compute(self, backend: Backend, values: Values) -> bool:
+        return self.tier is not Tier.PRIMITIVE or super().needs_compute(backend, values)
+
     def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
-        if self.primitive:
+        if self.tier is Tier.PRIMITIVE:
             return super().compute(forward, xp, *values)
         out = super().compute(forward, xp, *self.keeping_dims(values))
         shape = self.result_shape(values, keepdims=values[self.keepdims_at])
@@ -199,7 +190,7 @@ class _LinearDerivatives(Derivatives):
             given[at] if at in given else self._at_rest(xp, at, value)
             for at, value in enumerate(values)
         ]
-        return [self.op.parameters.call(_ignoring_xp(self.op), xp, tuple(arguments))]
+        return [self.op.parameters.call(_ignoring_xp(self.op), xp, *arguments)]
 
     def _at_rest(self, xp: Namespace, position: int, value: Any) -> Any:
         if self.op.parameters.name_at(position) not in self.vjps:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from portops._core.cache import clear_when_definitions_change
 from portops._core.dtypes import DTYPES, DType, DTypeInfo
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 API_VERSION = "2025.12"
 
-#: Built-in ops by name, such as "exp" and "linalg.solve". A leading underscore hides one.
+#: Built-in ops by name, such as "exp" and "linalg.solve". `dir` omits private names.
 OPS: dict[str, Any] = {}
 #: Members that need `xp` because they may get no array, such as "zeros".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -68,8 +69,9 @@ class Namespace:
         self._prefix = prefix
         self._root = root or self
         self.native = backend.native
-        #: Whether arrays are plain NumPy ones, for which looking is cheaper than selecting.
-        self._on_host = isinstance(self, EagerNamespace) and backend.name == "numpy"
+        #: Whether arrays are plain NumPy ones. There, checking for a rare case such as NaN is
+        #: cheaper than always calling `where`.
+        self._on_host = isinstance(self, EagerNamespace) and backend.on_host
         # Callers tell libraries apart by name, and must not take this one for NumPy.
         self.__name__ = f"portops[{backend.name}].{prefix}".rstrip(".")
 
@@ -114,7 +116,13 @@ class Namespace:
 
 
 class EagerNamespace(Namespace):
-    """The `xp` inside an op on plain, checked arrays: primitives go straight to the library."""
+    """The `xp` inside a forward on plain, checked arrays: primitives go straight to the library."""
 
     def _bind(self, op: Any) -> Any:
-        return op.shortcut(self._backend) if hasattr(op, "shortcut") else op
+        clear_when_definitions_change(self)
+        return op.in_forward(self._backend) if hasattr(op, "in_forward") else op
+
+    def clear(self) -> None:
+        """Forget the functions found so far, since one may have a new stand-in."""
+        for name in [name for name in vars(self) if self._prefix + name in OPS]:
+            vars(self).pop(name, None)

@@ -34,7 +34,7 @@ def _plain(value: Any, use: str) -> Any:
     if not hasattr(value, "_reveal"):
         return value
     array = value._reveal(use, smooth=True)
-    return value.__array__() if value._backend.name == "numpy" else array
+    return value.__array__() if value._backend.on_host else array
 
 
 def _call_on_plain(function: Any, use: str, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""An op: one forward, its rules, and the way a call finds its back end and its trace."""
+"""An op: a forward, the rules that are declared for it, and how it runs on plain arrays."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar, Unpack
 
-from portops._core import execute, hooks
-from portops._core.arguments import inspect_arguments, name_op_in, promote
+from portops._core.arguments import name_op_in, needs_promotion, promote
 from portops._core.backend import Backend
+from portops._core.cache import definitions_changed
+from portops._core.calls import plan_call, write_call
+from portops._core.config import SETTINGS
 from portops._core.derivatives import Derivatives
 from portops._core.dtypes import ACCEPTED_KINDS, Accepts
-from portops._core.execute import map_outputs
+from portops._core.hooks import hooks
 from portops._core.namespace import OPS, Namespace, load_extension
+from portops._core.operation import Operation, Tier
 from portops._core.pickling import by_name_or_value
+from portops._core.plan import Plan, Run
+from portops._core.results import map_outputs, run_traced, wrap
 from portops._core.signature import Rule, Signature, Values, parameter_names
-from portops._core.trace import ACTIVE, Box, stage
-from portops._core.tracer import Tracer
+from portops._core.trace import Box
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,16 +44,22 @@ class Options(TypedDict, total=False):
     view: bool | Callable[..., bool]
 
 
-class Op(Generic[P, R]):
+class Op(Operation, Generic[P, R]):
     """A function of arrays with its derivative rules, as made by `op` and its kin."""
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
+    #: The class that it was made with, once `__call__` has given it one of its own.
+    _first_class: type | None = None
 
     def __init__(
         self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
     ) -> None:
-        self.name = options.get("name", forward.__name__)
+        tier = Tier.PRIMITIVE if options.get("primitive") else Tier.RULED
+        super().__init__(
+            options.get("name", forward.__name__),
+            Tier.COMPOSITE if options.get("composite") else tier,
+        )
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{self.name}: unknown option {min(unknown)!r}")
         self.accepts = options.get("accepts", self.default_accepts)
@@ -60,10 +70,9 @@ class Op(Generic[P, R]):
         self.parameters = Signature(forward, self.name)
         self.kinds = ACCEPTED_KINDS[self.accepts]
         self.discrete = {self.parameters.slot(name) for name in options.get("discrete", ())}
-        self.composite = options.get("composite", False)
-        self.primitive = options.get("primitive", False)
         view = options.get("view", False)
         self.view = Rule(view, self.parameters, 0) if callable(view) else view
+        self.shares_memory = view is True
         self.widen = options.get("widen", not self.view)
         self.lift_scalars = options.get("lift_scalars", False)
         self.fusible = options.get("fusible", not self.view)
@@ -71,16 +80,23 @@ class Op(Generic[P, R]):
         self.operands = self._find_operands()
         #: Those of them that have no say in the result's dtype, so that NumPy scalars are numbers.
         self.weak_operands: set[int | slice] = set()
+        #: The values that `normalize` looks at, beyond their shapes.
+        self.checked: list[int | slice] = []
         self.derivatives = self.derivatives_type(self)
-        self.stand_ins: dict[str, Callable[..., Any]] = {}
         self.check_rule: Rule | None = None
         self.batch_rule: Rule | None = None
         self.shape_rule: Rule | None = None
         self.expansion: Callable[..., Any] | None = None
+        # The rest is declared by portops' own ops only.
+        self.builtin = False
+        #: By back end, a forward that suits it better. Unlike a stand-in, kernels may replace it.
+        self.implementations: dict[str, Callable[..., Any]] = {}
+        #: ``rule(graph, ...)`` gives a primitive's node in the compiler's graph.
+        self.lowering: Rule | None = None
+        #: ``rule(base, view, ...)`` gives the `aliasing.Link` of a view.
+        self.link_rule: Rule | None = None
         for attribute in ("__module__", "__name__", "__qualname__", "__doc__"):
             setattr(self, attribute, getattr(forward, attribute))
-        if str(forward.__module__).startswith(("portops._primitives", "portops._ops")):
-            OPS[self.name] = self
 
     def _find_operands(self) -> set[int]:
         """Return the parameters annotated as arrays, and the first if it has no annotation."""
@@ -118,108 +134,101 @@ class Op(Generic[P, R]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         if OPS.get(self.name) is self:
             return _builtin, (self.name,)
-        return by_name_or_value(self, (object.__new__, (type(self),), self.__dict__))
+        blank = (object.__new__, (self._first_class or type(self),))
+        return by_name_or_value(self, (*blank, self.__dict__))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        trace = None if kwargs else ACTIVE.get()
-        if trace is not None and (out := trace.call_quickly(self, args)) is not None:
-            return out
-        given = self.parameters.bind(*args, **kwargs)
-        try:
-            backend, values, traced = inspect_arguments(self, given)
-            values = self.normalize(backend, values)
-            out = self.apply(backend, values)
-        except Exception as error:
-            self.diagnose(given)
-            if isinstance(error, _NAMED_ERRORS):
-                name_op_in(error, self, given)
-            raise
-        if traced or isinstance(out, Box) or (self.composite and _holds_box(out)):
-            return self._wrap(out, given[0], values)
-        return out
+        # This runs once. Python finds `__call__` on the class, so each op needs a class of its own.
+        kind = self._first_class or type(self)
+        call = write_call(self)
+        vars(call).update(vars(Op.__call__))  # the marks that `torch.compile` looks for
+        members = {"__call__": call, "_first_class": kind, "__module__": kind.__module__}
+        self.__class__, self.used = type(kind.__name__, (kind,), members), True
+        return self(*args, **kwargs)
 
-    def _wrap(self, out: Any, first: Any, values: Values) -> Any:
-        tracers = map_outputs(execute.wrap, out)
-        view = self.view((), None, values, None) if isinstance(self.view, Rule) else self.view
-        if view and isinstance(first, Tracer):
-            if out is values[0]:
-                return first
-            if not first._immutable:  # NumPy gives no view of a scalar
-                for tracer in execute.list_outputs(tracers):
-                    tracer._view_of(first, self.name, values)
-        return tracers
+    def plan_call(self, given: Values) -> Plan:
+        """Check a call, and return the plan for all that have its key."""
+        return plan_call(self, given)
 
     def normalize(self, backend: Backend, values: Values) -> Values:
-        """Check the parameters, once for each call, and return them as rules will see them."""
+        """Check the parameters, and return them as the forward and the rules will see them."""
         if self.check_rule is not None:
-            shown = [execute.wrap(each) if isinstance(each, Box) else each for each in values]
+            shown = [wrap(each) if isinstance(each, Box) else each for each in values]
             self.check_rule((), backend.namespace, tuple(shown), None)
         return values
 
-    def diagnose(self, values: Values) -> None:
-        """After a failure, raise a clearer error than the library's, if there is one."""
+    def reword(self, error: Exception, given: Values) -> None:
+        """Make the error from a call name this op, or raise a clearer one."""
+        if isinstance(error, _NAMED_ERRORS):
+            name_op_in(error, self, given)
 
-    def apply(self, backend: Backend, values: Values) -> Any:
-        """Run on checked values: boxes, plain arrays and parameters."""
-        trace = execute.newest_trace(values)
-        if self.composite and (trace is not None or stage() is not None):
-            return execute.run_traced(backend, self.evaluate, values)
-        if trace is not None:
-            return trace.process(self, backend, values)
-        if backend.intercept is not None:
-            return backend.intercept(self, values)
-        if self.fusible and (self.primitive or backend.name not in self.stand_ins):
-            out = execute.try_compiled(backend, self.reapply, values, shared=False)
-            if out is not NotImplemented:
-                return out
-        return self.run_unfused(backend, values)
+    def new_plan(self, backend: Backend, values: Values) -> Plan:
+        inlined = self.tier is Tier.COMPOSITE and backend.name not in self.stand_ins
+        if inlined and SETTINGS.get().staging:  # what it creates and draws must be staged too
+            return Plan(lambda *values: self._finished(run_traced(backend, self.evaluate, values)))
+        return super().new_plan(backend, values)
 
-    def reapply(self, xp: Namespace, *values: Any) -> Any:
-        """`apply`, in the form that `execute.run` takes."""
-        return map_outputs(
-            execute.wrap, self.apply(xp._backend, tuple(map(execute.finish, values)))
-        )
+    def may_compile(self, backend: Backend, values: Values) -> bool:
+        if self.tier is Tier.PRIMITIVE:
+            has_kernel = (self.lowering or self.expansion) and backend.name not in self.stand_ins
+        else:
+            has_kernel = self.own_function(backend) is None
+        return bool(has_kernel) and super().may_compile(backend, values)
 
-    def run_unfused(self, backend: Backend, values: Values) -> Any:
-        """Run the forward, or what stands in for it, on plain arrays."""
-        stand_in = self.stand_ins.get(backend.name)
-        if stand_in is not None:
-            return execute.run_plain(backend.eager, partial(self.compute, stand_in), values)
-        if self.composite:
-            return execute.run_plain(backend.namespace, self.evaluate, values)
-        out = execute.run_plain(backend.eager, self.evaluate, values)
-        if _holds_box(out):
-            raise TypeError("the forward uses a traced value that is not one of its arguments")
-        return out
+    def gains_when_small(self, backend: Backend, values: Values) -> bool:
+        # Built-in ops that are not fusible only gain nothing on large arrays. One that draws is
+        # left to the ops that it calls, or each seed would be traced anew.
+        allowed = self.fusible or (self.builtin and not isinstance(self.view, Rule))
+        return allowed and "rng" not in self.parameters.names
+
+    def own_function(self, backend: Backend) -> Callable[..., Any] | None:
+        """Return what replaces the forward on a back end, if anything does."""
+        return self.stand_ins.get(backend.name) or self.implementations.get(backend.name)
+
+    def runner(self, backend: Backend, values: Values) -> Run:
+        own = self.own_function(backend)
+        # No rule covers the steps of a composite, so they are checked as a caller's would be.
+        xp = backend.namespace if self.tier is Tier.COMPOSITE and not own else backend.eager
+        if self.needs_compute(backend, values):
+            return partial(self.compute, own or self.forward, xp)
+        if self.parameters.keywords:
+            return partial(self.parameters.call, own or self.forward, xp)
+        return _given_xp(own or self.forward, xp)
+
+    def needs_compute(self, backend: Backend, values: Values) -> bool:
+        """Tell whether `compute` would do more than call the forward with these values."""
+        return self.widen and needs_promotion(self, backend, values)
+
+    def in_forward(self, backend: Backend) -> Callable[..., Any]:
+        """Return what this op is in the `xp` of another's forward, on plain arrays."""
+        self.used = True
+        if self.tier is not Tier.PRIMITIVE:
+            return self
+        return _given_xp(self.own_function(backend) or self.forward, backend.eager)
 
     def evaluate(self, xp: Namespace, *values: Any) -> Any:
-        """Run the forward, in the form that `execute.run` takes."""
         return self.compute(self.forward, xp, *values)
 
     def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
         """Call `forward` in 32 bits or more, and round once."""
         if not self.widen:
-            return self.parameters.call(forward, xp, values)
+            return self.parameters.call(forward, xp, *values)
         values, narrow = promote(xp, self, values)
-        out = self.parameters.call(forward, xp, values)
+        out = self.parameters.call(forward, xp, *values)
         return out if narrow is None else map_outputs(partial(_round, xp, narrow), out)
 
-    def runner(self, backend: Backend, *, promoted: bool) -> Callable[..., Any]:
-        """Return ``function(*values)``, which runs unfused at the least cost.
+    def sources(self) -> list[Any]:
+        return [self.forward, self.expansion, *self.derivatives.functions()]
 
-        With `promoted`, its floating arrays will have one precision of 32 bits or more.
-        """
-        forward = self.stand_ins.get(backend.name, self.forward)
-        if self.parameters.keywords or (self.widen and (self.lift_scalars or not promoted)):
-            return partial(self.compute, forward, backend.eager)
-        return _given_xp(forward, backend.eager)
+    def definition_changed(self) -> None:
+        """Make a new rule or stand-in take effect at once, wherever the op has been used."""
+        if self.used:
+            definitions_changed()
 
-    def shortcut(self, backend: Backend) -> Callable[..., Any]:
-        """Return what to call for this op from inside another, on plain arrays."""
-        private = self.name.startswith("_") and not (self.widen or self.composite)
-        if not (self.primitive or private):
-            return self
-        return _given_xp(self.stand_ins.get(backend.name, self.forward), backend.eager)
+    def _rule(self, function: Callable[..., Any], given: int) -> Rule:
+        rule = Rule(function, self.parameters, given)
+        self.definition_changed()
+        return rule
 
     def vjp(self, *args: P.args, **kwargs: P.kwargs) -> tuple[R, Callable[[Any], tuple[Any, ...]]]:
         """Return the result and its pullback.
@@ -228,11 +237,11 @@ class Op(Generic[P, R]):
         a floating-point array. It holds the arrays it needs by reference, so overwriting one
         of them changes what it returns.
         """
-        return hooks.op_vjp(self, args, kwargs)
+        return hooks.vjp(self, args, kwargs)
 
     def jvp(self, primals: Any, tangents: Any, /, **params: Any) -> tuple[R, R]:
         """Return the result and its tangent. A tangent of None holds its argument still."""
-        return hooks.op_jvp(self, primals, tangents, params)
+        return hooks.jvp(self, primals, tangents, params)
 
     def defvjp(self, *names: str) -> Callable[[F], F]:
         """Declare ``rule(g, ...)``, which gives the cotangent of the named arguments.
@@ -245,13 +254,23 @@ class Op(Generic[P, R]):
         """Declare ``rule(t, ...)``, which gives the named argument's share of the tangent."""
         return partial(self.derivatives.add, self.derivatives.jvps, names)
 
+    def defsymmetric(self, *names: str) -> Callable[[F], F]:
+        """Declare ``rule(t, ...)`` as both the VJP and the JVP, for a symmetric Jacobian.
+
+        That of an elementwise op is diagonal, so this serves where the chain rule should do
+        something other than multiply by a partial derivative, such as select or divide.
+        """
+        return lambda rule: self.defvjp(*names)(self.defjvp(*names)(rule))
+
     def defconstant(self, *names: str) -> None:
         """Declare that the derivative in the named arguments is zero wherever it exists."""
         self.derivatives.constant.update(self.derivatives.declare(names))
 
     def defcheck(self, rule: F) -> F:
         """Declare ``rule(...)``, which raises for bad parameters and reads no array data."""
-        self.check_rule = Rule(rule, self.parameters, 0)
+        self.check_rule = self._rule(rule, 0)
+        self.checked += self.check_rule.needs
+        self.__class__ = self._first_class or type(self)  # its key must now hold those values
         return rule
 
     def defbatch(self, rule: F) -> F:
@@ -260,7 +279,7 @@ class Op(Generic[P, R]):
         Each array comes with a new first axis, of length `size` if it is mapped and 1 if not.
         Each result must have one of length `size`.
         """
-        self.batch_rule = Rule(rule, self.parameters, 1)
+        self.batch_rule = self._rule(rule, 1)
         return rule
 
     def defshape(self, rule: F) -> F:
@@ -269,7 +288,7 @@ class Op(Generic[P, R]):
         For several results, return a list of such pairs. Without this rule, `fuse` runs the
         primitive once on NumPy arrays of zeros.
         """
-        self.shape_rule = Rule(rule, self.parameters, 0)
+        self.shape_rule = self._rule(rule, 0)
         return rule
 
     def defexpansion(self, forward: F) -> F:
@@ -278,6 +297,7 @@ class Op(Generic[P, R]):
         It is called like the forward, on real floating-point arrays of one dtype.
         """
         self.expansion = forward
+        self.definition_changed()
         return forward
 
     def register(self, *backends: str) -> Callable[[F], F]:
@@ -287,12 +307,24 @@ class Op(Generic[P, R]):
         """
 
         def add(function: F) -> F:
-            takes_xp = parameter_names(function)[:1] == ("xp",)
-            stand_in = function if takes_xp else partial(_without_xp, function)
-            self.stand_ins.update(dict.fromkeys(backends, stand_in))
+            self.stand_ins.update(dict.fromkeys(backends, _taking_xp(function)))
+            self.definition_changed()
             return function
 
         return add
+
+    def implement(self, *backends: str) -> Callable[[F], F]:
+        """Like `register`, for a function that gives what the forward and the kernels do."""
+
+        def add(function: F) -> F:
+            self.implementations.update(dict.fromkeys(backends, _taking_xp(function)))
+            return function
+
+        return add
+
+
+def _taking_xp(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function if parameter_names(function)[:1] == ("xp",) else partial(_without_xp, function)
 
 
 def _without_xp(function: Callable[..., Any], xp: Namespace, /, *args: Any, **kwargs: Any) -> Any:
@@ -307,12 +339,6 @@ def _given_xp(forward: Callable[..., Any], xp: Namespace) -> Callable[..., Any]:
 def _round(xp: Namespace, narrow: Any, result: Any) -> Any:
     wide = hasattr(result, "dtype") and xp._info(result.dtype).name == "float32"
     return xp.astype(result, narrow) if wide else result
-
-
-def _holds_box(out: Any) -> bool:
-    if isinstance(out, (tuple, list)):
-        return any(isinstance(each, Box) for each in out)
-    return isinstance(out, Box)
 
 
 def _builtin(name: str) -> Op[..., Any]:

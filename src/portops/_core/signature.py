@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from types import FunctionType
 from typing import Any
@@ -24,6 +24,11 @@ def parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
     except ValueError:  # a built-in that does not say
         return ()
     return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+
+
+@lru_cache(maxsize=1024)
+def _function_from(source: str) -> Callable[..., Any]:
+    return eval(source, {"__name__": __name__})
 
 
 class Signature:
@@ -45,28 +50,35 @@ class Signature:
         self.keywords = self.names[self.positional :]
         self.variadic = code.co_varnames[end] if code.co_flags & inspect.CO_VARARGS else None
 
-    @cached_property
-    def bind(self) -> Callable[..., Values]:
-        """A function with these parameters that returns their values, at Python's own speed."""
-        rest = [f"*{self.variadic}"] if self.variadic else []
+    @property
+    def declaration(self) -> str:
+        """The parameters as a ``def`` would have them, less their defaults."""
+        rest = [f"*{self.variadic}"] if self.variadic else ["*"] * bool(self.keywords)
         parameters = list(self.names[: self.positional])
-        if self.positional_only:
-            parameters.insert(self.positional_only, "/")
-        parameters += [*(rest or ["*"] * bool(self.keywords)), *self.keywords]
-        values = "".join(f"{name}, " for name in (*self.names, *rest))
-        binder: Any = eval(f"lambda {', '.join(parameters)}: ({values})", {})
-        binder.__defaults__ = self._function.__defaults__
-        binder.__kwdefaults__ = self._function.__kwdefaults__
-        binder.__qualname__ = self._op_name
-        return binder
+        parameters.insert(self.positional_only, "/")
+        return ", ".join([*parameters, *rest, *self.keywords])
 
-    def call(self, function: Callable[..., Any], xp: Any, values: Values) -> Any:
-        """Undo `bind`: call a function that has the forward's signature."""
-        if not self.keywords:
-            return function(xp, *values)
-        split, end = self.positional, len(self.names)
-        keywords = dict(zip(self.keywords, values[split:end], strict=True))
-        return function(xp, *values[:split], *values[end:], **keywords)
+    @property
+    def listed(self) -> str:
+        """The source of the flat tuple of values, less its brackets."""
+        rest = [f"*{self.variadic}"] if self.variadic else []
+        return "".join(f"{name}, " for name in (*self.names, *rest))
+
+    def with_defaults(self, function: FunctionType) -> FunctionType:
+        """Give the forward's defaults, and the op's name, to a function with this `declaration`."""
+        function.__defaults__ = self._function.__defaults__
+        function.__kwdefaults__ = self._function.__kwdefaults__
+        function.__qualname__ = self._op_name
+        return function
+
+    @cached_property
+    def call(self) -> Callable[..., Any]:
+        """``call(function, xp, *values)`` calls a function that has the forward's signature."""
+        rest = [f"*{self.variadic}"] if self.variadic else []
+        passed = [*self.names[: self.positional], *rest, *[f"{x}={x}" for x in self.keywords]]
+        return _function_from(
+            f"lambda _function, xp, {self.listed}: _function(xp, {', '.join(passed)})"
+        )
 
     def name_at(self, position: int) -> str:
         """Return the name of the parameter that holds ``values[position]``."""
@@ -123,4 +135,7 @@ class Rule:
 
     def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
         known = (*values, xp, out, position - len(self._signature.names))
-        return self.function(*given, *[get(known) for get in self._getters])
+        arguments = list(given)
+        for get in self._getters:
+            arguments.append(get(known))
+        return self.function(*arguments)

@@ -7,21 +7,26 @@ call to the newest of their traces, which takes its own boxes off and applies th
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from portops._core.config import SETTINGS, changed_settings, override
 from portops._core.dtypes import Array, Device, DType, Shape
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
-    from portops._core.op import Op
+    from portops._core.operation import Operation
 
 # Ever-increasing, because a depth would give two threads' traces the same level.
 next_level = itertools.count().__next__
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("portops_trace", default=None)
+
+
+class NeedsValueError(TypeError):
+    """Code asked for an array's value, or for a shape that depends on one, before it exists."""
 
 
 class Trace:
@@ -33,8 +38,7 @@ class Trace:
 
     def __enter__(self) -> Self:
         outer = ACTIVE.get()
-        #: The trace of `fuse` around this one, which also records ops that have no inputs.
-        self.stage: Any = None if outer is None else outer.stage
+        self.stage: Stage | None = None if outer is None else outer.stage
         self.fixed_shapes |= outer is not None and outer.fixed_shapes
         self.level = next_level()
         self.alive = True
@@ -57,32 +61,62 @@ class Trace:
                 "return it from the function instead of storing it"
             )
 
-    def call_quickly(self, op: Op[..., Any], args: tuple[Any, ...]) -> Any:
-        """Return the result of a call, unchecked as yet, if there is a quicker way; else None."""
-        return None
-
-    def process(self, op: Op[..., Any], backend: Backend, values: tuple[Any, ...]) -> Any:
+    def process(self, op: Operation, backend: Backend, values: tuple[Any, ...]) -> Any:
         """Apply `op` to values of which some are this trace's boxes."""
         raise NotImplementedError
+
+    def plan(self, op: Operation, backend: Backend, values: tuple[Any, ...]) -> Callable[..., Any]:
+        """Return a function that does what `process` would, for any values with the same key.
+
+        It outlives this trace, and serves later ones of its kind.
+        """
+        first = self.unboxed(values)[0][0]
+        return lambda *values: values[first].trace.process(op, backend, values)
+
+    def unboxed(self, values: tuple[Any, ...]) -> tuple[tuple[int, ...], tuple[Any, ...]]:
+        """Return where this trace's boxes stand among `values`, and the values without them."""
+        own, below = [], list(values)
+        for position, value in enumerate(values):
+            if isinstance(value, Box) and value.trace is self:
+                own.append(position)
+                below[position] = value.value
+        return tuple(own), tuple(below)
+
+
+class Stage(Trace):
+    """A trace that puts work off. It also takes the ops that make an array from no other."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self.stage = self
+        self._settings_token = SETTINGS.set(changed_settings(staging=True))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        SETTINGS.reset(self._settings_token)
+        super().__exit__(*exception)
+
+    def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
+        """Return `count` floats from a random `function`, which runs each time the work does."""
+        return function()
 
 
 class Box:
     """An immutable array that a trace follows. `value` is what the trace below it sees."""
 
-    __slots__ = ("backend", "trace", "value")
+    __slots__ = ("backend", "dtype", "shape", "trace", "value")
     backend: Backend
     trace: Trace
     value: Any
+    shape: Shape
+    dtype: DType
     #: Whether it stands for a Python scalar.
     _weak = False
-
-    @property
-    def shape(self) -> Shape:
-        return self.value.shape
-
-    @property
-    def dtype(self) -> DType:
-        return self.value.dtype
+    #: Returns the tracer of such a box.
+    as_tracer: Callable[[], Any]
 
     @property
     def ndim(self) -> int:
@@ -106,10 +140,25 @@ class Box:
         return self.value
 
 
-def stage() -> Any:
-    """Return the trace of the `fuse` call now recording, if any."""
+def stage() -> Stage | None:
+    """Return the innermost stage around the code that is running, if any."""
     trace = ACTIVE.get()
     return None if trace is None else trace.stage
+
+
+def newest_trace(values: Sequence[Any]) -> Trace | None:
+    """Return the trace that must see an op on these values first; None if none is a box."""
+    newest = None
+    for value in values:
+        if isinstance(value, Box) and (newest is None or value.trace.level > newest.level):
+            newest = value.trace
+    if newest is None:
+        return None
+    if not newest.alive:
+        newest.check_alive()
+    # To a stage, the boxes of the transforms around it are inputs like any other.
+    around = (active := ACTIVE.get()) and active.stage
+    return around if around and around.level > newest.level else newest
 
 
 @contextmanager
@@ -117,6 +166,7 @@ def suspended() -> Iterator[None]:
     """Run as if no transform were active."""
     token = ACTIVE.set(None)
     try:
-        yield
+        with override(staging=False):
+            yield
     finally:
         ACTIVE.reset(token)

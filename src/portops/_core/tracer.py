@@ -9,23 +9,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from portops._core import aliasing, numpy_protocols
+from portops._core.aliasing import Link, Memory, indexed
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
+from portops._core.numpy_protocols import array_function, call_ufunc
 from portops._core.trace import Box
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
 
-#: The libraries whose arrays have no views, and whose ``+=`` makes a new array.
-VALUE_SEMANTICS = frozenset({"jax", "dask"})
-
 
 def _as_numpy_gives(result: Any) -> Any:
     """Mark a 0-d result of an operator as the scalar that it would be in NumPy."""
-    if type(result) is Tracer and result._memory is None and result._backend.name == "numpy":
+    if type(result) is Tracer and result._memory is None and result._backend.on_host:
         result._immutable = not result._value.shape
     return result
+
+
+def _operator(name: str) -> Callable[[Tracer], Array]:
+    return lambda self: _as_numpy_gives(OPS[name](self))
 
 
 def _method(name: str) -> Callable[..., Array]:
@@ -47,7 +49,7 @@ def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
 def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
     def in_place(self: Tracer, other: Any) -> Array:
         result = OPS[name](self, other)
-        if self._immutable or self._backend.name in VALUE_SEMANTICS:
+        if self._immutable or not self._backend.has_views:
             return _as_numpy_gives(result)
         return self._update(result, name)
 
@@ -70,49 +72,47 @@ class Tracer:
     __hash__ = None  # type: ignore[assignment]
     _weak = False
     # These two are set along with `_memory`.
-    _link: aliasing.Link | None
+    #: Works out its link to its base, which most views never need.
+    _link: Callable[[Tracer], Link | None] | None
     _writes_seen: int
 
     def __init__(self, value: Any, backend: Backend) -> None:
         self._value = value
         self._backend = backend
-        self._memory: aliasing.Memory | None = None
+        self._memory: Memory | None = None
         #: Whether it stands for a number, so that ``+=`` makes a new one.
         self._immutable = False
 
     def _read(self) -> Any:
         """Return the current value: a box or a plain array."""
         if self._memory is not None and self._writes_seen != self._memory.writes:
-            if self._link is None:
+            if (link := self._link and self._link(self)) is None:
                 raise RuntimeError(
                     "this array shares memory with one that has since been written to, and "
                     "portops cannot follow a write through this kind of view; take the view "
                     "after the write, or copy with xp.asarray(x, copy=True)"
                 )
-            self._value, self._writes_seen = self._link.read()._value, self._memory.writes
+            self._value, self._writes_seen = link.read()._value, self._memory.writes
         return self._value
 
-    def _share_memory(self, base: Tracer, index: Any = None) -> None:
-        """Record that this is a view of `base`: ``base[index]`` if an index is given."""
-        self._join(base, None if index is None else aliasing.indexed(base, index))
+    def _share_memory(self, base: Tracer, index: Any) -> None:
+        """Record that this is the view ``base[index]``."""
+        self._join(base, lambda view: indexed(base, index))
 
-    def _view_of(self, base: Tracer, op_name: str, values: tuple[Any, ...]) -> None:
-        """Record that an op made this view of `base`, its first argument among `values`."""
-        self._join(base, aliasing.rearranged(base, self, op_name, values))
-
-    def _join(self, base: Tracer, link: aliasing.Link | None) -> None:
-        if self._backend.name in VALUE_SEMANTICS:
+    def _join(self, base: Tracer, link: Callable[[Tracer], Link | None] | None) -> None:
+        """Record that this is a view of `base`. With no `link`, writes cannot be followed."""
+        if not self._backend.has_views:
             return
         if base._memory is None:
-            base._memory, base._writes_seen, base._link = aliasing.Memory(), 0, None
+            base._memory, base._writes_seen, base._link = Memory(), 0, None
         self._memory, self._writes_seen, self._link = base._memory, base._writes_seen, link
 
     def _write(self, updated: Tracer) -> None:
         if self._memory is not None:
-            if self._link is None:
+            if (link := self._link and self._link(self)) is None:
                 self._memory.writes += 1
             else:
-                self._link.write(updated)
+                link.write(updated)
             self._writes_seen = self._memory.writes
         self._value = updated._read()
 
@@ -157,7 +157,7 @@ class Tracer:
 
     @property
     def T(self) -> Array:  # noqa: N802
-        return OPS["permute_dims"](self, tuple(reversed(range(self.ndim))))
+        return OPS["permute_dims"](self, tuple(range(len(self._value.shape) - 1, -1, -1)))
 
     @property
     def mT(self) -> Array:  # noqa: N802
@@ -273,12 +273,12 @@ class Tracer:
         return self._reveal("DLPack export", smooth=True).__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return _as_numpy_gives(numpy_protocols.call_ufunc(ufunc, method, inputs, kwargs))
+        return _as_numpy_gives(call_ufunc(ufunc, method, inputs, kwargs))
 
-    __array_function__ = numpy_protocols.array_function
+    __array_function__ = array_function
 
-    __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("abs")
-    __invert__ = _method("bitwise_invert")
+    __neg__, __pos__, __abs__ = _operator("negative"), _operator("positive"), _operator("abs")
+    __invert__ = _operator("bitwise_invert")
     __eq__, __ne__ = _comparison("equal"), _comparison("not_equal")
     __lt__, __le__ = _comparison("less"), _comparison("less_equal")
     __gt__, __ge__ = _comparison("greater"), _comparison("greater_equal")

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from portops._core.dtypes import Spec
+import numpy as np
+
+from portops._core.dtypes import PYTHON_SCALARS, Spec
+from portops._core.tracer import Tracer
 
 
 class Branch(NamedTuple):
@@ -20,28 +23,49 @@ class Branch(NamedTuple):
 #: Hashable. None marks a leaf.
 Structure: TypeAlias = Branch | None
 
+_DICTS = (dict, OrderedDict, defaultdict)
+#: Whether each of the commonest types is a container.
+_BUILT_IN = dict.fromkeys((tuple, list, *_DICTS), True)
+_BUILT_IN |= dict.fromkeys((*PYTHON_SCALARS, type(None), np.ndarray, Spec, Tracer), False)
+
+
+def is_container(kind: type) -> bool:
+    """Tell whether values of this type are taken apart, rather than being leaves."""
+    if kind in _BUILT_IN:
+        return _BUILT_IN[kind]
+    return hasattr(kind, "_fields") or hasattr(kind, "__dataclass_fields__")
+
 
 def _open(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     """Return a container's keys and children, or None for a leaf."""
     kind = type(tree)
-    if kind in (tuple, list) or (hasattr(kind, "_fields") and kind is not Spec):
+    if kind is tuple:
         return None, tree
-    if kind in (dict, OrderedDict, defaultdict):
+    if not is_container(kind):
+        return None
+    if kind in _DICTS:
         return tuple(tree), tree.values()
-    if hasattr(kind, "__dataclass_fields__"):
-        import dataclasses  # noqa: PLC0415 - slow to import, and by now loaded
+    if kind is list or hasattr(kind, "_fields"):
+        return None, tree
+    import dataclasses  # noqa: PLC0415 - slow to import, and by now loaded
 
-        names = tuple([field.name for field in dataclasses.fields(tree)])
-        return names, [getattr(tree, name) for name in names]
-    return None
+    names = tuple([field.name for field in dataclasses.fields(tree)])
+    return names, [getattr(tree, name) for name in names]
 
 
 def _collect(tree: Any, leaves: list[Any]) -> Structure:
     if (opened := _open(tree)) is None:
         leaves.append(tree)
         return None
-    children = tuple([_collect(child, leaves) for child in opened[1]])
-    return Branch(type(tree), opened[0], children, getattr(tree, "default_factory", None))
+    children: list[Structure] = []
+    for child in opened[1]:
+        if _BUILT_IN.get(type(child)) is False:
+            leaves.append(child)
+            children.append(None)
+        else:
+            children.append(_collect(child, leaves))
+    factory = tree.default_factory if type(tree) is defaultdict else None
+    return Branch(type(tree), opened[0], tuple(children), factory)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -54,7 +78,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, branches, default_factory = structure
-    children = [_build(branch, leaves) for branch in branches]
+    children = [_build(branch, leaves) if branch else next(leaves) for branch in branches]
     if keys is None:
         return kind(children) if kind in (tuple, list) else kind(*children)
     if issubclass(kind, dict):
@@ -74,6 +98,8 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply `function` to each leaf."""
+    if not is_container(type(tree)):
+        return function(tree)
     leaves, structure = flatten(tree)
     return unflatten(structure, map(function, leaves))
 

@@ -1,38 +1,33 @@
-"""From a Python function to a program for a target."""
+"""From a Python function to a program for a target, or to a warning if the compiler fails."""
 
 from __future__ import annotations
 
-import functools
 import importlib
-import importlib.util
-from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
-from portops._core import execute
-from portops._core.backend import Backend, backend_of, device_of
+from portops._core.backend import Backend, is_array
+from portops._core.cache import PlanCache
 from portops._core.config import override
+from portops._core.operation import Operation, Reason, Tier
+from portops._core.plan import Run, on_device_of, quiet
+from portops._core.results import finish
 from portops._core.signature import Values
-from portops._core.trace import suspended
-from portops._core.tree import flatten, unflatten
-from portops._fuse.api import fuse
-from portops._fuse.graph import Node
-from portops._fuse.kernel import REDUCTIONS, CompileError, Launch, Target
+from portops._core.trace import Box, NeedsValueError, suspended
+from portops._core.warn import warn_caller
+from portops._fuse.kernel import Target
+from portops._fuse.lower import Lowered
 from portops._fuse.program import Program
-from portops._fuse.record import GraphTrace
-from portops._transforms import boundary
+from portops._graph.graph import Graph
+from portops._traced.function import Equation, equations_for
+from portops._traced.record import Closure, record
+from portops._traced.surroundings import Surroundings
 
-Finish = Callable[[Any], Any]
+# With more library calls than this and no kernel, a program is slower than the forward, which
+# may look at the data and skip its rare cases.
+_FEW_CALLS = 4
 
-
-class Compiled(NamedTuple):
-    """``finish(run(leaves))`` is the function's result, unless `run` returns None."""
-
-    run: Callable[[Sequence[Any]], Any]
-    finish: Finish
-
-
-_DECLINED = Compiled(lambda leaves: NotImplemented, lambda results: results)
+_WARNED: PlanCache[bool] = PlanCache(256)
 
 
 def target_named(name: str) -> Target:
@@ -41,130 +36,147 @@ def target_named(name: str) -> Target:
     return module.default_target()
 
 
-@functools.cache
-def _has_llvmlite() -> bool:
-    try:
-        importlib.import_module("llvmlite.binding")
-    except ImportError:
-        return False
-    return True
-
-
 def target_for(backend: Backend) -> Target | None:
     """Return the target that can run kernels on this back end's arrays, if any."""
-    if backend.name == "cupy":
-        return target_named("cuda")
-    return target_named("cpu") if _has_llvmlite() else None
+    target = target_named(backend.target) if backend.target else None
+    return target if target is not None and target.can_run else None
 
 
-def _finisher(results: list[Any], structure: Any) -> Finish:
-    """Return the function that puts a program's results where the nodes stand in `results`."""
-    if structure is None and isinstance(results[0], Node):
-        return itemgetter(0)
-    if all(isinstance(result, Node) for result in results):
-        flat = structure.kind is tuple and not any(structure.children)
-        return tuple if flat else functools.partial(unflatten, structure)
-    fixed = {at: result for at, result in enumerate(results) if not isinstance(result, Node)}
-    count = len(results)
-
-    def finish(computed: Values) -> Any:
-        remaining = iter(computed)
-        return unflatten(
-            structure, [fixed[at] if at in fixed else next(remaining) for at in range(count)]
-        )
-
-    return finish
-
-
-def trace(
-    backend: Backend,
+def program_for(
+    closure: Closure,
     target: Target,
-    function: Callable[..., Any],
-    leaves: Sequence[Any],
+    values: Sequence[Any],
+    places: Sequence[str] | None = None,
     *,
     shared: bool = False,
-) -> tuple[Program, Finish]:
-    """Record ``function(*leaves)`` and schedule it."""
-    arrays = {
-        at
-        for at, x in enumerate(leaves)
-        if backend_of(x) and not isinstance(x, boundary.SETTING_SCALARS)
-    }
-    devices = [device_of(leaves[at]) for at in sorted(arrays)]
-    for device in devices:
-        if device != devices[0]:
-            raise ValueError(f"fuse: the arguments are on two devices, {devices[0]} and {device}")
-    with suspended(), GraphTrace(backend, target, devices[0] if devices else "cpu") as recorder:
-        tracers = [
-            execute.wrap(recorder.argument(at, leaf))
-            if type(leaf) is float or at in arrays
-            else leaf
-            for at, leaf in enumerate(leaves)
-        ]
-        results, structure = flatten(function(*tracers))
-        results = [recorder.node_of(boundary.enter(result)) for result in results]
-    outputs = [result for result in results if isinstance(result, Node)]
-    program = Program(
-        recorder.graph, target, backend, outputs, recorder.guards, recorder.effects, shared=shared
-    )
-    return program, _finisher(results, structure)
+) -> Program:
+    """Lower and schedule a closure, for arguments laid out as `values` are."""
+    places = [f"[{at}]" for at in range(len(values))] if places is None else places
+    graph = Graph(target.takes, has_fma=target.has_fma)
+    lowered = quiet(Lowered)(graph, closure, values, places)
+    return Program(lowered, target, closure.backend, shared=shared)
 
 
-def _loaded(program: Program, finish: Finish, unfused: Callable[[Values], Any]) -> Compiled:
-    """Compile a program's kernels, or else fall back on ``unfused(leaves)``."""
+def _after_fault(error: Exception, owner: Hashable, name: str, unfused: Run) -> Run:
+    """Warn of a fault in the compiler, once for each `owner`, and return what to run instead."""
+    cause = f"{type(error).__name__}: {error}"
+    if (key := (owner, cause)) not in _WARNED:
+        _WARNED.put(key, True)
+        warn_caller(f"compiling {name} failed, so such calls run unfused. {cause}")
+    return override(jit=False)(unfused)  # or each op inside would try its own kernels, and warn
 
-    def run_unfused(leaves: Sequence[Any]) -> Any:
-        with override(jit=False):  # or each op inside would try its own kernels, and warn
-            return (unfused(tuple(leaves)),)
 
+def _finish_of(closure: Closure) -> Callable[[Values], Any] | None:
+    return None if closure.has_one_result else closure.finish
+
+
+def _placed(backend: Backend, run: Run, values: Sequence[Any]) -> Run:
+    return on_device_of(run, values) if backend.has_current_device else run
+
+
+def compile_function(
+    owner: Hashable,
+    backend: Backend,
+    function: Callable[..., Any],
+    unfused: Run,
+    leaves: Values,
+    otherwise: Run,
+) -> Run:
+    """Compile a function given to `fuse`. What it raises while it is traced is the caller's."""
+    closure = _placed(backend, record, leaves)(backend, function, leaves)
+    if any(isinstance(each, Box) for each in closure.captured):
+        raise TypeError("the function uses a value that another transform is tracing")
     try:
-        return Compiled(program.run, finish)
-    except CompileError:
-        return Compiled(run_unfused, itemgetter(0))
+        target = target_for(backend)
+        assert target is not None
+        program = program_for(closure, target, leaves)
+        run = _placed(backend, program.load, leaves)(_finish_of(closure), otherwise)
+    except Exception as error:
+        return _after_fault(error, owner, "a fused function", unfused)
+    return _placed(backend, run, leaves)
 
 
-def compile_function(backend: Backend, function: Callable[..., Any], leaves: list[Any]) -> Compiled:
-    """Compile a user's function for arguments like `leaves`."""
-    target = target_for(backend)
-    assert target is not None
-    program, finish = trace(backend, target, function, leaves)
-    return _loaded(program, finish, lambda leaves: fuse(function)(*leaves))
+def _leaves_of(values: Values) -> tuple[list[Any], list[str], Callable[[Values], list[Any]]]:
+    """Open the lists of arrays among `values`. Return the leaves, their places and the inverse."""
+    opened = [type(x) in (list, tuple) and any(map(is_array, x)) for x in values]
+    leaves, places = [], []
+    for at, value in enumerate(values):
+        leaves += value if opened[at] else [value]
+        places += [f"[{at}][{i}]" for i in range(len(value))] if opened[at] else [f"[{at}]"]
+
+    def rebuild(leaves: Values) -> list[Any]:
+        rest = iter(leaves)
+        pairs = zip(values, opened, strict=True)
+        return [[next(rest) for _ in x] if is_list else next(rest) for x, is_list in pairs]
+
+    return leaves, places, rebuild
 
 
-class _UntraceableError(Exception):
-    """An op's forward or rule did something that a graph cannot hold."""
-
-
-def compile_op(
-    backend: Backend, function: Callable[..., Any], values: Values, shared: bool
-) -> Compiled:
-    """Compile an op's forward or its rules; if no kernel comes of it, decline."""
-
-    def call(*tracers: Any) -> Any:
-        try:
-            return function(backend.namespace, *tracers)
-        except Exception as error:  # if it is a real error, the unfused run raises it again
-            raise _UntraceableError from error
-
+def compile_operation(
+    op: Operation, backend: Backend, reason: Reason, values: Values, otherwise: Run
+) -> Run | None:
+    """Compile an op's forward or its rules. Return None if they had better stay unfused."""
     if (target := target_for(backend)) is None:
-        return _DECLINED
+        return None
+    before, small = Surroundings(op), reason is Reason.FREQUENT
+    if small and not before.is_immutable:
+        return None
+    leaves, places, rebuild = _leaves_of(values)
+
+    def function(*tracers: Any) -> Any:
+        if op.tier is Tier.PRIMITIVE:
+            return op.apply(backend, tuple(map(finish, tracers)))
+        return op.evaluate(backend.namespace, *rebuild(tracers))
+
     try:
-        program, finish = trace(backend, target, call, values, shared=shared)
-    except _UntraceableError:
-        return _DECLINED
-    only_copies = all(x.name == "load" for launch in program.launches for x in launch.body.instrs)
-    unfused = functools.partial(execute.run_plain, backend.eager, function)
-    return _DECLINED if only_copies else _loaded(program, finish, unfused)
+        closure = _placed(backend, record, leaves)(backend, function, leaves, probes=not small)
+    except Exception as error:
+        # A user's code need not be traceable. If this is a real error, the unfused run raises it.
+        if before.has_user_code or isinstance(error, NeedsValueError):
+            return None
+        with override(jit=False):
+            op.run_unfused(backend, values)
+        return _after_fault(error, op.name, op.name, op.unfused(backend, values))
+    if any(isinstance(each, Box) for each in closure.captured) or (
+        small and not before.unchanged()
+    ):
+        return None
+    run = _same_as_one_primitive(closure, values) if small else None
+    try:
+        if run is None:
+            program = program_for(closure, target, leaves, places, shared=op.shares_memory)
+            if not _pays(program, reason):
+                return None
+            run = _placed(backend, program.load, leaves)(_finish_of(closure), otherwise)
+    except Exception as error:
+        return _after_fault(error, op.name, op.name, op.unfused(backend, values))
+    return _while_unchanged(Surroundings(op), _placed(backend, run, leaves), otherwise)
 
 
-def summarize(launch: Launch) -> str:
-    """Describe a kernel in one line."""
-    loops = [
-        *(str(dim.extent) for dim in launch.kept),
-        *(f"reduced {d.extent}" for d in launch.reduced),
-    ]
-    names = [instr.name for instr in launch.body.instrs]
-    text = f"kernel over {' x '.join(loops) or 1}: reads {names.count('load')}"
-    text += f", writes {len(launch.body.stores)}"
-    count = sum(name in REDUCTIONS for name in names)
-    return text + (f", {count} reduction{'s' * (count > 1)}" if count else "")
+def _same_as_one_primitive(closure: Closure, values: Values) -> Run | None:
+    """If the closure only hands its arguments to a primitive, return that one's own plan."""
+    function = closure.function
+    equations: list[Equation] = equations_for(function.outputs, lambda x: x.body or x.args)
+    if len(equations) != 1 or closure.guards or not closure.has_one_result:
+        return None
+    (equation,) = equations
+    same = len(equation.args) == len(function.inputs) == len(values) and all(
+        arg is given for arg, given in zip(equation.args, function.inputs, strict=True)
+    )
+    if not same or equation.op.gains_when_small(closure.backend, values):
+        return None
+    with suspended():
+        return equation.op.plan(closure.backend, values).run
+
+
+def _pays(program: Program, reason: Reason) -> bool:
+    if reason is Reason.LARGE:
+        return any(x.name != "load" for launch in program.launches for x in launch.body.instrs)
+    return reason is Reason.ASKED or bool(program.launches) or len(program.steps) <= _FEW_CALLS
+
+
+def _while_unchanged(surroundings: Surroundings, run: Run, otherwise: Run) -> Run:
+    if not surroundings:
+        return run
+    unchanged = surroundings.unchanged
+    return lambda *values: (run if unchanged() else otherwise)(*values)

@@ -31,7 +31,7 @@ def cost_of(name: str) -> int:
 class Instr(NamedTuple):
     """One value of a kernel. `args` are earlier instructions, by position.
 
-    Besides those listed in `lower`, and `REDUCTIONS`, `name` may be: "load" of the operand
+    Besides those listed in `lowering`, and `REDUCTIONS`, `name` may be: "load" of the operand
     `attr`; "index", that operand's offset itself; "param", the launch's ``params[attr]``; or
     "const", the number whose `repr` is `attr`. A load with an argument may touch memory only
     where that is true, and gives any value elsewhere.
@@ -96,6 +96,17 @@ class Launch(NamedTuple):
     def size(self) -> int:
         return math.prod(dim.extent for dim in (*self.kept, *self.reduced))
 
+    @property
+    def summary(self) -> str:
+        """The kernel, described in one line."""
+        loops = [str(dim.extent) for dim in self.kept]
+        loops += [f"reduced {dim.extent}" for dim in self.reduced]
+        names = [instr.name for instr in self.body.instrs]
+        text = f"kernel over {' x '.join(loops) or 1}: reads {names.count('load')}"
+        text += f", writes {len(self.body.stores)}"
+        count = sum(name in REDUCTIONS for name in names)
+        return text + (f", {count} reduction{'s' * (count > 1)}" if count else "")
+
     def patterns(self) -> tuple[tuple[Stride, ...], ...]:
         """Classify each operand's strides along the kept and then the reduced axes."""
         return tuple(
@@ -125,14 +136,15 @@ class Launch(NamedTuple):
         )
 
 
-class CompileError(Exception):
-    """A target could not compile a kernel, and has warned of the cause."""
+Kernel = Callable[..., None]
 
 
 class Target(Protocol):
     """A kind of processor, and the renderer for it."""
 
     has_fma: bool
+    #: Whether what runs its kernels is installed. Rendering them needs nothing.
+    can_run: bool
 
     def takes(self, dtype: np.dtype[Any]) -> bool:
         """Tell whether kernels can hold this dtype."""
@@ -140,21 +152,18 @@ class Target(Protocol):
     def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
         """Return into how many partial results to cut a reduction of this outline."""
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        """Allocate a row-major array."""
+    def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
+        """Return the function that should allocate a row-major array of this size."""
 
     def source(self, launch: Launch) -> str:
         """Return a kernel's complete source."""
 
-    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
+    def load(self, launches: list[Launch]) -> tuple[list[Kernel], Callable[[], Any] | None]:
         """Compile launches, each to ``kernel(context, *arrays, *floats)``.
 
-        The arrays are the operands that have memory, and the floats are the given params.
-        On `CompileError`, the call runs unfused.
+        The arrays are the operands that have memory, and the floats are the given params. Also
+        returns the function that gives the context for each run, if the kernels need one.
         """
-
-    def context(self, launches: list[Launch]) -> Callable[[], Any]:
-        """Return a function that gives the kernels' first argument, once for each run."""
 
 
 def itemsize(dtype: str | None) -> int:

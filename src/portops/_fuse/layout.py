@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from portops._core.dtypes import Shape
-from portops._fuse.graph import NUMBERS, Kind, Node, Placement
 from portops._fuse.kernel import Body, Dim, Instr, Launch
 from portops._fuse.schedule import Access, Group, placed_inputs
+from portops._graph.graph import NUMBERS, Kind, Node, Placement
 
 # Other numbers are arguments, so that one worked out from a size or a float changes no kernel.
 _INLINE_NUMBERS = (0, 1, -1, math.inf, -math.inf)

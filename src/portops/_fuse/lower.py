@@ -1,240 +1,139 @@
-"""Turn primitives into the few instructions that kernels have.
-
-Those are: add sub mul div neg abs sqrt rsqrt muladd fma max min copysign signbit, eq ne lt le,
-and or xor not shl shr, select cast, floor ceil rint trunc, and `kernel.ELEMENTARY`;
-pow and tan are for float32 only.
-"""
+"""Turn a traced function's equations into a graph of instructions, views and library calls."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from portops._core.shapes import (
-    reduced_shape,
-    resolve_broadcast,
-    resolve_order,
-    resolve_shape,
+from portops._core.dtypes import Spec
+from portops._core.keys import exact_key, is_constant
+from portops._core.signature import Values
+from portops._graph.graph import Graph, Kind, LibraryCall, Node, is_host
+from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
+from portops._traced.function import (
+    Calculation,
+    Equation,
+    TracedFunction,
+    Variable,
+    equations_for,
+    looked_up,
 )
-from portops._fuse.graph import BOOL, FLOAT32, Graph, Kind, Node, is_half, is_host, literal_value
-from portops._fuse.kernel import ELEMENTARY, Target
-from portops._fuse.placing import assigned, joined
-
-Lowering = Callable[..., Node | None]
+from portops._traced.record import Closure, record
+from portops._traced.result_shapes import blank
 
 
-def _instruction(name: str, g: Graph, *inputs: Node) -> Node:
-    return g.map(name, *inputs)
+def _with_blanks(function: Callable[..., Any], values: Values) -> Callable[..., Any]:
+    """Return `function` of just the nodes among `values`, with the other values filled in."""
+    blanks = [position for position, value in enumerate(values) if isinstance(value, Node)]
+    if len(blanks) == len(values):
+        return function
+    template = [None if isinstance(value, Node) else value for value in values]
+
+    def filled(*given: Any) -> Any:
+        arguments = template.copy()
+        for position, value in zip(blanks, given, strict=True):
+            arguments[position] = value
+        return function(*arguments)
+
+    return filled
 
 
-def _compare(name: str, g: Graph, a: Node, b: Node) -> Node:
-    return g.map(name, a, b, dtype=BOOL)
+def _nodes(values: Values) -> tuple[Node, ...]:
+    return tuple([value for value in values if isinstance(value, Node)])
 
 
-def _equals(g: Graph, x: Node, value: float) -> Node:
-    return _compare("eq", g, x, g.literal(value, x.dtype))
-
-
-def _chain(g: Graph, a: Node, b: Node) -> Node:
-    product = g.map("mul", a, b)
-    if any(value and math.isfinite(value) for value in map(literal_value, (a, b))):
-        return product
-    zero = g.map("or", _equals(g, a, 0), _equals(g, b, 0))
-    return g.map("select", zero, g.literal(0, a.dtype), product)
-
-
-def _sign(g: Graph, x: Node) -> Node:
-    zero, one = g.literal(0, x.dtype), g.literal(1, x.dtype)
-    result = g.map("select", _compare("lt", g, zero, x), one, g.map("add", x, zero))
-    return g.map("select", _compare("lt", g, x, zero), g.map("neg", one), result)
-
-
-def _root_base(g: Graph, x: Node) -> Node:
-    """Drop the sign of -0.0 and of -inf, which `pow` ignores and a square root does not."""
-    unsigned_zero = g.map("add", x, g.literal(0, x.dtype))
-    return g.map("select", _equals(g, x, -math.inf), g.literal(math.inf, x.dtype), unsigned_zero)
-
-
-def _power(g: Graph, x: Node, exponent: Node) -> Node | None:
-    """Expand the powers that take at most three roundings."""
-    value, one = literal_value(exponent), g.literal(1, x.dtype)
-    expansions: dict[Any, Callable[[], Node]] = {
-        0: lambda: g.broadcast(one, x.shape),
-        1: lambda: x,
-        2: lambda: g.map("mul", x, x),
-        3: lambda: g.map("mul", g.map("mul", x, x), x),
-        4: lambda: g.map("mul", square := g.map("mul", x, x), square),
-        -1: lambda: g.map("div", one, x),
-        -2: lambda: g.map("div", g.map("div", one, x), x),
-        0.5: lambda: g.map("sqrt", x),
-        1.5: lambda: g.map("mul", g.map("sqrt", base := _root_base(g, x)), base),
-        -1.5: lambda: g.map("div", g.map("rsqrt", base := _root_base(g, x)), base),
-        -0.5: lambda: g.map("rsqrt", _root_base(g, x)),
-    }
-    if value in expansions and not exponent.shape and (x.dtype.kind == "f" or value >= 0):
-        return expansions[value]()
-    return g.map("pow", x, exponent) if x.dtype == FLOAT32 else None
-
-
-def _isfinite(g: Graph, x: Node) -> Node:
-    return _compare("lt", g, g.map("abs", x), g.literal(math.inf, x.dtype))
-
-
-def _product_error(g: Graph, a: Node, b: Node) -> Node:
-    return g.map("fma", a, b, g.map("neg", g.map("mul", a, b)))
-
-
-def _same(g: Graph, x: Node) -> Node:
-    return x
-
-
-def _table(kinds: str, **entries: str | Lowering) -> dict[tuple[str, str], Lowering]:
-    return {
-        (primitive, kind): partial(_instruction, entry) if isinstance(entry, str) else entry
-        for primitive, entry in entries.items()
-        for kind in kinds
-    }
-
-
-#: By primitive and by the NumPy kind of the dtype that its operands are promoted to.
-_ELEMENTWISE = {
-    **_table("fiu", add="add", subtract="sub", multiply="mul", negative="neg", pow=_power),
-    **_table("fiu", maximum="max", minimum="min", positive=_same, conj=_same, real=_same),
-    **_table("fiu", _chain=_chain, square=lambda g, x: g.map("mul", x, x)),
-    **_table("fiu", less=partial(_compare, "lt"), greater=lambda g, a, b: _compare("lt", g, b, a)),
-    **_table("fiu", less_equal=partial(_compare, "le")),
-    **_table("fiu", greater_equal=lambda g, a, b: _compare("le", g, b, a)),
-    **_table("fiub", equal=partial(_compare, "eq"), not_equal=partial(_compare, "ne")),
-    **_table("fiub", where="select", isnan=lambda g, x: _compare("ne", g, x, x)),
-    **_table("fi", abs="abs", sign=_sign),
-    **_table("f", divide="div", sqrt="sqrt", copysign="copysign"),
-    **_table("f", **{name: name for name in ELEMENTARY}),
-    **_table("f", tan=lambda g, x: g.map("tan", x) if x.dtype == FLOAT32 else None),
-    **_table("f", floor="floor", ceil="ceil", round="rint", trunc="trunc"),
-    **_table("f", reciprocal=lambda g, x: g.map("div", g.literal(1, x.dtype), x)),
-    **_table("f", signbit=lambda g, x: g.map("signbit", x, dtype=BOOL), _multiply_add="muladd"),
-    **_table("f", isinf=lambda g, x: _equals(g, g.map("abs", x), math.inf)),
-    **_table("f", isfinite=_isfinite, _product_error=_product_error),
-    **_table("iub", bitwise_and="and", bitwise_or="or", bitwise_xor="xor", bitwise_invert="not"),
-    **_table("iu", bitwise_left_shift="shl", bitwise_right_shift="shr"),
-    **_table("b", logical_and="and", logical_or="or", logical_xor="xor", logical_not="not"),
-    **_table("b", add="or", multiply="and", maximum="or", minimum="and"),
-}  # fmt: skip
-_LOWERED = {primitive for primitive, _ in _ELEMENTWISE}
-
-
-def as_operand(g: Graph, value: Any, dtype: np.dtype[Any]) -> Node:
-    """Return an array's node, a HOST node or a Python number as an array of `dtype`."""
+def _blank_like(value: Any) -> Any:
     if not isinstance(value, Node):
-        return g.literal(value, dtype)
-    if is_host(value):
-        # A launch converts the number only to float32 or float64; the rest is an ordinary cast.
-        given = FLOAT32 if is_half(dtype) else dtype if dtype.kind == "f" else np.dtype(float)
-        value = g.add(Kind.SCALAR, (value,), None, (), given)
-    return g.cast(value, dtype)
+        return value
+    return 0.0 if is_host(value) else blank(value.shape, value.dtype)
 
 
-def _common_dtype(values: tuple[Any, ...]) -> np.dtype[Any]:
-    dtypes = [x.dtype for x in values if isinstance(x, Node) and not is_host(x)]
-    scalars = [
-        0.0 if isinstance(x, Node) else x for x in values if not isinstance(x, Node) or is_host(x)
-    ]
-    if len(set(dtypes)) == 1 and (dtypes[0].kind == "f" or is_half(dtypes[0]) or not scalars):
-        return dtypes[0] if complex not in map(type, scalars) else np.dtype(complex)
-    return np.result_type(*dtypes, *scalars)
+class Lowered:
+    """A closure as a `graph`: its `outputs`, its `guards` with their values, and its `draws`."""
 
+    def __init__(
+        self, graph: Graph, closure: Closure, values: Sequence[Any], places: Sequence[str]
+    ) -> None:
+        """The arguments are like `values`; `places` index a call's arguments to find each."""
+        self.graph, self._backend, self._device = graph, closure.backend, closure.device
+        inputs = [self._argument(places[at], values[at]) for at in closure.positions]
+        inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]
+        self.draws = [graph.host(function, ()) for function, _ in closure.draws]
+        for draw, (_, numbers) in zip(self.draws, closure.draws, strict=True):
+            inputs += [
+                graph.new(Kind.RESULT, (draw,), at, (), draw.dtype) for at in range(len(numbers))
+            ]
+        function, facts = closure.function, dict(closure.guards)
+        nodes = self._lower(TracedFunction(function.inputs, [*facts, *function.outputs]), inputs)
+        self.guards = list(zip(nodes, facts.values(), strict=False))
+        self.outputs = list(nodes[len(facts) :])
 
-def _elementwise(g: Graph, target: Target, name: str, values: tuple[Any, ...]) -> Node | None:
-    conditions, values = (values[:1], values[1:]) if name == "where" else ((), values)
-    dtype = BOOL if name.startswith("logical_") else _common_dtype(values)
-    inexact = any(
-        type(x) is float or (isinstance(x, Node) and x.dtype.kind not in "iub") for x in values
-    )
-    if dtype.kind == "f" and not inexact:  # int64 beside uint64, which NumPy compares exactly
-        return None
-    if name == "divide" and dtype.kind in "iub":
-        dtype = np.dtype(float)
-    wide = FLOAT32 if is_half(dtype) else dtype
-    lowering = _ELEMENTWISE.get((name, wide.kind))
-    if lowering is None or not target.takes(dtype):
-        return None
-    try:
-        operands = [g.cast(as_operand(g, value, dtype), wide) for value in values]
-    except OverflowError:  # NumPy knows whether this integer is an error or just large
-        return None
-    result = lowering(g, *[as_operand(g, each, BOOL) for each in conditions], *operands)
-    return result if result is None or result.dtype == BOOL else g.cast(result, dtype)
+    def _argument(self, place: str, value: Any) -> Node:
+        if type(value) is float:
+            return self.graph.new(Kind.HOST, (), place, (), np.dtype(float))
+        return self.graph.new(Kind.INPUT, (), (place, value.strides), value.shape, value.dtype)
 
+    def _lower(self, function: TracedFunction, inputs: Sequence[Node]) -> Values:
+        known: dict[Variable, Any] = dict(zip(function.inputs, inputs, strict=True))
+        for equation in equations_for(function.outputs, lambda each: each.body or each.args):
+            args = looked_up(known, equation.body or equation.args)
+            if type(equation.op) is Calculation:
+                args = (self.graph.host(_with_blanks(equation.op.function, args), _nodes(args)),)
+            elif equation.body is None:
+                args = self._primitive(equation, args)
+            known.update(zip(equation.results, args, strict=True))
+        return looked_up(known, function.outputs)
 
-def _cast(g: Graph, target: Target, x: Node, dtype: Any) -> Node | None:
-    dtype = np.dtype(dtype)
-    rounds_twice = is_half(dtype) and x.dtype == np.float64
-    return g.cast(x, dtype) if target.takes(dtype) and not rounds_twice else None
+    def _primitive(self, equation: Equation, args: Values) -> Values:
+        op, outs = equation.op, [Spec(each.shape, each.dtype) for each in equation.results]
+        if self._backend.name in op.stand_ins:
+            return self._call(equation, args, outs, f"it has a stand-in for {self._backend.name}")
+        reason = (
+            "kernels have no form of it" if op.builtin else "it is a primitive with no expansion"
+        )
+        for build in (op.lowering and self._by_rule, op.expansion and self._by_expansion):
+            try:
+                node = build and build(op, args, outs[0])
+            except NoKernelError as refusal:
+                reason = str(refusal)
+            else:
+                if node is not None:
+                    assert [(node.shape, node.dtype)] == outs, f"{op.name} was lowered wrongly"
+                    return (node,)
+        return self._call(equation, args, outs, reason)
 
+    def _by_rule(self, op: Any, args: Values, out: Spec) -> Node:
+        return op.lowering((self.graph,), None, args, out)
 
-def _reduction(
-    g: Graph, target: Target, name: str, x: Node, axes: tuple[int, ...], dtype: Any, keepdims: bool
-) -> Node | None:
-    if name in ("any", "all"):
-        name, dtype = "max" if name == "any" else "min", BOOL
-    elif dtype is None:
-        widened = {"b": np.int64, "i": np.int64, "u": np.uint64} if name == "sum" else {}
-        dtype = widened.get(x.dtype.kind, x.dtype)
-    converted = _cast(g, target, x, dtype)
-    if converted is None or (name == "sum" and converted.dtype == BOOL):
-        return None
-    dtype = converted.dtype
-    wide = FLOAT32 if is_half(dtype) else np.dtype(np.uint8) if dtype == BOOL else dtype
-    result = g.cast(g.reduce(name, g.cast(converted, wide), axes), dtype)
-    return g.reshape(result, reduced_shape(x.shape, axes, keepdims))
+    def _by_expansion(self, op: Any, args: Values, out: Spec) -> Node:
+        require_held(self.graph, *args, out)
+        dtypes = self._backend.dtypes
+        if complex in map(type, args) or any(dtypes[x.dtype].kind != "real" for x in _nodes(args)):
+            raise NoKernelError("its expansion is for real floating-point arrays")
+        operands = as_wide_operands(self.graph, args, out.dtype)
+        blanks = list(map(_blank_like, operands))
+        expansion = partial(op.expansion, self._backend.namespace)
+        closure = record(self._backend, expansion, blanks, device=self._device)
+        operands += [
+            self.graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured
+        ]
+        (result,) = self._lower(closure.function, operands)
+        return self.graph.broadcast(self.graph.cast(result, out.dtype), out.shape)
 
-
-def _view(g: Graph, name: str, x: Node, argument: Any) -> Node:
-    if name == "reshape":
-        return g.reshape(x, resolve_shape(argument, x.size))
-    if name == "_slice":
-        return g.slice(x, argument)
-    if name == "permute_dims":
-        return g.permute(x, resolve_order(argument, len(x.shape)))
-    return g.broadcast(x, resolve_broadcast(x.shape, argument))
-
-
-def _filled(g: Graph, target: Target, shape: Any, value: Any, dtype: Any) -> Node | None:
-    dtype = np.dtype(_common_dtype((value,)) if dtype is None else dtype)
-    if not target.takes(dtype) or min(shape, default=1) <= 0:
-        return None
-    return g.broadcast(as_operand(g, value, dtype), shape)
-
-
-def lower(g: Graph, target: Target, name: str, values: tuple[Any, ...]) -> Node | None:
-    """Return the node for a built-in primitive, or None if the back end must run it.
-
-    `values` are the primitive's, with nodes for its arrays and its run-time numbers.
-    """
-    first = values[0]
-    if name == "_stop_gradient":
-        return first
-    if name in ("reshape", "permute_dims", "broadcast_to", "_slice"):
-        return _view(g, name, first, values[1])
-    if name == "_full":
-        return _filled(g, target, *values[:3])
-    if name == "_iota":
-        return g.add(Kind.INDEX, (), None, first, np.dtype(values[1])) if all(first) else None
-    if any(isinstance(x, Node) and (0 in x.shape or not target.takes(x.dtype)) for x in values):
-        return None
-    if name == "_unslice":
-        return assigned(g, g.broadcast(g.literal(0, first.dtype), values[2]), *values[:2])
-    if name == "_set_slice":
-        return assigned(g, *values)
-    if name == "_concat":
-        return joined(g, *values)
-    if name == "astype":
-        return _cast(g, target, first, values[1]) if values[3] in (None, "cpu") else None
-    if name in ("sum", "max", "min", "any", "all"):
-        dtype = values[2] if name == "sum" else None
-        return _reduction(g, target, name, first, values[1], dtype, values[-1])
-    return _elementwise(g, target, name, values) if name in _LOWERED else None
+    def _call(self, equation: Equation, args: Values, outs: list[Spec], reason: str) -> Values:
+        """Add an op that the back end runs between kernels."""
+        op = equation.op
+        runner = op.runner(self._backend, tuple(map(_blank_like, args)))
+        call = LibraryCall(op.name, _with_blanks(runner, args), reason, bool(op.view))
+        fixed = [x for x in args if not isinstance(x, Node)]
+        identity: Any = (call,)  # unless the parameters show that it repeats another
+        if all(type(x) is float or is_constant(x) for x in fixed):
+            identity = (op, *[None if isinstance(x, Node) else exact_key(x) for x in args])
+        graph, inputs = self.graph, _nodes(args)
+        if not equation.several:
+            return (graph.add(Kind.CALL, inputs, call, *outs[0], identity),)
+        whole = graph.add(Kind.CALL, inputs, call, (), None, identity)
+        return tuple([graph.add(Kind.RESULT, (whole,), at, *out) for at, out in enumerate(outs)])

@@ -4,18 +4,30 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from portops._core import execute
 from portops._core.backend import Backend
 from portops._core.dtypes import Array, Shape
+from portops._core.plan import Run, quiet
+from portops._core.results import finish
 from portops._core.shapes import inverse_order
-from portops._fuse.graph import INLINE, VIEWS, Call, Graph, Kind, Node, is_host, live_nodes, viewed
 from portops._fuse.kernel import Launch, Target
 from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
+from portops._fuse.lower import Lowered
 from portops._fuse.schedule import Group, schedule
+from portops._graph.graph import (
+    INLINE,
+    VIEWS,
+    Graph,
+    Kind,
+    LibraryCall,
+    Node,
+    is_host,
+    live_nodes,
+    viewed,
+)
 from portops._primitives.views import as_slices
 
 
@@ -55,51 +67,39 @@ def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
             else:
-                node = graph.new(
-                    Kind.CALL, (node,), Call("copy", methodcaller("copy")), node.shape, node.dtype
-                )
+                reason = f"kernels cannot hold {node.dtype}" if node.size else "an array is empty"
+                copy = LibraryCall("copy", methodcaller("copy"), reason)
+                node = graph.new(Kind.CALL, (node,), copy, node.shape, node.dtype)
         taken.add(viewed(node))
         owning.append(node)
     return owning
 
 
 class Program:
-    """Computes `outputs` from a call's arguments; returns None if a guard fails.
+    """Computes a lowered function's outputs from a call's arguments.
 
-    Each guard is a HOST node and the value that it must have; `effects` are HOST nodes that run
-    even if unused. With `shared`, a result may be a view of an argument or of another result.
+    With `shared`, a result may be a view of an argument or of another result.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        target: Target,
-        backend: Backend,
-        outputs: list[Node],
-        guards: Sequence[tuple[Node, Any]] = (),
-        effects: Sequence[Node] = (),
-        *,
-        shared: bool = False,
-    ) -> None:
+    def __init__(self, lowered: Lowered, target: Target, backend: Backend, *, shared: bool) -> None:
         self.target = target
         self.launches: list[Launch] = []
-        #: The name of each step: "kernel", or that of the back end's function.
-        self.steps: list[str] = []
+        #: Each step: a call of the back end's own function, or None for the next kernel.
+        self.steps: list[LibraryCall | None] = []
         self._native = backend.native
-        self._globals: dict[str, Any] = {"empty": target.empty}
+        self._globals: dict[str, Any] = {}
         self._lines: list[_Line] = []
         self._names: dict[Node, str] = {}
         self._layouts: dict[Node, Layout] = {}
-        for node, value in guards:
+        for node, value in lowered.guards:
             self._lines.append(
-                _Line("", f"if {self._name(node)} != {self._global(value)}: return", [])
+                _Line("", _unless(f"{self._name(node)} == {self._global(value)}"), [])
             )
-        for node in effects:
+        for node in lowered.draws:  # each is made, needed or not, as it would be unfused
             self._name(node)
-        outputs = outputs if shared else _owning(graph, target, outputs)
+        outputs = lowered.outputs if shared else _owning(lowered.graph, target, lowered.outputs)
         self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
-        results = [self._result(node) for node in outputs]
-        self._lines.append(_Line("", f"return ({''.join(f'{x}, ' for x in results)})", results))
+        self._results = [self._result(node) for node in outputs]
 
     def _add_steps(self, steps: list[Group | Node], outputs: list[Node]) -> None:
         last_read = dict.fromkeys(map(viewed, outputs), len(steps))
@@ -114,7 +114,7 @@ class Program:
         released: dict[int, list[tuple[Any, str]]] = defaultdict(list)
         for position, step in enumerate(steps):
             if isinstance(step, Node):
-                self.steps.append(step.attr.name)
+                self.steps.append(step.attr)
                 self._name(step)
             else:
                 stored = [node for node in step.members if node in last_read]
@@ -136,7 +136,7 @@ class Program:
         call = f"kernel{len(self.launches)}(context, {', '.join(shown)})"
         self._lines.append(_Line("", call, names))
         self.launches.append(launch)
-        self.steps.append("kernel")
+        self.steps.append(None)
 
     def _global(self, value: Any) -> str:
         name = f"g{len(self._globals)}"
@@ -149,7 +149,8 @@ class Program:
         return name
 
     def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...]) -> str:
-        expression = f"empty({tuple([shape[axis] for axis in order])}, {self._global(dtype)})"
+        empty = self._global(self.target.allocator(shape))
+        expression = f"{empty}({tuple([shape[axis] for axis in order])}, {self._global(dtype)})"
         if list(order) != sorted(order):
             expression += f".transpose({inverse_order(order)})"
         return self._assign(expression)
@@ -171,8 +172,8 @@ class Program:
         return self._names[wanted]
 
     def _expression(self, node: Node, reads: list[str]) -> str:
-        if node.kind is Kind.INPUT or (node.kind is Kind.HOST and type(node.attr) is int):
-            return f"arguments[{node.attr[0] if node.kind is Kind.INPUT else node.attr}]"
+        if node.kind is Kind.INPUT or (node.kind is Kind.HOST and type(node.attr) is str):
+            return f"arguments{node.attr[0] if node.kind is Kind.INPUT else node.attr}"
         if node.kind in (Kind.HOST, Kind.CALL):
             function = node.attr if node.kind is Kind.HOST else node.attr.function
             return f"{self._global(function)}({', '.join(reads)})"
@@ -195,7 +196,7 @@ class Program:
         name = self._name(node)
         if is_host(node) or node.shape or viewed(node).kind not in (Kind.CALL, Kind.RESULT):
             return name
-        return self._assign(f"{self._global(execute.finish)}({name})", [name])
+        return self._assign(f"{self._global(finish)}({name})", [name])
 
     def _layout(self, wanted: Node) -> Layout:
         """Return how kernels find a node's elements, copying it first if they could not."""
@@ -220,30 +221,40 @@ class Program:
         self._names[node] = self._assign(f"{lay_out}({name})", [name])
         return Layout(node, 0, dense_strides(node.shape, node.dtype.itemsize))
 
-    @cached_property
-    def source(self) -> str:
-        """The function's text. It drops each array after its last use."""
-        lines: list[str] = []
-        seen: set[str] = set()
+    def _source(self, returned: str) -> str:
+        """Return the function's text. It drops each array after its last use."""
+        lines = [f"return {returned}"]
+        seen = set(self._results)
         for name, expression, reads in reversed(self._lines):
             dead = sorted({each for each in reads if each.startswith("v")} - seen)
             seen.update(dead)
-            if dead and lines:
+            if dead and len(lines) > 1:
                 lines.append(f"del {', '.join(dead)}")
             lines.append(f"{name} = {expression}" if name else expression)
-        return "\n    ".join(["def run(arguments):", "context = get_context()", *reversed(lines)])
+        read_in_place = [node.attr for node in self._layouts if node.kind is Kind.INPUT]
+        lines += [_unless(f"arguments{place}.strides == {at}") for place, at in read_in_place]
+        return "\n    ".join(["def run(*arguments):", *reversed(lines)])
 
-    @cached_property
-    def run(self) -> Callable[[Sequence[Any]], tuple[Any, ...] | None]:
-        """The function itself, with its kernels compiled."""
-        scope = {f"kernel{at}": kernel for at, kernel in enumerate(self.target.load(self.launches))}
-        scope |= self._globals | {"get_context": self.target.context(self.launches)}
-        exec(compile(self.source, "<fused function>", "exec"), scope)
-        self._lines, self._names, self._layouts = [], {}, {}  # lets the graph go
-        function = scope.pop("run")
-        return (
-            partial(execute.quietly, function) if len(self.steps) > len(self.launches) else function
-        )
+    def load(self, finish: Callable[[Any], Any] | None, otherwise: Run) -> Run:
+        """Compile the kernels, and return a function of the arguments.
+
+        It returns ``finish(outputs)``, or the only output if `finish` is None. It hands on to
+        `otherwise` any call whose floats or memory layouts it was not made for.
+        """
+        kernels, context = self.target.load(self.launches)
+        scope = {f"kernel{at}": kernel for at, kernel in enumerate(kernels)} | self._globals
+        scope |= {"context": None, "get_context": context, "finish": finish, "otherwise": otherwise}
+        if context is not None:
+            self._lines.insert(0, _Line("context", "get_context()", []))
+        listed = "".join(f"{name}, " for name in self._results)
+        returned = self._results[0] if finish is None else f"finish(({listed}))"
+        scope["__name__"] = __name__
+        exec(compile(self._source(returned), "<fused function>", "exec"), scope)
+        return quiet(scope.pop("run")) if any(self.steps) else scope.pop("run")
+
+
+def _unless(condition: str) -> str:
+    return f"if not {condition}: return otherwise(*arguments)"
 
 
 def _in_memory(anchors: set[Node], node: Node) -> bool:

@@ -11,8 +11,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from portops._fuse.graph import INLINE, NUMBERS, Kind, Node, Placement, trailing
 from portops._fuse.kernel import Target, cost_of
+from portops._graph.graph import INLINE, NUMBERS, Kind, Node, Placement, trailing
 
 # In additions: reading an array from memory, and writing one for another kernel to read.
 _LOAD_COST, _WORTH_STORING = 8, 32

@@ -21,7 +21,7 @@ def relu(xp: Namespace, x: Array, /) -> Array:
 
 
 # The next op usually keeps the result anyway, so the rule reads that and lets `x` go.
-relu.defvjp("x")(relu.defjvp("x")(lambda t, xp, out: xp.where(out <= 0, 0, t)))
+relu.defsymmetric("x")(lambda t, xp, out: xp.where(out <= 0, 0, t))
 
 
 @elementwise(accepts="real floating")
@@ -36,7 +36,7 @@ def relu6(xp: Namespace, x: Array, /) -> Array:
     return xp.minimum(xp.maximum(x, 0), 6)
 
 
-relu6.defvjp("x")(relu6.defjvp("x")(lambda t, xp, out: xp.where((out <= 0) | (out >= 6), 0, t)))
+relu6.defsymmetric("x")(lambda t, xp, out: xp.where((out <= 0) | (out >= 6), 0, t))
 
 
 @elementwise(accepts="real floating")
@@ -51,8 +51,7 @@ def hard_sigmoid(xp: Namespace, x: Array, /) -> Array:
     return xp.relu6(x + 3) / 6
 
 
-@hard_sigmoid.defvjp("x")
-@hard_sigmoid.defjvp("x")
+@hard_sigmoid.defsymmetric("x")
 def _(t: Array, xp: Namespace, x: Array) -> Array:
     return xp.where(xp.abs(x) >= 3, 0, t * (1 / 6))
 
@@ -70,12 +69,10 @@ def prelu(xp: Namespace, x: Array, /, slope: Array) -> Array:
            [ 2. ,  2. ]])
     """
     # A slope of 0 gives 0 even at ``-inf``, but must not hide a NaN.
-    return xp.where(x <= 0, xp._chain(x, slope), x)
+    return xp.where(x <= 0, xp.chain(x, slope), x)
 
 
-prelu.defvjp("x")(
-    prelu.defjvp("x")(lambda t, xp, x, slope: xp.where(x <= 0, xp._chain(t, slope), t))
-)
+prelu.defsymmetric("x")(lambda t, xp, x, slope: xp.where(x <= 0, xp.chain(t, slope), t))
 prelu.defpartials(slope=lambda xp, x: xp.where(x > 0, 0, x))
 
 
@@ -150,4 +147,4 @@ def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
     # Far down the gate is ``exp(b)``. It goes in by halves, which underflow only after the result.
     deep = gates < -80
     root = xp.where(deep, xp.exp(0.5 * gates), 1)
-    return xp._chain(xp._chain(values, xp.where(deep, root, xp.sigmoid(gates))), root)
+    return xp.chain(xp.chain(values, xp.where(deep, root, xp.sigmoid(gates))), root)

@@ -72,7 +72,7 @@ def _weighted_mean(
     xp: Namespace, x: Array, weights: Array, /, axis: Axes = None, *, keepdims: bool = False
 ) -> Array:
     weights, total, _ = _scaled(xp, x, weights, axis)
-    return divided_sum(xp, xp._chain(weights, x), axis, total)
+    return divided_sum(xp, xp.chain(weights, x), axis, total)
 
 
 def _slope(xp: Namespace, x: Array, weights: Array, axis: Axes) -> Array:

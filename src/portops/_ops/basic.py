@@ -25,7 +25,7 @@ rsqrt.defpartials(x=lambda x, out: -0.5 * out / x)
 def _weigh(xp: Namespace, weight: Any, value: Any) -> Any:
     if is_scalar(weight) and is_scalar(value):
         return weight * value if weight else 0.0
-    return xp._chain(weight, value)
+    return xp.chain(weight, value)
 
 
 @elementwise

@@ -105,7 +105,7 @@ def _less_marks(xp: Namespace, p: Array, marked: Array, loss: Array, /) -> Array
     return xp.where(marked, xp.expm1(0 - loss), p)
 
 
-_less_marks.defvjp("p")(_less_marks.defjvp("p")(lambda t: t))
+_less_marks.defsymmetric("p")(lambda t: t)
 _less_marks.defconstant("loss")
 
 
@@ -113,7 +113,7 @@ def _times_slope(xp: Namespace, t: Array, logits: Array, labels: Any, out: Any, 
     loss, peak, excess = out
     marked, valid = mark_labels(xp, labels, logits, *axes)
     slope = xp._less_marks(xp._softmax_given(logits, peak, excess, axes), marked, loss)
-    return xp._chain(xp._chain(t, xp.where(valid, xp._scalar_like(1.0, t), xp.nan)), slope)
+    return xp.chain(xp.chain(t, xp.where(valid, xp.scalar_like(1.0, t), xp.nan)), slope)
 
 
 @_label_loss.defvjp("logits")
@@ -128,12 +128,12 @@ def _(t: Array, xp: Namespace, logits: Array, labels: Any, out: Any, axes: AxisT
 
 @op(widen=False)
 def _probability_loss(xp: Namespace, logits: Array, targets: Array, axes: AxisTuple, /) -> Array:
-    return 0 - total(xp, xp._chain(targets, xp.log_softmax(logits, axes)), axes)
+    return 0 - total(xp, xp.chain(targets, xp.log_softmax(logits, axes)), axes)
 
 
 @_probability_loss.defvjp("logits")
 def _by_logits(g: Array, xp: Namespace, logits: Array, targets: Array, axes: AxisTuple) -> Array:
-    return xp._chain(g, xp._balanced(-targets, xp._softmax(logits, axes), axes))
+    return xp.chain(g, xp._balanced(-targets, xp._softmax(logits, axes), axes))
 
 
 @_probability_loss.defjvp("logits")
@@ -143,7 +143,7 @@ def _(t: Array, xp: Namespace, logits: Array, targets: Array, axes: AxisTuple) -
 
 @_probability_loss.defvjp("targets")
 def _(g: Array, xp: Namespace, logits: Array, axes: AxisTuple) -> Array:
-    return xp._chain(-g, xp.log_softmax(logits, axes))
+    return xp.chain(-g, xp.log_softmax(logits, axes))
 
 
 @_probability_loss.defjvp("targets")

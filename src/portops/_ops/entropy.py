@@ -43,7 +43,7 @@ def xlogy(xp: Namespace, x: Array, y: Array, /) -> Array:
 
 
 xlogy.defpartials(
-    x=lambda xp, y: xp.log(y), y=lambda xp, x, y: xp._chain_quotient(x, unsigned_zero(xp, y))
+    x=lambda xp, y: xp.log(y), y=lambda xp, x, y: xp.chain_divide(x, unsigned_zero(xp, y))
 )
 
 
@@ -61,7 +61,7 @@ def xlog1py(xp: Namespace, x: Array, y: Array, /) -> Array:
     return xp.where((x == 0) & ~xp.isnan(y), 0, x * xp.log1p(y))
 
 
-xlog1py.defpartials(x=lambda xp, y: xp.log1p(y), y=lambda xp, x, y: xp._chain_quotient(x, 1 + y))
+xlog1py.defpartials(x=lambda xp, y: xp.log1p(y), y=lambda xp, x, y: xp.chain_divide(x, 1 + y))
 
 
 @elementwise(accepts="real floating")
@@ -101,5 +101,5 @@ def rel_entr(xp: Namespace, x: Array, y: Array, /) -> Array:
 
 rel_entr.defpartials(
     x=lambda xp, x, y: xp._log_ratio(x, y) + 1,
-    y=lambda xp, x, y: -xp._chain_quotient(x, unsigned_zero(xp, y)),
+    y=lambda xp, x, y: -xp.chain_divide(x, unsigned_zero(xp, y)),
 )

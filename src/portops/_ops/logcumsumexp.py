@@ -18,7 +18,7 @@ def _rescaled(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess: Arra
     """Return the sum that has the lower peak, in units of the higher, and the other's excess."""
     decay = xp.where(a == b, 1, exp_of_difference(xp, xp.minimum(a, b), xp.maximum(a, b)))
     lower = xp.where(a < b, a_excess, b_excess)
-    return xp._multiply_add(lower, decay, decay), xp.where(a < b, b_excess, a_excess)
+    return xp.multiply_add(lower, decay, decay), xp.where(a < b, b_excess, a_excess)
 
 
 @elementwise(widen=False)

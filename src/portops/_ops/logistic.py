@@ -91,7 +91,7 @@ def _times_beta(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array]:
     """Return ``beta * x`` and its rounding error, which an exponential would magnify."""
     spread = beta * by_precision(xp, x, 2.0**29 + 1, 1.0)
     high = spread - (spread - beta)  # as much of `beta` as the dtype holds
-    error = xp._product_error(x, high) + x * (beta - high)
+    error = xp.product_error(x, high) + x * (beta - high)
     return x * high, xp.where(xp.isfinite(error), error, 0)
 
 

@@ -17,8 +17,8 @@ def _offset_sums(xp: Namespace, a: Array, b: Array, axis: Axes) -> tuple[Array, 
     total = a + b
     peak = xp._stop_gradient(xp.max(total, axis=axis, keepdims=True))
     peak = xp.where(xp.isfinite(peak), peak, 0)
-    below, lost = total - peak, xp._sum_error(a, b) + xp._sum_error(total, -peak)
-    return peak, below + lost, xp._sum_error(below, lost)
+    below, lost = total - peak, xp.sum_error(a, b) + xp.sum_error(total, -peak)
+    return peak, below + lost, xp.sum_error(below, lost)
 
 
 @reduction(accepts="real floating")

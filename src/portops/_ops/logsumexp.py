@@ -2,19 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
-from portops._core.config import SETTINGS
-from portops._core.define import Forward
-from portops._core.execute import quietly
-from portops._core.kinds import Reduction
-from portops._core.op import Op, P, R
-from portops._core.shapes import reduced_shape
 from portops._ops.simplex import AxisTuple, total
 from portops._ops.softmax import (
     check_mask,
@@ -26,47 +16,8 @@ from portops._ops.softmax import (
     wide,
 )
 
-# Nearer to 0 than this, the logarithm magnifies the rounding of a sum in float64.
-_LEAST_PLAIN_RESULT = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 0.5}
 
-
-def _by_plain_formula(
-    x: Array, /, axis: Any = None, *, keepdims: Any = False, **others: Any
-) -> Array | None:
-    """Return ``log(sum(exp(x)))`` for a tiny NumPy array if that is accurate, and else None."""
-    least = _LEAST_PLAIN_RESULT.get(x.dtype)
-    one_or_all = axis is None or (type(axis) is int and -x.ndim <= axis < x.ndim)
-    if others or least is None or not (one_or_all and type(keepdims) is bool):
-        return None
-    result = np.log(np.exp(x, dtype=np.float64).sum(axis, keepdims=keepdims))
-    for value in result.ravel().tolist():
-        if not least < abs(value) < 700:
-            return None
-    return np.asarray(result, x.dtype)
-
-
-class _QuickWhenTiny(Reduction[P, R]):
-    """On a tiny array the general path costs ten times the plain formula, so that goes first."""
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        x = args[0] if args and len(args) + ("axis" in kwargs) <= 2 else None
-        if type(x) is np.ndarray and x.size <= 128 and SETTINGS.get().compile_from is None:
-            result = quietly(partial(_by_plain_formula, *args, **kwargs))
-            if result is not None:
-                return result
-        return super().__call__(*args, **kwargs)
-
-    def compute(self, forward: Callable[..., Any], xp: Namespace, *values: Any) -> Any:
-        return Op.compute(self, forward, xp, *values)  # it drops the axes itself, saving a step
-
-
-def _define(forward: Forward[P, R]) -> Reduction[P, R]:
-    return _QuickWhenTiny(
-        forward, accepts="real floating", discrete=("where",), composite=True, widen=False
-    )
-
-
-@_define
+@reduction(accepts="real floating", discrete=("where",), composite=True, widen=False)
 def logsumexp(
     xp: Namespace,
     x: Array,
@@ -103,7 +54,7 @@ def logsumexp(
     """
     if weights is not None:
         return xp._weighted_logsumexp(x, weights, axis, keepdims=keepdims, where=where)
-    return xp._logsumexp(x, axis, keepdims, where)[0]
+    return xp._logsumexp(x, axis, where)[0]
 
 
 logsumexp.defcheck(check_mask)
@@ -111,25 +62,23 @@ logsumexp.defcheck(check_mask)
 
 @op(discrete=("where",), widen=False)
 def _logsumexp(
-    xp: Namespace, x: Array, axes: AxisTuple, keepdims: bool, where: Array | None = None, /
+    xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
     """Also return the peak and the excess, which save the rules two passes over `x`."""
     peak, _, _, excess = exponentials(xp, masked(xp, wide(xp, x), where, -xp.inf), axes)
-    result = xp.astype(peak + xp.log1p(excess), x.dtype, copy=False)
-    return xp.reshape(result, reduced_shape(peak.shape, axes, keepdims)), peak, excess
+    return xp.astype(peak + xp.log1p(excess), x.dtype, copy=False), peak, excess
 
 
 @_logsumexp.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
     shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return xp._chain(wide(xp, xp.reshape(g[0], tuple(out[1].shape))), shares)
+    return xp.chain(wide(xp, g[0]), shares)
 
 
 @_logsumexp.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
     shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    tangent = total(xp, xp._chain(wide(xp, t), shares), axes)
-    return xp.reshape(tangent, tuple(out[0].shape)), None, None
+    return total(xp, xp.chain(wide(xp, t), shares), axes), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:
@@ -163,7 +112,7 @@ def _weighted_terms(xp: Namespace, x: Array, weights: Array, axes: AxisTuple) ->
     # Either order of the factors leaves the range for some weights, but never both.
     relative = weights / weight
     in_range = (relative >= float(xp.finfo(x.dtype).smallest_normal)) & (relative < xp.inf)
-    ratios = xp.where(in_range, relative * root * root, xp._chain(weights * root, root / weight))
+    ratios = xp.where(in_range, relative * root * root, xp.chain(weights * root, root / weight))
     top = (counted == peak) & (weights == weight) & (peak != -xp.inf)
     ratios = xp.where(counted == -xp.inf, 0, xp.where(top, 1, ratios))
     return _Terms(peak, weight, top, ratios, root)
@@ -184,7 +133,7 @@ def _weighted_logsumexp(
     peak, weight, top, ratios, root = _weighted_terms(xp, x, weights, axes)
     spread = xp.log(weight) + xp.log1p(excess_of(xp, top, xp.where(top, 0, ratios), axes))
     # Those two logarithms cancel if the terms add up to about 1, as with probabilities.
-    others = total(xp, xp.where(top, 0, xp._chain(weights, root) * root), axes)
+    others = total(xp, xp.where(top, 0, xp.chain(weights, root) * root), axes)
     excess = (total(xp, xp.where(top, weights, 0), axes) - 1) + others
     spread = xp.where(xp.abs(excess) < 0.5, xp.log1p(excess), spread)
     return xp.where(peak == -xp.inf, peak, peak + spread)
@@ -205,19 +154,18 @@ _weighted_logsumexp.defpartials(x=_slope_in_x, weights=_slope_in_weights)
 def _weighted_softmax(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
     """Return ``weights * exp(x) / sum(weights * exp(x))``."""
     ratios = _weighted_terms(xp, x, weights, axes).ratios
-    return xp._chain_quotient(ratios, total(xp, ratios, axes))
+    return xp.chain_divide(ratios, total(xp, ratios, axes))
 
 
 @op(widen=False)
 def _share_per_weight(xp: Namespace, x: Array, weights: Array, axes: AxisTuple, /) -> Array:
     """Return ``exp(x) / sum(weights * exp(x))``."""
     terms = _weighted_terms(xp, x, weights, axes)
-    share = xp._chain_quotient(terms.root, total(xp, terms.ratios, axes))
-    return xp._chain(share, terms.root / terms.weight)
+    share = xp.chain_divide(terms.root, total(xp, terms.ratios, axes))
+    return xp.chain(share, terms.root / terms.weight)
 
 
-@_weighted_softmax.defvjp("x")
-@_weighted_softmax.defjvp("x")
+@_weighted_softmax.defsymmetric("x")
 def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
     return xp._covariance(t, out, axes)
 
@@ -226,7 +174,7 @@ def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
 @_weighted_softmax.defjvp("weights")
 @_share_per_weight.defvjp("x")
 def _(t: Array, xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
-    scaled = xp._chain(t, xp._share_per_weight(x, weights, axes))
+    scaled = xp.chain(t, xp._share_per_weight(x, weights, axes))
     return xp._balanced(scaled, xp._weighted_softmax(x, weights, axes), axes)
 
 
@@ -234,10 +182,9 @@ def _(t: Array, xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Arr
 @_share_per_weight.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, weights: Array, axes: AxisTuple) -> Array:
     centered = xp._centered(t, xp._weighted_softmax(x, weights, axes), axes)
-    return xp._chain(centered, xp._share_per_weight(x, weights, axes))
+    return xp.chain(centered, xp._share_per_weight(x, weights, axes))
 
 
-@_share_per_weight.defvjp("weights")
-@_share_per_weight.defjvp("weights")
+@_share_per_weight.defsymmetric("weights")
 def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
-    return xp._chain(out, -total(xp, xp._chain(t, out), axes))
+    return xp.chain(out, -total(xp, xp.chain(t, out), axes))

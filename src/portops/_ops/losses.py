@@ -14,7 +14,7 @@ _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 def _observed(xp: Namespace, values: Any, like: Array) -> Array:
     """Return labels or counts, which may be integers or bools, in the dtype of `like`."""
     if is_scalar(values):
-        return xp._scalar_like(values, like)
+        return xp.scalar_like(values, like)
     return values if values.dtype == like.dtype else xp.astype(values, like.dtype)
 
 
@@ -39,7 +39,7 @@ def binary_cross_entropy(xp: Namespace, logits: Array, targets: Array, /) -> Arr
     array([4.24835426e-18, 6.93147181e-01, 0.00000000e+00])
     """
     targets, size = _observed(xp, targets, logits), xp.abs(logits)
-    return xp._chain(xp.where(logits > 0, 1 - targets, targets), size) + xp.log1p(xp.exp(-size))
+    return xp.chain(xp.where(logits > 0, 1 - targets, targets), size) + xp.log1p(xp.exp(-size))
 
 
 def _probability_less_target(xp: Namespace, logits: Array, targets: Any) -> Array:
@@ -65,8 +65,8 @@ def _rate_less(xp: Namespace, log_rate: Array, counts: Array, factor: Any) -> Ar
     """Return ``exp(log_rate) - counts * factor``, even if both terms overflow."""
     huge, shrink = log_rate > _exp_limit(xp, log_rate), 2.0**-11
     power = xp.exp(xp.where(huge, 0.5 * log_rate, log_rate))
-    shrunk = shrink * power * power - xp._chain(shrink * counts, factor)
-    return xp.where(huge, shrunk * (1 / shrink), power - xp._chain(counts, factor))
+    shrunk = shrink * power * power - xp.chain(shrink * counts, factor)
+    return xp.where(huge, shrunk * (1 / shrink), power - xp.chain(counts, factor))
 
 
 @elementwise(accepts="real floating", discrete=("counts",), lift_scalars=True)
@@ -106,14 +106,14 @@ def _precision(xp: Namespace, ln_var: Array) -> tuple[Array, Array]:
 def _over_variance(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error / exp(ln_var)``."""
     first, second = _precision(xp, ln_var)
-    return xp._chain(xp._rounded(xp._chain(error, second) * first), second)
+    return xp.chain(xp._rounded(xp.chain(error, second) * first), second)
 
 
 @elementwise(widen=False)
 def _half_squared_score(xp: Namespace, error: Array, ln_var: Array, /) -> Array:
     """Return ``error**2 / exp(ln_var) / 2``."""
     first, second = _precision(xp, ln_var)
-    scaled = xp._chain(error, second)
+    scaled = xp.chain(error, second)
     return xp._rounded(scaled * (0.5 * first)) * scaled
 
 
@@ -125,7 +125,7 @@ _half_squared_score.defpartials(
 
 def _error_in_range(xp: Namespace, x: Array, mean: Array) -> tuple[Array, Array]:
     """Return ``x - mean`` as two factors. The second is 2 if the difference overflows, else 1."""
-    unit = xp.where(xp.isinf(x - mean), 2, xp._scalar_like(1.0, x))
+    unit = xp.where(xp.isinf(x - mean), 2, xp.scalar_like(1.0, x))
     shrink = 1.5 - 0.5 * unit  # its reciprocal
     return shrink * x - shrink * mean, unit
 
@@ -184,7 +184,7 @@ def gaussian_kl_divergence(xp: Namespace, mean: Array, ln_var: Array, /) -> Arra
     last = by_precision(xp, ln_var, 11, 19)
     series: Any = 0.5 / math.factorial(last)
     for power in range(last - 1, 1, -1):
-        series = xp._multiply_add(series, ln_var, 0.5 / math.factorial(power))
+        series = xp.multiply_add(series, ln_var, 0.5 / math.factorial(power))
     far = xp.where(ln_var == xp.inf, ln_var, _half_expm1(xp, ln_var) - 0.5 * ln_var)
     return 0.5 * mean * mean + xp.where(xp.abs(ln_var) < 1, series * ln_var * ln_var, far)
 
@@ -233,7 +233,7 @@ def hinge_loss(xp: Namespace, scores: Array, targets: Array, /, margin: float = 
     >>> po.hinge_loss(np.array([2.0, 0.25, 0.25]), np.array([1, 1, -1]))
     array([0.  , 0.75, 1.25])
     """
-    return xp.relu(margin - xp._chain(_observed(xp, targets, scores), scores))
+    return xp.relu(margin - xp.chain(_observed(xp, targets, scores), scores))
 
 
 @hinge_loss.defcheck

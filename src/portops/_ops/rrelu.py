@@ -14,10 +14,9 @@ def _sloped(xp: Namespace, x: Array, slope: Array, /) -> Array:
     return xp.where(x >= 0, x, x * slope)
 
 
-@_sloped.defvjp("x")
-@_sloped.defjvp("x")
+@_sloped.defsymmetric("x")
 def _along_x(t: Array, xp: Namespace, x: Array, slope: Array) -> Array:
-    return xp.where(x >= 0, t, xp._chain(t, slope))
+    return xp.where(x >= 0, t, xp.chain(t, slope))
 
 
 _sloped.defpartials(slope=lambda xp, x: xp.where(x >= 0, 0, x))
@@ -30,8 +29,7 @@ def _randomly_sloped(
     return xp._sloped(x, xp._uniform(x, first, last, key0, key1))
 
 
-@_randomly_sloped.defvjp("x")
-@_randomly_sloped.defjvp("x")
+@_randomly_sloped.defsymmetric("x")
 def _(
     t: Array, xp: Namespace, x: Array, first: float, last: float, key0: float, key1: float
 ) -> Array:

@@ -69,6 +69,7 @@ def _bernoulli(xp: Namespace, like: Array, p: Array, key0: float, key1: float, /
 
 for _sampler in (_normal, _gumbel, _bernoulli):
     _sampler.defconstant("like")
+    _sampler.derivatives.detached = True
 _bernoulli.defconstant("p")
 
 

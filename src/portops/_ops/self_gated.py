@@ -58,7 +58,7 @@ def _silu_curvature(xp: Namespace, x: Array, /) -> Array:
 
 def _silu_third_derivative(xp: Namespace, x: Array) -> Array:
     slope = xp._sigmoid_slope(x)
-    return xp._chain(slope, x * (1 - 6 * slope) - 3 * xp.tanh(0.5 * x))
+    return xp.chain(slope, x * (1 - 6 * slope) - 3 * xp.tanh(0.5 * x))
 
 
 silu.defpartials(x=lambda xp, x: xp._silu_slope(x))
@@ -116,7 +116,7 @@ def _mish_third_derivative(xp: Namespace, x: Array) -> Array:
     gate, slope = xp.tanh(s), xp._tanh_slope(s)
     second = slope * (s2 - 2 * gate * s1 * s1)
     third = slope * (s3 - 4 * gate * s1 * s2 - 2 * slope * s1 * s1 * s1) - 2 * gate * s1 * second
-    return 3 * second + xp._chain(x, third)
+    return 3 * second + xp.chain(x, third)
 
 
 mish.defpartials(x=lambda xp, x: xp._mish_slope(x))

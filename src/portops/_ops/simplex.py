@@ -23,10 +23,10 @@ def _less_mean(xp: Namespace, t: Array, p: Array, axes: AxisTuple) -> Array:
         return t - p
     # The second mean is the rounding error of the first. A constant `t` must give exactly 0.
     low, high = xp.min(t, axis=axes, keepdims=True), xp.max(t, axis=axes, keepdims=True)
-    rough = total(xp, xp._chain(p, t), axes)
+    rough = total(xp, xp.chain(p, t), axes)
     rough = xp.where((low == high) & (rough != 0), low, rough)
     near = t - xp.where(xp.isfinite(rough), rough, 0)
-    return near - total(xp, xp._chain(p, near), axes)
+    return near - total(xp, xp.chain(p, near), axes)
 
 
 @op(widen=False)
@@ -37,8 +37,8 @@ def _centered(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
 
 _centered.defjvp("t")(lambda dt, xp, p, axes: xp._centered(dt, p, axes))
 _centered.defvjp("t")(lambda g, xp, p, axes: xp._balanced(g, p, axes))
-_centered.defjvp("p")(lambda dp, xp, out, axes: -total(xp, xp._chain(dp, out), axes))
-_centered.defvjp("p")(lambda g, xp, out, axes: xp._chain(-total(xp, g, axes), out))
+_centered.defjvp("p")(lambda dp, xp, out, axes: -total(xp, xp.chain(dp, out), axes))
+_centered.defvjp("p")(lambda g, xp, out, axes: xp.chain(-total(xp, g, axes), out))
 
 
 @op(widen=False)
@@ -48,36 +48,34 @@ def _balanced(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
     whole = total(xp, t, axes)
     other_p, other_t = (total(xp, xp.where(dominant, 0, each), axes) for each in (p, t))
     # The results add up to 0, so the dominant one follows from the others.
-    return xp.where(dominant, xp._chain(other_p, whole) - other_t, t - xp._chain(p, whole))
+    return xp.where(dominant, xp.chain(other_p, whole) - other_t, t - xp.chain(p, whole))
 
 
 _balanced.defjvp("t")(lambda dt, xp, p, axes: xp._balanced(dt, p, axes))
 _balanced.defvjp("t")(lambda g, xp, p, axes: xp._centered(g, p, axes))
 
 
-@_balanced.defjvp("p")
-@_balanced.defvjp("p")
+@_balanced.defsymmetric("p")
 def _(dp: Array, xp: Namespace, t: Array, axes: AxisTuple) -> Array:
-    return xp._chain(dp, -total(xp, t, axes))
+    return xp.chain(dp, -total(xp, t, axes))
 
 
 @op(widen=False)
 def _covariance(xp: Namespace, t: Array, p: Array, axes: AxisTuple, /) -> Array:
     """Return ``p * (t - sum(p * t))``: both the JVP and the VJP of `softmax`."""
-    return xp._chain(p, _less_mean(xp, t, p, axes))
+    return xp.chain(p, _less_mean(xp, t, p, axes))
 
 
-@_covariance.defjvp("t")
-@_covariance.defvjp("t")
+@_covariance.defsymmetric("t")
 def _(dt: Array, xp: Namespace, p: Array, axes: AxisTuple) -> Array:
     return xp._covariance(dt, p, axes)
 
 
 @_covariance.defjvp("p")
 def _(dp: Array, xp: Namespace, t: Array, p: Array, axes: AxisTuple) -> Array:
-    return xp._balanced(xp._chain(dp, xp._centered(t, p, axes)), p, axes)
+    return xp._balanced(xp.chain(dp, xp._centered(t, p, axes)), p, axes)
 
 
 @_covariance.defvjp("p")
 def _(g: Array, xp: Namespace, t: Array, p: Array, axes: AxisTuple) -> Array:
-    return xp._chain(xp._centered(g, p, axes), xp._centered(t, p, axes))
+    return xp.chain(xp._centered(g, p, axes), xp._centered(t, p, axes))

@@ -40,7 +40,7 @@ def exp_of_difference(xp: Namespace, a: Array, b: Array) -> Array:
     minus_b = difference - a
     lost = (a - (difference - minus_b)) - (b + minus_b)  # Knuth's two-sum
     rough = xp.exp(difference)
-    corrected = xp._multiply_add(rough, lost, rough)
+    corrected = xp.multiply_add(rough, lost, rough)
     return xp.where(corrected > 0, corrected, rough)  # `lost` is NaN at an infinity
 
 
@@ -116,10 +116,8 @@ def _softmax_given(
 _softmax_given.defconstant("peak", "excess")  # the rules in `x` allow for how these change
 
 
-@_softmax_given.defvjp("x")
-@_softmax_given.defjvp("x")
-@_softmax.defvjp("x")
-@_softmax.defjvp("x")
+@_softmax_given.defsymmetric("x")
+@_softmax.defsymmetric("x")
 def _(t: Array, xp: Namespace, out: Array, axes: AxisTuple) -> Array:
     return xp._covariance(t, out, axes)
 

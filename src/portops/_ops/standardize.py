@@ -66,12 +66,12 @@ def _about_mean(xp: Namespace, x: Array, axes: AxisTuple, root_eps: Array) -> _S
     size = total(xp, xp.abs(part), axes) * (room / count)
     unit = unit_of(xp, xp.maximum(size, root_eps))
     rough = total(xp, part, axes) / unit * (room / count)
-    near = xp._multiply_add(x, 1 / unit, -rough)
+    near = xp.multiply_add(x, 1 / unit, -rough)
     first, second = total(xp, near, axes), total(xp, near * near, axes)
     offset = first / count
     # This cancels only if the row varies by a few ULP. Its sums are then exact, like the products.
-    leftover = (first - offset * count) - xp._product_error(offset, count)
-    squares = (second - offset * first) - xp._product_error(offset, first) - offset * leftover
+    leftover = (first - offset * count) - xp.product_error(offset, count)
+    squares = (second - offset * first) - xp.product_error(offset, first) - offset * leftover
     squares = xp.maximum(squares, 0)
     # A constant row is all 0 in any unit, and `eps` could underflow in its own.
     unit = xp.where((squares == 0) & (size > root_eps), 1, unit)
@@ -92,7 +92,7 @@ def _spread(xp: Namespace, x: Array, axes: AxisTuple, eps: Any, measure: Measure
     if 0 in x.shape:
         nothing = total(xp, x, axes)
         return _Spread(x, None, nothing, nothing, nothing, nothing)
-    root_eps = xp.sqrt(xp._scalar_like(eps, x))
+    root_eps = xp.sqrt(xp.scalar_like(eps, x))
     if measure == "deviation":
         return _about_mean(xp, x, axes, root_eps)
     return _about_zero(xp, x, axes, root_eps, _count(x, axes, measure))
@@ -113,29 +113,28 @@ def _standardize(
     spread = _spread(xp, x, axes, eps, measure)
     y = spread.scaled * spread.inverse
     if scale is not None and shift is not None:
-        return xp._multiply_add(y, scale, shift)
+        return xp.multiply_add(y, scale, shift)
     y = y if scale is None else y * scale
     return y if shift is None else y + shift
 
 
 @_standardize.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array, axes: Any, eps: Any, measure: Any, scale: Any) -> Array:
-    return xp._standardize_slope(g if scale is None else xp._chain(g, scale), x, axes, eps, measure)
+    return xp._standardize_slope(g if scale is None else xp.chain(g, scale), x, axes, eps, measure)
 
 
 @_standardize.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, axes: Any, eps: Any, measure: Any, scale: Any) -> Array:
     slope = xp._standardize_slope(t, x, axes, eps, measure)
-    return slope if scale is None else xp._chain(slope, scale)
+    return slope if scale is None else xp.chain(slope, scale)
 
 
-@_standardize.defvjp("scale")
-@_standardize.defjvp("scale")
+@_standardize.defsymmetric("scale")
 def _(t: Array, xp: Namespace, x: Array, axes: AxisTuple, eps: float, measure: Measure) -> Array:
-    return xp._chain(t, xp._standardize(x, axes, eps, measure))
+    return xp.chain(t, xp._standardize(x, axes, eps, measure))
 
 
-_standardize.defvjp("shift")(_standardize.defjvp("shift")(lambda t: t))
+_standardize.defsymmetric("shift")(lambda t: t)
 
 
 @op(widen=False)
@@ -147,11 +146,11 @@ def _standardize_slope(
     scaled = spread.scaled
     if _count(x, axes) == (2 if measure == "deviation" else 1):
         # `t` lies along `y`, so all else would cancel.
-        return xp._chain(_less_mean(xp, t, axes, measure), spread.eps_share * spread.r)
+        return xp.chain(_less_mean(xp, t, axes, measure), spread.eps_share * spread.r)
     still = (total(xp, xp.abs(t), axes) == 0) | (spread.r == 0)  # zero wins, row by row
     if spread.offset is None:
         along = total(xp, scaled * t, axes) / spread.squares
-        across = xp._multiply_add(scaled, -along, t)
+        across = xp.multiply_add(scaled, -along, t)
         # A second step recovers what cancelled at a dominant entry.
         along = total(xp, scaled * across, axes) / spread.squares - along * spread.eps_share
     else:  # these sums share the two passes over `x`
@@ -159,17 +158,15 @@ def _standardize_slope(
         error = total(xp, t, axes)
         along = (total(xp, spread.near * t, axes) - spread.offset * error) / spread.squares
         across = t - error / _count(x, axes)
-    return xp.where(still, 0, xp._multiply_add(scaled, -along, across) * spread.r)
+    return xp.where(still, 0, xp.multiply_add(scaled, -along, across) * spread.r)
 
 
-@_standardize_slope.defvjp("t")
-@_standardize_slope.defjvp("t")
+@_standardize_slope.defsymmetric("t")
 def _(dt: Array, xp: Namespace, x: Array, axes: AxisTuple, eps: float, measure: Measure) -> Array:
     return xp._standardize_slope(dt, x, axes, eps, measure)
 
 
-@_standardize_slope.defvjp("x")
-@_standardize_slope.defjvp("x")
+@_standardize_slope.defsymmetric("x")
 def _(
     h: Array, xp: Namespace, t: Array, x: Array, out: Array, axes: Any, eps: Any, measure: Any
 ) -> Array:
@@ -179,10 +176,10 @@ def _(
     )
     h, t = _less_mean(xp, h, axes, measure), _less_mean(xp, t, axes, measure)
     terms = [
-        xp._chain(_mean(xp, xp._chain(a, b), axes, measure), c)
+        xp.chain(_mean(xp, xp.chain(a, b), axes, measure), c)
         for a, b, c in ((y, h, out), (y, t, slope), (slope, t, y))
     ]
-    return xp._chain(sum(terms[1:], terms[0]), -xp._inverse_spread(x, axes, eps, measure))
+    return xp.chain(sum(terms[1:], terms[0]), -xp._inverse_spread(x, axes, eps, measure))
 
 
 @op(widen=False)
@@ -195,11 +192,11 @@ def _inverse_spread(
 
 @_inverse_spread.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array, out: Array, axes: Any, eps: Any, measure: Any) -> Array:
-    factor = xp._chain(xp._chain(g, out), out) / -_count(x, axes, measure)
-    return xp._chain(factor, xp._standardize(x, axes, eps, measure))
+    factor = xp.chain(xp.chain(g, out), out) / -_count(x, axes, measure)
+    return xp.chain(factor, xp._standardize(x, axes, eps, measure))
 
 
 @_inverse_spread.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Array, axes: Any, eps: Any, measure: Any) -> Array:
-    along = _mean(xp, xp._chain(t, xp._standardize(x, axes, eps, measure)), axes, measure)
-    return -xp._chain(xp._chain(along, out), out)
+    along = _mean(xp, xp.chain(t, xp._standardize(x, axes, eps, measure)), axes, measure)
+    return -xp.chain(xp.chain(along, out), out)

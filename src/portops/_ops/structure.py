@@ -14,6 +14,7 @@ from portops._core import (
     Array,
     DType,
     Namespace,
+    arrangement,
     device_of,
     is_array,
     is_scalar,
@@ -24,7 +25,6 @@ from portops._primitives.formats import default_real_dtype
 from portops._primitives.gather import check_indices
 from portops._primitives.indexing import add_at
 from portops._primitives.manipulation import split_at
-from portops._primitives.passthrough import passthrough
 
 
 def _count(value: Any, name: str) -> int:
@@ -35,7 +35,7 @@ def _count(value: Any, name: str) -> int:
     return operator.index(value)
 
 
-@passthrough
+@arrangement(view=True)
 def split(
     xp: Namespace, x: Array, /, indices_or_sections: int | Sequence[int], axis: int = 0
 ) -> tuple[Array, ...]:
@@ -160,7 +160,7 @@ def one_hot(
     return xp.astype(labels == classes, dtype)
 
 
-@passthrough
+@arrangement()
 def scatter_add(
     xp: Namespace, x: Array, /, indices: Any, updates: Array | complex, *, axis: int = 0
 ) -> Array:

@@ -7,11 +7,13 @@ are int32, the one 32-bit type that every library can add and shift.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Device, DType, Namespace, Shape, device_of, execute, op
+from portops._core import Array, Device, DType, Namespace, Shape, device_of, op
+from portops._core.results import wrap
 from portops._core.trace import stage
 from portops._primitives.formats import bits_of
 
@@ -37,10 +39,10 @@ def draw_key(rng: Rng) -> tuple[Any, Any]:
         raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
     if isinstance(rng, (int, np.integer)) and rng < 0:
         raise ValueError(f"rng must not be negative, got {rng}")
-    if (trace := stage()) is None:
+    if (around := stage()) is None:
         return _draw(rng)
-    first, second = trace.host_call(_draw, rng, results=2)
-    return execute.wrap(first), execute.wrap(second)
+    first, second = around.draw(partial(_draw, rng), 2)
+    return wrap(first), wrap(second)
 
 
 def _top_bits(word: Array, count: int) -> Array:
@@ -106,3 +108,4 @@ def _uniform(
 
 
 _uniform.defconstant("like")
+_uniform.derivatives.detached = True

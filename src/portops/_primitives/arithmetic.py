@@ -2,74 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from portops._core import Array, Namespace, elementwise, is_scalar, library_function
-from portops._primitives.formats import by_precision
-from portops._primitives.precision import subnormal_lift
+from portops._core import Array, Namespace, library_function
+from portops._graph.lowering import lower_elementwise, unchanged
 from portops._primitives.xla import unsigned_zero
-
-
-@elementwise(accepts="any", primitive=True, widen=False)
-def _chain(xp: Namespace, a: Array, b: Array, /) -> Array:
-    """Return ``a * b``, except that an exact zero times an infinity or a NaN is zero.
-
-    Every chain rule multiplies with this. It is one bilinear primitive so that its own
-    derivatives do not see the ``where``, which would zero a Hessian wherever `a` is zero.
-    """
-    a, b = (xp._scalar_like(x, other) if is_scalar(x) else x for x, other in ((a, b), (b, a)))
-    return xp.where((a == 0) | (b == 0), 0, a * b)
-
-
-@_chain.register("numpy")
-def _(a: Array, b: Array, /) -> Array:
-    product = a * b
-    undefined = np.isnan(product)
-    if not np.count_nonzero(undefined):  # on the host, looking is cheaper than selecting
-        return product
-    return np.where(undefined & ((a == 0) | (b == 0)), 0, product)
-
-
-_chain.defpartials(a=lambda b: b, b=lambda a: a)
-
-
-@elementwise(accepts="any", primitive=True, widen=False, fusible=False, view=True)
-def _stop_gradient(xp: Namespace, x: Array, /) -> Array:
-    return x
-
-
-_stop_gradient.defconstant("x")
-
-
-@elementwise(accepts="floating", primitive=True, widen=False)
-def _multiply_add(xp: Namespace, a: Array, b: Array, c: Array, /) -> Array:
-    """Return ``a * b + c``, rounded once in a kernel and twice elsewhere: for polynomials."""
-    return a * b + c
-
-
-_multiply_add.defpartials(a=lambda b: b, b=lambda a: a, c=lambda: 1)
-
-
-@elementwise(accepts="real floating", primitive=True, lift_scalars=True)
-def _product_error(xp: Namespace, a: Array, b: Array, /) -> Array:
-    """Return the exact ``a * b`` less the rounded one.
-
-    It is meaningful only for finite products, of factors below 1e34 (1e300 in float64).
-    """
-    like = b if is_scalar(a) else a
-    a, b = (xp._scalar_like(each, like) if is_scalar(each) else each for each in (a, b))
-    splitter = by_precision(xp, like, 2.0**12, 2.0**27) + 1
-
-    def halves(x: Array) -> tuple[Array, Array]:  # Dekker's split: their products are exact
-        scaled = x * splitter
-        high = scaled - (scaled - x)
-        return high, x - high
-
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    return a_high * b_high - a * b + a_high * b_low + a_low * b_high + a_low * b_low
-
-
-_product_error.defconstant("a", "b")
 
 
 @library_function(accepts="any")
@@ -79,6 +14,8 @@ def add(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 
 add.defpartials(x1=lambda: 1, x2=lambda: 1)
+lower_elementwise(add, numbers="add", booleans="or")
+add.derivatives.same_as_library = True
 
 
 @library_function(accepts="any")
@@ -88,6 +25,8 @@ def subtract(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 
 subtract.defpartials(x1=lambda: 1, x2=lambda: -1)
+lower_elementwise(subtract, numbers="sub")
+subtract.derivatives.same_as_library = True
 
 
 @library_function(accepts="any")
@@ -97,6 +36,7 @@ def multiply(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 
 multiply.defpartials(x1=lambda x2: x2, x2=lambda x1: x1)
+lower_elementwise(multiply, numbers="mul", booleans="and")
 
 
 @library_function(accepts="any")
@@ -105,40 +45,9 @@ def divide(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.divide(x1, x2)
 
 
-@elementwise(accepts="any", widen=False)
-def _chain_quotient(xp: Namespace, a: Array, b: Array, /) -> Array:
-    """Return ``a / b``, except that it is zero where `a` is zero or `b` is infinite.
-
-    This is ``_chain(a, 1 / b)`` without the reciprocal, which may overflow.
-    """
-    quotient = a / b
-    if xp._on_host and not np.count_nonzero(np.isnan(quotient)):
-        return quotient
-    if is_scalar(b):
-        b = xp._scalar_like(b, a)
-    return xp.where((a == 0) | xp.isinf(b), 0, quotient)
-
-
-@elementwise(accepts="any", widen=False)
-def _over_power(xp: Namespace, a: Array, b: Array, power: int, /) -> Array:
-    """Return ``_chain_quotient(a, b**power)`` without the power, which may leave the range."""
-    last = b
-    if not is_scalar(a) and xp._info(a.dtype).inexact:
-        lift = subnormal_lift(xp, a)
-        a, last = a * lift, b * lift
-    for _ in range(power - 1):
-        a = xp._chain_quotient(a, b)
-    return xp._chain_quotient(a, last)
-
-
-divide.defvjp("x1")(divide.defjvp("x1")(lambda t, xp, x2: xp._chain_quotient(t, x2)))
+divide.defsymmetric("x1")(lambda t, xp, x2: xp.chain_divide(t, x2))
 divide.defpartials(x2=lambda xp, x1, x2: -xp._over_power(x1, x2, 2))
-_chain_quotient.defvjp("a")(_chain_quotient.defjvp("a")(lambda t, xp, b: xp._chain_quotient(t, b)))
-_chain_quotient.defpartials(b=lambda xp, a, b: -xp._over_power(a, b, 2))
-_over_power.defvjp("a")(
-    _over_power.defjvp("a")(lambda t, xp, b, power: xp._over_power(t, b, power))
-)
-_over_power.defpartials(b=lambda xp, a, b, power: -power * xp._over_power(a, b, power + 1))
+lower_elementwise(divide, floats="div")
 
 
 @library_function(accepts="numeric")
@@ -148,6 +57,8 @@ def negative(xp: Namespace, x: Array, /) -> Array:
 
 
 negative.defpartials(x=lambda: -1)
+lower_elementwise(negative, numbers="neg")
+negative.derivatives.same_as_library = True
 
 
 @library_function(accepts="numeric")
@@ -157,6 +68,8 @@ def positive(xp: Namespace, x: Array, /) -> Array:
 
 
 positive.defpartials(x=lambda: 1)
+lower_elementwise(positive, numbers=unchanged)
+positive.derivatives.same_as_library = True
 
 
 @library_function(accepts="numeric")
@@ -166,6 +79,7 @@ def square(xp: Namespace, x: Array, /) -> Array:
 
 
 square.defpartials(x=lambda x: 2 * x)
+lower_elementwise(square, numbers=lambda g, x: g.map("mul", x, x))
 
 
 @library_function(accepts="floating")
@@ -175,6 +89,7 @@ def reciprocal(xp: Namespace, x: Array, /) -> Array:
 
 
 reciprocal.defpartials(x=lambda out: -(out * out))
+lower_elementwise(reciprocal, floats=lambda g, x: g.map("div", g.literal(1, x.dtype), x))
 
 
 @library_function(accepts="floating")
@@ -190,3 +105,4 @@ def sqrt(xp: Namespace, x: Array, /) -> Array:
 
 
 sqrt.defpartials(x=lambda xp, out: 0.5 / unsigned_zero(xp, out))
+lower_elementwise(sqrt, floats="sqrt")

@@ -17,11 +17,16 @@ from portops._core import (
     linear_op,
     member,
 )
+from portops._core.aliasing import reshaped
 from portops._core.backend import Backend
+from portops._core.builtin import builtin, link
 from portops._core.define import Forward
 from portops._core.kinds import Elementwise
 from portops._core.op import P, R
+from portops._core.plan import Run
 from portops._core.signature import Values
+from portops._core.trace import Box, Trace
+from portops._graph.lowering import converted, lowering
 from portops._primitives.formats import complex_dtype
 
 
@@ -31,7 +36,7 @@ def _transfer(
 ) -> Array:
     """Cast and move in one step, since either device may lack the other's dtype."""
     dtype, device = target
-    if xp._backend.name == "numpy":
+    if xp._on_host:
         raise ValueError(f"NumPy has no device {device!r}")
     return xp.native.astype(x, dtype, device=device)
 
@@ -53,14 +58,20 @@ class _Cast(Elementwise[P, R]):
         x, dtype, copy, device = values
         if device is not None and device != device_of(x):
             return _transfer.apply(backend, (x, (x.dtype, device_of(x)), (dtype, device)))
+        if not copy and isinstance(x, Box) and x.dtype == dtype:
+            return x
         return super().apply(backend, (x, dtype, copy, None))
+
+    def plan_under(self, trace: Trace, backend: Backend, values: Values) -> Run | None:
+        _, _, copy, device = values
+        return super().plan_under(trace, backend, values) if copy and device is None else None
 
 
 def _cast(forward: Forward[P, R]) -> _Cast[P, R]:
     def is_same(x: Array, dtype: DType, copy: bool, device: Device) -> bool:
         return not copy and x.dtype == dtype and (device is None or device == device_of(x))
 
-    return _Cast(forward, accepts="any", primitive=True, fusible=True, view=is_same)
+    return builtin(_Cast(forward, accepts="any", primitive=True, fusible=True, view=is_same))
 
 
 @_cast
@@ -70,12 +81,14 @@ def astype(
     """Convert `x` to `dtype`, and move it to `device` if one is given."""
     if device is not None and device != device_of(x):
         return xp._transfer(x, (x.dtype, device_of(x)), (dtype, device))
-    if xp._backend.name == "numpy":
+    if xp._on_host:
         return x.astype(dtype, copy=copy)
     return xp.native.astype(x, dtype, copy=copy)
 
 
 astype.defpartials(x=lambda: 1)
+lowering(astype)(lambda g, x, out: converted(g, x, out.dtype))
+link(astype)(reshaped)
 
 
 def _dtype_of(value: Any) -> Any:
@@ -114,7 +127,7 @@ class _FloatLimits:
 def finfo(xp: Namespace, type: Any, /) -> Any:
     """Return the limits of a floating-point dtype or array."""
     dtype = _dtype_of(type)
-    if xp._backend.compiles and xp._info(dtype).name == "bfloat16":
+    if xp._backend.target and xp._info(dtype).name == "bfloat16":
         import ml_dtypes  # noqa: PLC0415 - already loaded by whoever made the dtype
 
         return _FloatLimits(ml_dtypes.finfo(dtype))  # type: ignore[no-untyped-call, unused-ignore]
@@ -133,13 +146,14 @@ def isdtype(xp: Namespace, dtype: DType, kind: Any) -> bool:
     return bool(xp.native.isdtype(dtype, kind))
 
 
-@member("_scalar_like")
+@member("scalar_like")
 def scalar_like(xp: Namespace, scalar: Any, like: Array) -> Array:
     """Return a Python number as the 0-d array that it would act as beside `like`.
 
     It is filled in on the device, not copied there.
     """
-    assert is_scalar(scalar)
+    if not is_scalar(scalar):
+        raise TypeError(f"scalar_like: expected a Python number, got {type(scalar).__name__}")
     info = xp._info(like.dtype)
     if type(scalar) is complex and info.kind != "complex":
         dtype = complex_dtype(xp, like)

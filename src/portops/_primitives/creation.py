@@ -14,54 +14,94 @@ from portops._core import (
     DType,
     Namespace,
     Shape,
+    arrangement,
     device_of,
-    execute,
     is_array,
     is_scalar,
     member,
     normalize_shape,
-    op,
 )
-from portops._core.backend import backend_of
-from portops._core.dtypes import PYTHON_SCALARS
-from portops._core.op import Op
-from portops._core.trace import ACTIVE
+from portops._core.backend import Backend, backend_of
+from portops._core.builtin import builtin
+from portops._core.define import Forward
+from portops._core.dtypes import PYTHON_SCALARS, Spec
+from portops._core.op import Op, P, R
+from portops._core.results import wrap
+from portops._core.signature import Values
+from portops._core.trace import ACTIVE, stage
 from portops._core.tracer import Tracer, unwrap
-from portops._primitives.passthrough import passthrough
+from portops._graph.graph import Graph, Kind, Node
+from portops._graph.lowering import as_operand, lowering
 
 
 def on_device(xp: Namespace, device: Device) -> AbstractContextManager[Any]:
     """Make `device` current on CuPy, whose creation functions ignore ``device=``."""
-    return device if xp._backend.name == "cupy" and device is not None else nullcontext()
+    return device if xp._backend.has_current_device and device is not None else nullcontext()
 
 
 def created(xp: Namespace, array: Array) -> Array:
     """Return a new plain array as the caller of a creation function expects it."""
     plain = xp is xp._backend.eager or ACTIVE.get() is None
-    return array if plain else execute.wrap(array)
+    return array if plain else wrap(array)
+
+
+class _Creation(Op[P, R]):
+    """A primitive that has no array argument, so that no box leads it to the stage."""
+
+    def apply(self, backend: Backend, values: Values) -> Any:
+        if (around := stage()) is not None and around.backend is backend:
+            return around.process(self, backend, values)
+        if backend.intercept is not None:  # with no array, a bridge has nothing to follow
+            return self.run_unfused(backend, values)
+        return super().apply(backend, values)
+
+    def may_compile(self, backend: Backend, values: Values) -> bool:
+        return False
+
+
+def _creation(forward: Forward[P, R]) -> Op[P, R]:
+    return builtin(_Creation(forward, primitive=True, widen=False, fusible=False))
 
 
 def _create(xp: Namespace, primitive: Op[..., Any], *values: Any) -> Array:
-    """Run a primitive that has no array argument; under `fuse`, put it in the graph."""
-    backend, trace = xp._backend, ACTIVE.get()
-    if xp is not backend.eager and trace and trace.stage and trace.stage.backend is backend:
-        return execute.wrap(trace.stage.process(primitive, backend, tuple(map(unwrap, values))))
-    forward = primitive.stand_ins.get(backend.name, primitive.forward)
-    return created(xp, execute.quietly(forward, backend.eager, *values))
+    if xp is xp._backend.eager:
+        return getattr(xp, primitive.name)(*values)
+    return created(xp, primitive.apply(xp._backend, tuple(map(unwrap, values))))
 
 
-@op(primitive=True, widen=False, fusible=False)
+@_creation
 def _full(xp: Namespace, shape: Shape, value: Any, dtype: DType, device: Device, /) -> Array:
     with on_device(xp, device):
         return xp.native.full(shape, value, dtype=dtype, device=device)
 
 
-@op(primitive=True, widen=False, fusible=False)
+@_full.implement("numpy")
+def _(shape: Shape, value: Any, dtype: DType, device: Device, /) -> Array:
+    return np.full(shape, value, dtype, device=device)
+
+
+@_full.defshape
+def _(shape: Shape, value: Any, dtype: DType) -> tuple[Shape, DType]:
+    if min(shape, default=0) < 0:
+        raise ValueError(f"shape must not be negative, got {shape}")
+    return shape, np.full((), value, dtype).dtype
+
+
+@lowering(_full)
+def _(g: Graph, value: Any, out: Spec) -> Node:
+    return g.broadcast(as_operand(g, value, out.dtype), out.shape)
+
+
+@_creation
 def _iota(xp: Namespace, shape: Shape, dtype: DType, device: Device, /) -> Array:
     with on_device(xp, device):
         return xp.native.reshape(
             xp.native.arange(math.prod(shape), dtype=dtype, device=device), shape
         )
+
+
+_iota.defshape(lambda shape, dtype: (shape, np.dtype(dtype)))
+lowering(_iota)(lambda g, out: g.add(Kind.INDEX, (), None, *out))
 
 
 @member("_flat_index")
@@ -73,7 +113,7 @@ def flat_index(xp: Namespace, shape: Shape, *, dtype: DType, device: Device = No
 @member("_index_dtype")
 def index_dtype(xp: Namespace, device: Device = None) -> DType:
     """Return the dtype of the library's own indices on `device`."""
-    if xp._backend.name in ("numpy", "cupy", "torch", "dask"):
+    if xp._backend.indexes_in_int64:
         return xp.int64
     return xp.native.__array_namespace_info__().default_dtypes(device=device)["indexing"]
 
@@ -146,7 +186,7 @@ def empty(
     return zeros(xp, shape, dtype=dtype, device=device)
 
 
-@passthrough
+@arrangement()
 def full_like(
     xp: Namespace, x: Array, /, fill_value: Any, *, dtype: DType = None, device: Device = None
 ) -> Array:
@@ -157,7 +197,7 @@ def full_like(
     return full(xp, tuple(x.shape), fill_value, dtype=dtype, device=device)
 
 
-@passthrough
+@arrangement()
 def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
     """Return zeros in an array like `x`."""
     return xp.full_like(
@@ -165,7 +205,7 @@ def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Devic
     )
 
 
-@passthrough
+@arrangement()
 def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
     """Return ones in an array like `x`."""
     return xp.full_like(
@@ -173,7 +213,7 @@ def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device
     )
 
 
-@passthrough
+@arrangement()
 def empty_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
     """Return an array like `x`, to be written to. It holds zeros."""
     return xp.zeros_like(x, dtype=dtype, device=device)
@@ -236,7 +276,7 @@ def as_arrays(xp: Namespace, values: Any) -> list[Array]:
     like = next(filter(is_array, values), None)
     if like is None:
         return [asarray(xp, each) for each in values]
-    return [xp._scalar_like(each, like) if is_scalar(each) else each for each in values]
+    return [xp.scalar_like(each, like) if is_scalar(each) else each for each in values]
 
 
 def _own_array(xp: Namespace, nested: Any) -> Any:

@@ -62,7 +62,7 @@ def _running_sum(xp: Namespace, x: Array, axis: int, /) -> Array:
     return xp.native.cumulative_sum(x, axis=axis, dtype=x.dtype)
 
 
-@_running_sum.register("numpy")
+@_running_sum.implement("numpy")
 def _(x: Array, axis: int, /) -> Array:
     # NumPy adds one element at a time, so that in float32 its error grows with the length.
     wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
@@ -103,7 +103,7 @@ def diff(
 def _as_piece(xp: Namespace, piece: Any, x: Array, axis: int) -> Array:
     """Spread a number or a 0-d array across one step of `axis`."""
     if is_scalar(piece):
-        piece = xp._scalar_like(piece, x)
+        piece = xp.scalar_like(piece, x)
     if piece.ndim:
         return piece
     return xp.broadcast_to(piece, replaced(x.shape, axis, 1, (1,)))

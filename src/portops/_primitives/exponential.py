@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._graph.lowering import lower_elementwise
 from portops._primitives.formats import by_precision
 from portops._primitives.precision import polynomial, round_once_on_numpy, through_float64
 from portops._primitives.xla import unsigned_zero
@@ -19,6 +20,7 @@ def exp(xp: Namespace, x: Array, /) -> Array:
 
 
 exp.defpartials(x=lambda out: out)
+lower_elementwise(exp, floats="exp")
 
 
 @library_function(accepts="floating")
@@ -28,6 +30,7 @@ def expm1(xp: Namespace, x: Array, /) -> Array:
 
 
 expm1.defpartials(x=lambda xp, x: xp.exp(x))  # ``out + 1`` would cancel
+lower_elementwise(expm1, floats="expm1")
 
 
 @library_function(accepts="floating")
@@ -37,7 +40,8 @@ def log(xp: Namespace, x: Array, /) -> Array:
 
 
 # Here and below, the slope at -0 is that at +0.
-log.defvjp("x")(log.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, unsigned_zero(xp, x))))
+log.defsymmetric("x")(lambda t, xp, x: xp.chain_divide(t, unsigned_zero(xp, x)))
+lower_elementwise(log, floats="log")
 
 
 @library_function(accepts="floating")
@@ -47,6 +51,7 @@ def log2(xp: Namespace, x: Array, /) -> Array:
 
 
 log2.defpartials(x=lambda xp, x: xp.divide(math.log2(math.e), unsigned_zero(xp, x)))
+lower_elementwise(log2, floats="log2")
 
 
 @library_function(accepts="floating")
@@ -56,6 +61,7 @@ def log10(xp: Namespace, x: Array, /) -> Array:
 
 
 log10.defpartials(x=lambda xp, x: xp.divide(math.log10(math.e), unsigned_zero(xp, x)))
+lower_elementwise(log10, floats="log10")
 
 
 @library_function(accepts="floating")
@@ -64,13 +70,14 @@ def log1p(xp: Namespace, x: Array, /) -> Array:
     return xp.native.log1p(x)
 
 
-log1p.defvjp("x")(log1p.defjvp("x")(lambda t, xp, x: xp._chain_quotient(t, 1 + x)))
+log1p.defsymmetric("x")(lambda t, xp, x: xp.chain_divide(t, 1 + x))
+lower_elementwise(log1p, floats="log1p")
 
 round_once_on_numpy(exp, expm1, log)
 _numpy_log1p = through_float64(np.log1p)
 
 
-@log1p.register("numpy")
+@log1p.implement("numpy")
 def _(xp: Namespace, x: Array, /) -> Array:
     result = _numpy_log1p(xp, x)
     if x.dtype.kind != "c":
@@ -82,7 +89,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
     return result
 
 
-@log1p.register("jax")
+@log1p.implement("jax")
 def _(xp: Namespace, x: Array, /) -> Array:
     # XLA's own is off by over 100 ULP near -0.4, where the sum loses next to nothing.
     return xp.where(xp.real(x) < -0.25, xp.log(1 + x), xp.native.log1p(x))
@@ -99,7 +106,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
     # This is Taylor's series of ``2 * atanh(s)``, with ``x - s * x`` for its first term.
     s = x / (2 + x)
     series = [2 / (2 * k + 1) for k in range(1, by_precision(xp, x, 7, 16))]
-    return xp._multiply_add(s, polynomial(xp, [-x, *series], s * s), x)
+    return xp.multiply_add(s, polynomial(xp, [-x, *series], s * s), x)
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -111,14 +118,14 @@ def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     larger, smaller = xp.maximum(x1, x2), xp.minimum(x1, x2)
     ratio = xp.exp(xp.where(x1 == x2, 0, smaller - larger))
     # The exponential magnifies the rounding of the difference, so that is put back.
-    return larger + xp._log1p_of_fraction(ratio + ratio * xp._sum_error(smaller, -larger))
+    return larger + xp._log1p_of_fraction(ratio + ratio * xp.sum_error(smaller, -larger))
 
 
 def _share_of_sum(xp: Namespace, own: Array, other: Array) -> Array:
     """Return ``exp(own) / (exp(own) + exp(other))``, without the rounded sum."""
     lead = xp.where((own == xp.inf) & (other == xp.inf), 0, own - other)
     lead = xp.where((own == -xp.inf) & (other == -xp.inf), -xp.inf, lead)
-    return xp._sigmoid_of_sum(lead, xp._sum_error(own, -other))
+    return xp._sigmoid_of_sum(lead, xp.sum_error(own, -other))
 
 
 logaddexp.defpartials(

@@ -37,7 +37,7 @@ def _run(
     shape, dtype = result
     if 0 in shape:
         return xp.zeros(shape, dtype=dtype, device=device_of(x))
-    if xp._backend.name == "dask":
+    if xp._backend.chunked:
         x = x.rechunk(dict.fromkeys(along, -1))
     return xp.astype(getattr(xp.native.fft, name)(x, **options), dtype, copy=False)
 
@@ -64,9 +64,12 @@ def _rfft(xp: Namespace, x: Array, axis: int, norm: Norm, /) -> Array:
 
 @linear_op(primitive=True, fusible=False)
 def _irfft(xp: Namespace, x: Array, n: int, axis: int, norm: Norm, /) -> Array:
-    if xp._backend.name == "cupy":  # cuFFT does not promise to ignore these imaginary parts
-        x = xp.where(_has_mirror(xp, x, n, axis), x, xp.real(x))
     return _run(xp, "irfft", x, (axis,), _signal(xp, x, n, axis), n=n, axis=axis, norm=norm)
+
+
+@_irfft.implement("cupy")  # cuFFT does not promise to ignore these imaginary parts
+def _(xp: Namespace, x: Array, n: int, axis: int, norm: Norm, /) -> Array:
+    return _irfft.forward(xp, xp.where(_has_mirror(xp, x, n, axis), x, xp.real(x)), n, axis, norm)
 
 
 @_rfft.defshape

@@ -51,7 +51,7 @@ def _ravel(xp: Namespace, sizes: Shape, /, *indices: Array) -> Array:
     return flat
 
 
-@_ravel.register("numpy")
+@_ravel.implement("numpy")
 def _(sizes: Shape, /, *indices: Array) -> Array:
     flat: Any = None
     for index, size in zip(indices, sizes, strict=True):
@@ -65,7 +65,7 @@ def _(sizes: Shape, /, *indices: Array) -> Array:
     return flat
 
 
-@_ravel.register("jax", "dask")
+@_ravel.implement("jax", "dask")
 def _(xp: Namespace, sizes: Shape, /, *indices: Array) -> Array:
     # Neither can raise yet, so a bad index must stay out of range when it is merged.
     flat: Any = 0
@@ -89,18 +89,18 @@ def _gather(xp: Namespace, x: Array, index: Array, axis: int, /) -> Array:
     return xp.reshape(xp.native.take(x, flat, axis=axis), replaced(x.shape, axis, 1, index.shape))
 
 
-@_gather.register("numpy", "cupy")
+@_gather.implement("numpy", "cupy")
 def _(x: Array, index: Array, axis: int, /) -> Array:
     return x.take(index.astype(np.int64, copy=False), axis)
 
 
-@_gather.register("torch")
+@_gather.implement("torch")
 def _(x: Array, index: Array, axis: int, /) -> Array:
     picked = x[(*[slice(None)] * axis, index.long().reshape(-1))]
     return picked.reshape(replaced(x.shape, axis, 1, index.shape))
 
 
-@_gather.register("dask")
+@_gather.implement("dask")
 def _(xp: Namespace, x: Array, index: Array, axis: int, /) -> Array:
     # Each chunk of `x` answers the indices that fall in it, so no task needs the whole axis.
     own, picked = range(x.ndim), range(x.ndim, x.ndim + index.ndim)
@@ -265,20 +265,20 @@ def _last_mention(xp: Namespace, index: Array, size: int, /) -> Array:
     return xp.where(present, xp.native.take(order, last), -1)
 
 
-@_last_mention.register("numpy")
+@_last_mention.implement("numpy")
 def _(xp: Namespace, index: Array, size: int, /) -> Array:
     last = np.full(size, -1)
     np.maximum.at(last, _as_index(xp, index), np.arange(index.size))
     return last
 
 
-@_last_mention.register("jax")
+@_last_mention.implement("jax")
 def _(xp: Namespace, index: Array, size: int, /) -> Array:
     order = xp._positions(index.shape, index)
     return xp.native.full_like(order, -1, shape=size).at[_as_index(xp, index)].max(order)
 
 
-@_last_mention.register("dask")
+@_last_mention.implement("dask")
 def _(index: Array, size: int, /) -> Array:
     return index.rechunk(-1).map_blocks(
         _last_mention, size, chunks=((size,),), meta=np.empty(0, np.int64)
@@ -286,6 +286,7 @@ def _(index: Array, size: int, /) -> Array:
 
 
 _last_mention.defshape(lambda xp, size: ((size,), xp._index_dtype()))
+_last_mention.derivatives.same_as_library = False  # PyTorch batches its steps poorly
 
 
 @_last_mention.defbatch

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._graph.lowering import lower_elementwise
 from portops._primitives.formats import by_precision, is_complex
 from portops._primitives.precision import expand_on, expanded
 from portops._primitives.xla import lax
@@ -27,7 +28,7 @@ def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
     """Return `a` and `factor`: ``exp(a) * factor`` is ``exp(abs(x)) / 2``, but overflows later."""
     step, size = by_precision(xp, x, 40.0, 350.0), xp.abs(x)
     high = size > 2 * step
-    factor = xp.where(high, 0.5 * math.exp(step), xp._scalar_like(0.5, x))
+    factor = xp.where(high, 0.5 * math.exp(step), xp.scalar_like(0.5, x))
     return xp.where(high, size - step, size), factor
 
 
@@ -35,7 +36,7 @@ def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
 def _(xp: Namespace, x: Array, /) -> Array:
     size, factor = _lowered(xp, x)
     growth = xp.expm1(size)
-    return xp.copysign((growth + xp._chain_quotient(growth, growth + 1)) * factor, x)
+    return xp.copysign((growth + xp.chain_divide(growth, growth + 1)) * factor, x)
 
 
 sinh.defpartials(x=lambda xp, x: xp.cosh(x))
@@ -61,7 +62,7 @@ expand_on(sinh, "torch")
 expand_on(cosh, "torch")
 
 
-@sinh.register("jax")
+@sinh.implement("jax")
 def _(xp: Namespace, x: Array, /) -> Array:
     if not is_complex(xp, x):
         return expanded(sinh, xp, x)
@@ -69,7 +70,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
     return lax().complex(sine.imag, sine.real)
 
 
-@cosh.register("jax")
+@cosh.implement("jax")
 def _(xp: Namespace, x: Array, /) -> Array:
     if not is_complex(xp, x):
         return expanded(cosh, xp, x)
@@ -82,10 +83,13 @@ def tanh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.tanh(x)
 
 
+lower_elementwise(tanh, floats="tanh")
+
+
 @elementwise(widen=False)
 def _tanh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        return xp.square(xp._chain_quotient(1.0, xp.cosh(x)))
+        return xp.square(xp.chain_divide(1.0, xp.cosh(x)))
     decay = xp.exp(-2.0 * xp.abs(x))
     return decay / (0.25 + decay * (0.5 + 0.25 * decay))
 
@@ -120,7 +124,7 @@ def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
 
 
 asinh.defpartials(x=lambda xp, x: xp._asinh_slope(x))
-_asinh_slope.defpartials(x=lambda xp, x, out: -xp._chain(x, out) * xp._atan_slope(x))
+_asinh_slope.defpartials(x=lambda xp, x, out: -xp.chain(x, out) * xp._atan_slope(x))
 
 
 @library_function(accepts="floating")
@@ -143,7 +147,7 @@ def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
 
 
 acosh.defpartials(x=lambda xp, x: xp._acosh_slope(x))
-_acosh_slope.defpartials(x=lambda xp, x, out: -xp._chain(x, out) / (x - 1) / (x + 1))
+_acosh_slope.defpartials(x=lambda xp, x, out: -xp.chain(x, out) / (x - 1) / (x + 1))
 
 
 @library_function(accepts="floating")

@@ -22,7 +22,7 @@ from portops._core import (
     member,
 )
 from portops._core.backend import backend_of
-from portops._core.execute import finish
+from portops._core.cache import BoundedCache
 from portops._core.shapes import inverse_order, replaced
 from portops._core.tracer import Tracer
 from portops._primitives.formats import is_complex
@@ -41,12 +41,18 @@ class _Plan(NamedTuple):
     whole: bool
 
 
+_PLAIN_BOUNDS = frozenset({int, type(None)})
+_PLANS: BoundedCache[_Plan] = BoundedCache(4096)
+
+
 def _item(xp: Namespace, item: Any, x: Array) -> Any:
     """Return one entry of an index as an int, a slice of ints, None, Ellipsis or an array."""
     if type(item) is int or item is None or item is Ellipsis:
         return item
     if type(item) is slice:
         bounds = (item.start, item.stop, item.step)
+        if _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+            return item
         return slice(*[each if each is None else operator.index(each) for each in bounds])
     if isinstance(item, (bool, np.bool_)):
         item = xp.asarray(bool(item), device=device_of(x))
@@ -87,9 +93,19 @@ def _axes_used(xp: Namespace, item: Any) -> int:
 
 
 def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
-    if len(items) == 1 and type(row := items[0]) is int and shape and 0 <= row < shape[0]:
-        rest = shape[1:]  # the commonest index, in loops
-        return _Plan((range(row, row + 1), *map(range, rest)), rest, {}, False, shape[0] == 1)
+    """Work out what an index does. One with no array in it is remembered."""
+    key: list[Any] = [shape]
+    for item in items:
+        if type(item) is slice:
+            key.append((item.start, item.stop, item.step))
+        elif type(item) is int or item is None or item is Ellipsis:
+            key.append(item)
+        else:
+            return _new_plan(xp, items, shape)
+    return _PLANS.get(known := tuple(key)) or _PLANS.put(known, _new_plan(xp, items, shape))
+
+
+def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
     spare = len(shape) - sum([_axes_used(xp, item) for item in items])
     if spare < 0:
         raise IndexError(f"{len(shape) - spare} indices are too many for shape {shape}")
@@ -129,13 +145,11 @@ def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
 
 
 def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
-    """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
-    value = finish(x)
-    if not plan.whole:
-        value = _slice.apply(xp._backend, (value, plan.ranges))
-    if value.shape != plan.shape:
-        value = reshape.apply(xp._backend, (value, plan.shape, None))
-    return Tracer(value, xp._backend) if isinstance(x, Tracer) else value
+    """Apply the basic part. A tracer comes back as a new one, which shares no memory as yet."""
+    view = x if plan.whole else _slice(x, plan.ranges)
+    if view.shape != plan.shape:
+        view = reshape(view, plan.shape)
+    return view.copy() if isinstance(view, Tracer) else view
 
 
 class _Selection:

@@ -13,6 +13,7 @@ from portops._core import (
     Axes,
     Namespace,
     Shape,
+    arrangement,
     device_of,
     exported,
     linear_op,
@@ -24,9 +25,10 @@ from portops._core import (
 from portops._core.shapes import broadcast_shapes as common_shape
 from portops._core.shapes import replaced
 from portops._core.tracer import Tracer
+from portops._graph.lowering import lowering
+from portops._graph.placing import joined
 from portops._primitives.creation import as_arrays
 from portops._primitives.gather import check_indices
-from portops._primitives.passthrough import passthrough
 from portops._primitives.views import flattened, sliced, whole_batch
 
 #: Where each part starts along an axis, and where the last one ends.
@@ -48,6 +50,9 @@ def _(axis: int, bounds: Bounds, arrays: tuple[Array, ...]) -> Any:
     return replaced(arrays[0].shape, axis, 1, bounds[-1:]), arrays[0].dtype
 
 
+lowering(_concat)(lambda g, axis, bounds, arrays: joined(g, axis, bounds, *arrays))
+
+
 @_concat.defbatch
 def _(size: int, xp: Namespace, axis: int, bounds: Bounds, arrays: tuple[Array, ...]) -> Array:
     return xp._concat(axis + 1, bounds, *whole_batch(xp, size, *arrays))
@@ -59,6 +64,7 @@ def _split(xp: Namespace, x: Array, axis: int, bounds: Bounds, /) -> tuple[Array
     return tuple([sliced(xp, x, axis, slice(*pair)) for pair in itertools.pairwise(bounds)])
 
 
+_split.shares_memory = True
 _split.deftranspose("x")(lambda g, xp, axis, bounds: xp._concat(axis, bounds, *g))
 
 
@@ -85,7 +91,7 @@ def of_one_dtype(xp: Namespace, arrays: Sequence[Array]) -> list[Array]:
     return [x if x.dtype == dtype else xp.astype(x, dtype) for x in lifted]
 
 
-@passthrough
+@arrangement()
 def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
     """Join `arrays` along `axis`; if that is None, flatten them first."""
     arrays = of_one_dtype(xp, arrays)
@@ -99,7 +105,7 @@ def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -
     return xp._concat(axis, (0, *itertools.accumulate(x.shape[axis] for x in arrays)), *arrays)
 
 
-@passthrough
+@arrangement()
 def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     """Join `arrays`, which have one shape, along a new axis."""
     arrays = of_one_dtype(xp, arrays)
@@ -112,7 +118,7 @@ def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     return xp._concat(axis, tuple(range(len(arrays) + 1)), *layers)
 
 
-@passthrough
+@arrangement(view=True)
 def unstack(xp: Namespace, x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Return the layers of `x` along `axis`. Their gradient is one pass, not one for each."""
     axis = normalize_axis(axis, x.ndim)
@@ -129,7 +135,7 @@ class _AxisError(ValueError, IndexError):
     """A bad axis is a ValueError here, but the standard asks `expand_dims` for an IndexError."""
 
 
-@passthrough
+@arrangement(view=True)
 def expand_dims(xp: Namespace, x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
     """Return `x` with new axes of length 1, which stand at `axis` in the result."""
     added = axis if isinstance(axis, tuple) else (axis,)
@@ -141,7 +147,7 @@ def expand_dims(xp: Namespace, x: Array, /, axis: int | tuple[int, ...] = 0) -> 
     return _indexed(xp, x, ndim, axes, None)
 
 
-@passthrough
+@arrangement(view=True)
 def squeeze(xp: Namespace, x: Array, /, axis: int | tuple[int, ...]) -> Array:
     """Return `x` without the given axes, which must have length 1."""
     axes = normalize_axes(axis if isinstance(axis, tuple) else (axis,), x.ndim)
@@ -151,13 +157,13 @@ def squeeze(xp: Namespace, x: Array, /, axis: int | tuple[int, ...]) -> Array:
     return _indexed(xp, x, x.ndim, axes, 0)
 
 
-@passthrough
+@arrangement(view=True)
 def flip(xp: Namespace, x: Array, /, *, axis: Axes = None) -> Array:
     """Return `x` reversed along `axis`."""
     return _indexed(xp, x, x.ndim, normalize_axes(axis, x.ndim), slice(None, None, -1))
 
 
-@passthrough
+@arrangement(view=True)
 def moveaxis(
     xp: Namespace, x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
 ) -> Array:
@@ -237,7 +243,7 @@ def _(xp: Namespace, repeats: Any) -> None:
         raise ValueError(f"repeats must not be negative, got {repeats}")
 
 
-@repeat.register("numpy")
+@repeat.implement("numpy")
 def _(x: Array, repeats: Any, /, *, axis: int | None = None) -> Array:
     counts = repeats if type(repeats) is int else repeats.astype("int64")
     return x.repeat(counts, axis if axis is None else normalize_axis(axis, x.ndim))
@@ -249,14 +255,14 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return common_shape(*map(normalize_shape, shapes))
 
 
-@passthrough
+@arrangement(view=True)
 def broadcast_arrays(xp: Namespace, /, *arrays: Array) -> tuple[Array, ...]:
     """Return `arrays` broadcast to one shape, without copying."""
     shape = broadcast_shapes(*[x.shape for x in arrays])
     return tuple([x if x.shape == shape else xp.broadcast_to(x, shape) for x in arrays])
 
 
-@passthrough
+@arrangement()
 def meshgrid(
     xp: Namespace, /, *arrays: Array, indexing: Literal["xy", "ij"] = "xy"
 ) -> tuple[Array, ...]:

@@ -19,6 +19,8 @@ from portops._core import (
     normalize_axis,
     op,
 )
+from portops._core.aliasing import permuted
+from portops._core.builtin import link
 from portops._core.op import Op
 from portops._primitives.formats import is_complex
 from portops._primitives.views import with_shape
@@ -59,6 +61,7 @@ def matrix_transpose(xp: Namespace, x: Array, /) -> Array:
 
 
 matrix_transpose.defcheck(check_matrices)
+link(matrix_transpose)(lambda base, view: permuted(base, (*range(base.ndim - 2), -1, -2)))
 
 
 @op(primitive=True, fusible=False)
@@ -72,7 +75,7 @@ def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.matmul(x1, x2)
 
 
-@matmul.register("numpy")
+@matmul.implement("numpy")
 def _numpy_matmul(x1: Array, x2: Array, /) -> Array:
     if x1.size < 1024 and x2.size < 1024:
         return x1 @ x2
@@ -90,8 +93,16 @@ def _for_blas(x: Array) -> Array:
 
 
 @op(primitive=True, fusible=False)
-def _chain_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 @ x2``, where a zero column of `x1` or row of `x2` wins over inf and NaN."""
+def chain_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    """Return ``x1 @ x2`` for use in rules: zero wins over inf and NaN, as in `chain`.
+
+    It does so term by term on NumPy, and elsewhere for a whole column of `x1` or row of `x2`.
+
+    Examples
+    --------
+    >>> po.chain_matmul(np.array([[0.0, 2.0]]), np.array([[np.inf], [3.0]]))
+    array([[6.]])
+    """
     shape = product_shape(x1.shape, x2.shape)
     a, b = as_matrices(xp, x1, x2)
     in_a, in_b = xp.any(a != 0, axis=-2, keepdims=True), xp.any(b != 0, axis=-1, keepdims=True)
@@ -108,7 +119,7 @@ def _shared_by(xp: Namespace, mask: Array, x: Array) -> Array:
     return with_shape(xp, mask, tuple(mask.shape[extra:]))
 
 
-@_chain_matmul.register("numpy")
+@chain_matmul.implement("numpy")
 def _(x1: Array, x2: Array, /) -> Array:
     product = _numpy_matmul(x1, x2)
     if not np.count_nonzero(np.isnan(product)):
@@ -156,14 +167,14 @@ def product_summed_to(xp: Namespace, a: Array, b: Array, shape: Shape) -> Array:
     """Return ``a @ b`` summed to `shape`, in one product that also runs over the summed axes."""
     ndim = max(a.ndim, b.ndim)
     if ndim == 2:
-        return xp._chain_matmul(a, b)
+        return xp.chain_matmul(a, b)
     a, b = with_rank(xp, a, ndim), with_rank(xp, b, ndim)
     padded = (*[1] * (ndim - len(shape)), *shape)
     summed = [axis for axis in range(ndim - 2) if padded[axis] == 1]
     kept = [[axis] for axis in range(ndim - 2) if padded[axis] != 1]
     a = regroup(xp, a, *kept, [ndim - 2], [*summed, ndim - 1])
     b = regroup(xp, b, *kept, [*summed, ndim - 2], [ndim - 1])
-    return with_shape(xp, xp._chain_matmul(a, b), shape)
+    return with_shape(xp, xp.chain_matmul(a, b), shape)
 
 
 def _cotangent_as_matrices(xp: Namespace, g: Array, first: Shape, second: Shape) -> Array:
@@ -172,9 +183,9 @@ def _cotangent_as_matrices(xp: Namespace, g: Array, first: Shape, second: Shape)
 
 def _pull_first(g: Array, xp: Namespace, x1_shape: Shape, x2: Array) -> Array:
     if x2.ndim == 1:
-        return xp._chain(xp.reshape(g, (*g.shape, 1)) if g.ndim else g, x2)
+        return xp.chain(xp.reshape(g, (*g.shape, 1)) if g.ndim else g, x2)
     if x2.ndim == 2:
-        return xp._chain_matmul(g, transposed(xp, x2))
+        return xp.chain_matmul(g, transposed(xp, x2))
     first, second = _matrix_shapes(x1_shape, x2.shape)
     g = _cotangent_as_matrices(xp, g, first, second)
     return with_shape(xp, product_summed_to(xp, g, transposed(xp, x2), first), x1_shape)
@@ -182,10 +193,10 @@ def _pull_first(g: Array, xp: Namespace, x1_shape: Shape, x2: Array) -> Array:
 
 def _pull_second(g: Array, xp: Namespace, x1: Array, x2_shape: Shape) -> Array:
     if x1.ndim == 2 and len(x2_shape) <= 2:
-        return xp._chain_matmul(transposed(xp, x1), g)
+        return xp.chain_matmul(transposed(xp, x1), g)
     first, second = _matrix_shapes(x1.shape, x2_shape)
     a, g = transposed(xp, with_shape(xp, x1, first)), _cotangent_as_matrices(xp, g, first, second)
-    result = xp._chain(a, g) if x1.ndim == 1 else product_summed_to(xp, a, g, second)
+    result = xp.chain(a, g) if x1.ndim == 1 else product_summed_to(xp, a, g, second)
     return with_shape(xp, result, x2_shape)
 
 
@@ -203,17 +214,16 @@ def _batch_product(product: Op[..., Any], size: int, xp: Namespace, x1: Array, x
     return with_shape(xp, product(a, b), shape)
 
 
-for _product in (matmul, _chain_matmul):
+for _product in (matmul, chain_matmul):
     _product.defvjp("x1")(_pull_first)
     _product.defvjp("x2")(_pull_second)
-    _product.defjvp("x1")(lambda t, xp, x2: xp._chain_matmul(t, x2))
-    _product.defjvp("x2")(lambda t, xp, x1: xp._chain_matmul(x1, t))
+    _product.defjvp("x1")(lambda t, xp, x2: xp.chain_matmul(t, x2))
+    _product.defjvp("x2")(lambda t, xp, x1: xp.chain_matmul(x1, t))
     _product.defbatch(partial(_batch_product, _product))
     _product.defshape(
         lambda xp, x1, x2: (product_shape(x1.shape, x2.shape), xp.result_type(x1.dtype, x2.dtype))
     )
-
-matmul.defcheck(product_shape)
+    _product.defcheck(product_shape)
 
 
 @op(composite=True, accepts="numeric")

@@ -83,27 +83,26 @@ def _norm_slope(xp: Namespace, x: Array, axis: Axes, ord: float, /) -> Array:
         length = xp.sqrt(xp.where(xp.isinf(peak), ties, xp.where(peak == 0, 1, total)))
         return xp.where(xp.isinf(peak), infinite, scaled) / length
     total = xp.sum(_relative_power(xp, x, peak, ord), axis=axis, keepdims=True)
-    return xp._chain(xp.sign(x), _relative_power(xp, x, peak, ord - 1) * total ** (1 / ord) / total)
+    return xp.chain(xp.sign(x), _relative_power(xp, x, peak, ord - 1) * total ** (1 / ord) / total)
 
 
 _norm.defpartials(x=lambda xp, x, axis, ord: xp._norm_slope(x, axis, ord))
 
 
-@_norm_slope.defvjp("x")
-@_norm_slope.defjvp("x")
+@_norm_slope.defsymmetric("x")
 def _(t: Array, xp: Namespace, x: Array, out: Array, axis: Axes, ord: float) -> Array:
     def total(terms: Array) -> Array:
         return xp.sum(terms, axis=axis, keepdims=True)
 
     length = xp._norm(x, axis, keepdims=True, ord=ord)
     length = xp.where(length == 0, xp.inf, length)
-    unit = out if ord == 2 else xp._chain_quotient(x, length)
-    own = t if ord == 2 else xp._chain(t, (unit if ord % 2 == 0 else xp.abs(unit)) ** (ord - 2))
+    unit = out if ord == 2 else xp.chain_divide(x, length)
+    own = t if ord == 2 else xp.chain(t, (unit if ord % 2 == 0 else xp.abs(unit)) ** (ord - 2))
     # The shares add up to 1. A dominant element needs 1 less its own: the sum of the others.
-    shares, along = xp._chain(unit, out), xp._chain(out, t)
+    shares, along = xp.chain(unit, out), xp.chain(out, t)
     dominant = shares > 0.75
-    of_dominant = xp._chain(own, total(xp.where(dominant, 0, shares))) - xp._chain(
+    of_dominant = xp.chain(own, total(xp.where(dominant, 0, shares))) - xp.chain(
         out, total(xp.where(dominant, 0, along))
     )
-    turned = xp.where(dominant, of_dominant, own - xp._chain(out, total(along)))
-    return xp._chain_quotient(turned, length) * (ord - 1)
+    turned = xp.where(dominant, of_dominant, own - xp.chain(out, total(along)))
+    return xp.chain_divide(turned, length) * (ord - 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from portops._core import Array, Namespace, elementwise, is_array, is_scalar, library_function
+from portops._graph.lowering import lower_elementwise
 
 
 def _check_fits(xp: Namespace, name: str, number: Any, like: Any) -> None:
@@ -23,14 +24,20 @@ def where(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
 
     The branch not taken gets a derivative of exactly zero, even if it is infinite or NaN.
     """
-    _check_fits(xp, "x1", x1, x2)  # NumPy would wrap the number around
-    _check_fits(xp, "x2", x2, x1)
     return xp.native.where(condition, x1, x2)
 
 
 where.defconstant("condition")
-where.defvjp("x1")(where.defjvp("x1")(lambda t, xp, condition: xp.where(condition, t, 0)))
-where.defvjp("x2")(where.defjvp("x2")(lambda t, xp, condition: xp.where(condition, 0, t)))
+where.defsymmetric("x1")(lambda t, xp, condition: xp.where(condition, t, 0))
+where.defsymmetric("x2")(lambda t, xp, condition: xp.where(condition, 0, t))
+lower_elementwise(where, numbers="select", booleans="select")
+where.derivatives.same_as_library = True
+
+
+@where.defcheck
+def _(xp: Namespace, x1: Any, x2: Any) -> None:
+    _check_fits(xp, "x1", x1, x2)  # NumPy would wrap the number around
+    _check_fits(xp, "x2", x2, x1)
 
 
 def _share(xp: Namespace, t: Array, loser: Any, winner: Any) -> Array:
@@ -44,8 +51,9 @@ def maximum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.maximum(x1, x2)
 
 
-maximum.defvjp("x1")(maximum.defjvp("x1")(lambda t, xp, x1, x2: _share(xp, t, x1, x2)))
-maximum.defvjp("x2")(maximum.defjvp("x2")(lambda t, xp, x1, x2: _share(xp, t, x2, x1)))
+maximum.defsymmetric("x1")(lambda t, xp, x1, x2: _share(xp, t, x1, x2))
+maximum.defsymmetric("x2")(lambda t, xp, x1, x2: _share(xp, t, x2, x1))
+lower_elementwise(maximum, numbers="max", booleans="or")
 
 
 @library_function(accepts="real")
@@ -54,8 +62,9 @@ def minimum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.minimum(x1, x2)
 
 
-minimum.defvjp("x1")(minimum.defjvp("x1")(lambda t, xp, x1, x2: _share(xp, t, x2, x1)))
-minimum.defvjp("x2")(minimum.defjvp("x2")(lambda t, xp, x1, x2: _share(xp, t, x1, x2)))
+minimum.defsymmetric("x1")(lambda t, xp, x1, x2: _share(xp, t, x2, x1))
+minimum.defsymmetric("x2")(lambda t, xp, x1, x2: _share(xp, t, x1, x2))
+lower_elementwise(minimum, numbers="min", booleans="and")
 
 
 def _saturated(xp: Namespace, bound: Array, like: Array) -> Array:
@@ -83,7 +92,7 @@ def clip(
     >>> po.clip(np.array([-1.0, 0.5, 2.0]), 0.0, 1.0)
     array([0. , 0.5, 1. ])
     """
-    x = xp._scalar_like(x, min if is_array(min) else max) if is_scalar(x) else x
+    x = xp.scalar_like(x, min if is_array(min) else max) if is_scalar(x) else x
     if not xp._info(x.dtype).inexact:  # a number beyond the dtype's range limits nothing
         limits = xp.iinfo(x.dtype)
         min = None if type(min) is int and min <= limits.min else min
@@ -111,21 +120,18 @@ def _(xp: Namespace, x: Array, min: Any, max: Any) -> None:
                 raise TypeError(f"{name} must be an integer when x is, got {bound!r}")
 
 
-@clip.defvjp("x")
-@clip.defjvp("x")
+@clip.defsymmetric("x")
 def _(t: Array, xp: Namespace, x: Array, min: Any, max: Any) -> Array:
-    x = xp._scalar_like(x, t) if is_scalar(x) else x
+    x = xp.scalar_like(x, t) if is_scalar(x) else x
     t = t if min is None else xp.where(x >= min, t, 0)
     return t if max is None else xp.where(x <= max, t, 0)
 
 
-@clip.defvjp("min")
-@clip.defjvp("min")
+@clip.defsymmetric("min")
 def _(t: Array, xp: Namespace, x: Array, min: Array, max: Any) -> Array:
     return xp.where(x < min if max is None else (x < min) & (min <= max), t, 0)
 
 
-@clip.defvjp("max")
-@clip.defjvp("max")
+@clip.defsymmetric("max")
 def _(t: Array, xp: Namespace, x: Array, min: Any, max: Array) -> Array:
     return xp.where(x > max if min is None else (x > max) | (min > max), t, 0)

@@ -35,7 +35,7 @@ def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     t = xp.where(diagonal, (ratio - 1) / (ratio + 1), ratio)
     # Enough of Taylor's series for ``abs(t) <= 0.5``.
     series = [(-1) ** k / (2 * k + 1) for k in range(1, by_precision(xp, t, 11, 25))]
-    angle = xp._multiply_add(t * (t * t), polynomial(xp, series, t * t), t)
+    angle = xp.multiply_add(t * (t * t), polynomial(xp, series, t * t), t)
     angle = xp.where(diagonal, xp.pi / 4 + angle, angle)
     angle = xp.where(height > width, xp.pi / 2 - angle, angle)
     return xp.copysign(xp.where(xp.signbit(x2), xp.pi - angle, angle), x1)
@@ -50,14 +50,14 @@ def _direction(xp: Namespace, a: Array, b: Array, /) -> Array:
     scaled_a, scaled_b, scale = rescaled(xp, a, b)
     length = xp.sqrt(scaled_a * scaled_a + scaled_b * scaled_b)
     # Scaling down comes last, since it could wipe out a small `a`.
-    return xp._chain_quotient(xp.where(scale > 1, scaled_a, a), length) * xp.minimum(scale, 1)
+    return xp.chain_divide(xp.where(scale > 1, scaled_a, a), length) * xp.minimum(scale, 1)
 
 
 @elementwise(lift_scalars=True)
 def _inversion(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return ``a / (a**2 + b**2)``: the real part of ``1 / (a + 1j * b)``."""
     a, b, scale = rescaled(xp, a, b)
-    return xp._chain_quotient(a, a * a + b * b) * scale
+    return xp.chain_divide(a, a * a + b * b) * scale
 
 
 def _product_of_quotients(
@@ -72,9 +72,9 @@ def _product_of_quotients(
     ordered = xp.abs(p) < xp.abs(q)
     smaller, larger = xp.where(ordered, p, q), xp.where(ordered, q, p)
     lift = subnormal_lift(xp, smaller)
-    return xp._chain(
-        xp._chain_quotient(larger, first) * (scales[0] / lift),
-        xp._chain_quotient(smaller * lift, second) * scales[1],
+    return xp.chain(
+        xp.chain_divide(larger, first) * (scales[0] / lift),
+        xp.chain_divide(smaller * lift, second) * scales[1],
     )
 
 

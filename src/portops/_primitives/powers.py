@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from portops._core import Array, Namespace, elementwise
 from portops._core.backend import Backend
+from portops._core.builtin import builtin
 from portops._core.kinds import LibraryFunction
 from portops._core.op import P, R
 from portops._core.signature import Values
+from portops._graph.graph import Graph, Node, literal_value
+from portops._graph.lowering import in_float32_only, lower_elementwise
 from portops._primitives.formats import is_complex
 from portops._primitives.precision import subnormal_lift
 from portops._primitives.xla import unsigned_zero
@@ -27,6 +32,7 @@ class _Power(LibraryFunction[P, R]):
         return (base, int(exponent)) if easy and backend.dtypes[base.dtype].inexact else values
 
 
+@builtin
 @partial(_Power, accepts="numeric")
 def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return ``x1 ** x2``.
@@ -35,6 +41,39 @@ def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     in `x2` is 0 for ``x2 >= 0``. For a negative real `x1` the slope in `x2` is NaN.
     """
     return xp.native.pow(x1, x2)
+
+
+pow.checked.append(pow.parameters.slot("x2"))
+
+
+def _root_base(g: Graph, x: Node) -> Node:
+    """Drop the sign of -0.0 and of -inf, which `pow` ignores and a square root does not."""
+    unsigned = g.map("add", x, g.literal(0, x.dtype))
+    return g.map("select", g.compare("eq", x, -math.inf), g.literal(math.inf, x.dtype), unsigned)
+
+
+def _power_in_kernel(g: Graph, x: Node, exponent: Node) -> Node:
+    """Write out the powers that take at most three roundings."""
+    value, one = literal_value(exponent), g.literal(1, x.dtype)
+    written_out: dict[Any, Callable[[], Node]] = {
+        0: lambda: g.broadcast(one, x.shape),
+        1: lambda: x,
+        2: lambda: g.map("mul", x, x),
+        3: lambda: g.map("mul", g.map("mul", x, x), x),
+        4: lambda: g.map("mul", square := g.map("mul", x, x), square),
+        -1: lambda: g.map("div", one, x),
+        -2: lambda: g.map("div", g.map("div", one, x), x),
+        0.5: lambda: g.map("sqrt", x),
+        1.5: lambda: g.map("mul", g.map("sqrt", base := _root_base(g, x)), base),
+        -1.5: lambda: g.map("div", g.map("rsqrt", base := _root_base(g, x)), base),
+        -0.5: lambda: g.map("rsqrt", _root_base(g, x)),
+    }
+    if value in written_out and not exponent.shape and (x.dtype.kind == "f" or value >= 0):
+        return written_out[value]()
+    return in_float32_only("pow")(g, x, exponent)
+
+
+lower_elementwise(pow, numbers=_power_in_kernel)
 
 
 def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
@@ -64,15 +103,15 @@ def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) 
     if in_y and not in_x:  # ``0 ** y`` jumps at 0, and counts as flat there
         factor = xp.where((x == 0) & (y == 0), 0, factor)
     if is_complex(xp, x):
-        return xp._chain(factor, xp.pow(x, y - in_x))
+        return xp.chain(factor, xp.pow(x, y - in_x))
     if in_x:  # the power magnifies the rounding of its exponent, so that is put back
-        drift = xp._sum_error(y, -in_x) * xp.log(xp.abs(x))
-        factor = factor + xp._chain(factor, xp.where(xp.abs(drift) < 0.01, drift, 0))
+        drift = xp.sum_error(y, -in_x) * xp.log(xp.abs(x))
+        factor = factor + xp.chain(factor, xp.where(xp.abs(drift) < 0.01, drift, 0))
     if not in_y:
-        factor = xp._chain(factor, xp.where(x < 0, (-1) ** in_x * xp.pow(-1, y), 1))
+        factor = xp.chain(factor, xp.where(x < 0, (-1) ** in_x * xp.pow(-1, y), 1))
     # The power goes in by halves, since it may be out of range when the product is not.
     half = xp.pow(xp.abs(x), 0.5 * (y - in_x))
-    result = xp._chain(xp._chain(factor, half), half)
+    result = xp.chain(xp.chain(factor, half), half)
     if in_x and not in_y:  # a subnormal `y` makes the factor one too, and ``x ** y`` exactly 1
         plain = xp._over_power(factor, xp.abs(x), in_x)
         return xp.where(subnormal_lift(xp, y) > 1, plain, result)
@@ -81,7 +120,7 @@ def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) 
 
 def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> Array:
     # It starts as ``log(x) ** in_y``; each derivative in `x` turns Q into ``(y - k) * Q + Q'``.
-    zero = xp._scalar_like(0, y)
+    zero = xp.scalar_like(0, y)
     coefficients = [zero] * in_y + [zero + 1]
     for k in range(in_x):
         derived = [power * each for power, each in enumerate([*coefficients[1:], zero], 1)]
@@ -89,7 +128,7 @@ def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> 
     total = coefficients.pop()
     logarithm = xp.log(x) if in_y else None
     for coefficient in reversed(coefficients):
-        total = xp._chain(total, logarithm) + coefficient
+        total = xp.chain(total, logarithm) + coefficient
     return total
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Namespace, elementwise
+from portops._core import Array, Namespace
 from portops._core.op import Op
 from portops._primitives.formats import by_precision
 
@@ -19,7 +19,7 @@ def polynomial(xp: Namespace, coefficients: Sequence[Array | float], x: Array) -
     """Evaluate a polynomial whose coefficients come lowest first, by Horner's rule."""
     total = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
-        total = xp._multiply_add(total, x, coefficient)
+        total = xp.multiply_add(total, x, coefficient)
     return total
 
 
@@ -29,20 +29,20 @@ def round_once_on_numpy(*ops: Op[..., Any]) -> None:
     Its float32 loops are off by up to 4 ULP, which is all that an op built on them may lose.
     """
     for op in ops:
-        op.register("numpy")(through_float64(getattr(np, op.name)))
+        op.implement("numpy")(through_float64(getattr(np, op.name)))
 
 
 def through_float64(ufunc: np.ufunc) -> Callable[[Namespace, Array], Array]:
-    """Return the stand-in that `round_once_on_numpy` registers."""
+    """Return the implementation that `round_once_on_numpy` gives an op."""
 
-    def stand_in(xp: Namespace, x: Array, /) -> Array:
+    def in_float64(xp: Namespace, x: Array, /) -> Array:
         if x.dtype != _FLOAT32:
             return ufunc(x)
         if x.size < 4096:  # a temporary is quicker to set up than the ufunc's buffers
             return ufunc(x.astype(np.float64)).astype(_FLOAT32)
         return ufunc(x, out=np.empty_like(x), dtype=np.float64)
 
-    return stand_in
+    return in_float64
 
 
 def expanded(op: Op[..., Any], xp: Namespace, x: Array) -> Array:
@@ -54,19 +54,7 @@ def expanded(op: Op[..., Any], xp: Namespace, x: Array) -> Array:
 
 def expand_on(op: Op[..., Any], *backends: str) -> None:
     """Have back ends whose own function is poor use `expanded`."""
-    op.register(*backends)(lambda xp, x: expanded(op, xp, x))
-
-
-@elementwise(accepts="real floating", lift_scalars=True)
-def _sum_error(xp: Namespace, a: Array, b: Array, /) -> Array:
-    """Return the exact ``a + b`` less the rounded one, or 0 if that is not finite."""
-    total = a + b
-    from_b = total - a
-    error = (a - (total - from_b)) + (b - from_b)
-    return xp.where(xp.isfinite(error), error, 0)
-
-
-_sum_error.defconstant("a", "b")
+    op.implement(*backends)(lambda xp, x: expanded(op, xp, x))
 
 
 def subnormal_lift(xp: Namespace, x: Array) -> Array:
@@ -79,7 +67,7 @@ def subnormal_lift(xp: Namespace, x: Array) -> Array:
     subnormal = size < least_normal
     if xp._on_host and not np.count_nonzero(subnormal):
         return size.dtype.type(1)
-    return xp.where(subnormal, lift, xp._scalar_like(1, size))
+    return xp.where(subnormal, lift, xp.scalar_like(1, size))
 
 
 def lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
@@ -90,7 +78,7 @@ def lifted_exp(xp: Namespace, exponent: Array) -> tuple[Array, Array]:
     """
     lift = by_precision(xp, exponent, 40.0, 350.0)
     deep = exponent < -2 * lift
-    drop = xp.where(deep, math.exp(-lift), xp._scalar_like(1, exponent))
+    drop = xp.where(deep, math.exp(-lift), xp.scalar_like(1, exponent))
     return xp.exp(xp.where(deep, exponent + lift, exponent)), drop
 
 
@@ -101,6 +89,6 @@ def rescaled(xp: Namespace, a: Array, b: Array) -> tuple[Array, Array, Array]:
     """
     limit, step = by_precision(xp, a, (2.0**56, 2.0**87), (2.0**500, 2.0**564))
     size = xp.abs(a) + xp.abs(b)
-    one = xp._scalar_like(1, size)
+    one = xp.scalar_like(1, size)
     scale = xp.where(size > limit, 1 / step, xp.where(size < 1 / limit, step, one))
     return xp._rounded(a * scale), xp._rounded(b * scale), scale

@@ -153,14 +153,12 @@ def _(t: Array, xp: Namespace, x: Array, directions: tuple[Array, ...]) -> Array
     return xp._running_prod(x, t, *directions)
 
 
-@_running_prod_pullback.defjvp("x")
-@_running_prod_pullback.defvjp("x")
+@_running_prod_pullback.defsymmetric("x")
 def _(t: Array, xp: Namespace, g: Array, x: Array, directions: tuple[Array, ...]) -> Array:
     return xp._running_prod_pullback(g, x, t, *directions)
 
 
-@_running_prod_pullback.defjvp("directions")
-@_running_prod_pullback.defvjp("directions")
+@_running_prod_pullback.defsymmetric("directions")
 def _(t: Array, xp: Namespace, g: Array, x: Array, directions: Any, position: int) -> Array:
     return xp._running_prod_pullback(g, x, t, *_but(directions, position))
 

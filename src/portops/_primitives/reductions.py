@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import builtins
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from portops._core import Array, Axes, DType, Namespace, normalize_axes, reduction
+from portops._core.dtypes import Spec
+from portops._graph.graph import BOOL, FLOAT32, Graph, Node, is_half
+from portops._graph.lowering import NoKernelError, converted, lowering
 from portops._primitives.formats import bits_of
 
 # NumPy adds pairwise only along the contiguous axis; elsewhere its error grows with the length.
 _SERIAL_SUM_LIMIT = 256
 # Even there it may add one buffer after another: before 2.3 always, and since then if it converts.
 _BUFFER = 8192
+
+
+def _in_kernel(name: str, g: Graph, x: Node, axis: tuple[int, ...], out: Spec) -> Node:
+    if name == "sum" and out.dtype == BOOL:
+        raise NoKernelError("kernels do not add booleans")
+    wide = FLOAT32 if is_half(out.dtype) else np.dtype(np.uint8) if out.dtype == BOOL else out.dtype
+    result = g.reduce(name, g.cast(converted(g, x, out.dtype), wide), axis)
+    return g.reshape(g.cast(result, out.dtype), out.shape)
 
 
 @reduction(accepts="any", primitive=True, widen=False)
@@ -27,7 +39,7 @@ def sum(
     info = xp._info(x.dtype)
     if info.inexact and info.bits == 16:
         return xp.astype(xp.sum(xp.astype(x, xp.float32), axis, keepdims=keepdims), x.dtype)
-    if xp._backend.name == "numpy":
+    if xp._on_host:
         return _numpy_sum(x, axis, x.dtype if info.inexact else dtype, keepdims)
     if info.kind == "bool":
         x = xp.astype(x, xp.int8)
@@ -63,6 +75,8 @@ def _sum_blocks(x: Any, axis: int, length: int) -> Array:
 
 sum.defvjp("x")(lambda g: g)
 sum.defjvp("x")(lambda t, xp, axis, dtype: xp.sum(t, axis, dtype=dtype, keepdims=True))
+sum.derivatives.same_as_library = True
+lowering(sum)(partial(_in_kernel, "sum"))
 
 
 def _share_of_ties(xp: Namespace, x: Array, out: Array, axis: Axes) -> Array:
@@ -97,8 +111,9 @@ def min(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False
 for _extreme, _ufunc in ((max, np.maximum), (min, np.minimum)):
     _extreme.defpartials(x=_share_of_ties)
     _extreme.defcheck(_check_not_empty)
+    lowering(_extreme)(partial(_in_kernel, _extreme.name))
     # The ufunc itself, since `np.max` costs more than the work on a small array.
-    _extreme.register("numpy")(
+    _extreme.implement("numpy")(
         lambda xp, x, axis=None, *, keepdims=False, reduce=_ufunc.reduce: reduce(
             x, axis, None, None, keepdims
         )
@@ -111,7 +126,13 @@ def all(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False
     return xp.native.all(x, axis=axis, keepdims=keepdims)
 
 
+lowering(all)(partial(_in_kernel, "min"))
+
+
 @reduction(accepts="any", primitive=True, widen=False)
 def any(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
     """Return whether some element over `axis` is true."""
     return xp.native.any(x, axis=axis, keepdims=keepdims)
+
+
+lowering(any)(partial(_in_kernel, "max"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, library_function
+from portops._graph.lowering import lower_elementwise
 
 
 @library_function(accepts="real")
@@ -12,6 +13,8 @@ def ceil(xp: Namespace, x: Array, /) -> Array:
 
 
 ceil.defconstant("x")
+lower_elementwise(ceil, floats="ceil")
+ceil.derivatives.same_as_library = True
 
 
 @library_function(accepts="real")
@@ -21,6 +24,8 @@ def floor(xp: Namespace, x: Array, /) -> Array:
 
 
 floor.defconstant("x")
+lower_elementwise(floor, floats="floor")
+floor.derivatives.same_as_library = True
 
 
 @library_function(accepts="real")
@@ -30,6 +35,8 @@ def trunc(xp: Namespace, x: Array, /) -> Array:
 
 
 trunc.defconstant("x")
+lower_elementwise(trunc, floats="trunc")
+trunc.derivatives.same_as_library = True
 
 
 @library_function(accepts="numeric")
@@ -39,6 +46,8 @@ def round(xp: Namespace, x: Array, /) -> Array:
 
 
 round.defconstant("x")
+lower_elementwise(round, floats="rint")
+round.derivatives.same_as_library = True
 
 
 @library_function(accepts="real")

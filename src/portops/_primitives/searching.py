@@ -5,25 +5,41 @@ from __future__ import annotations
 import math
 from typing import Any, Literal, NoReturn
 
-from portops._core import Array, Namespace, device_of, is_array, is_scalar, normalize_axis, op
+from portops._core import (
+    Array,
+    DType,
+    Namespace,
+    Shape,
+    device_of,
+    is_array,
+    is_scalar,
+    normalize_axis,
+    op,
+)
 from portops._core.op import Op
 from portops._core.shapes import reduced_shape
+from portops._core.trace import NeedsValueError
 from portops._primitives.gather import check_indices
 from portops._primitives.views import flattened, whole_batch
 
 
-def shape_depends_on_data(primitive: Op[..., Any], what: str, instead: str) -> None:
-    """Declare that `fuse` and `vmap`, which need shapes in advance, must refuse `primitive`."""
+def shape_depends_on_data(
+    primitive: Op[..., Any], what: str, instead: str, *, on_dask: bool = False
+) -> None:
+    """Declare that `fuse` and `vmap`, which need shapes in advance, must refuse `primitive`.
+
+    So must Dask, unless the result goes straight to the caller: no other op could use it.
+    """
 
     def refuse(where: str) -> NoReturn:
-        raise TypeError(
+        raise NeedsValueError(
             f"the shape of {what} depends on the data, which is not supported {where}; {instead}"
         )
 
     primitive.defshape(lambda: refuse("under fuse"))
     primitive.defbatch(lambda size: refuse("under vmap"))
-    if primitive.name.startswith("_"):  # other ops would meet its unknown shape
-        primitive.register("dask")(lambda *values: refuse("on lazy Dask arrays"))
+    if not on_dask:
+        primitive.implement("dask")(lambda *values: refuse("on lazy Dask arrays"))
 
 
 @op(primitive=True, widen=False, fusible=False)
@@ -44,24 +60,39 @@ def _true_positions(xp: Namespace, mask: Array, /) -> Array:
 @op(accepts="integer", primitive=True, widen=False, fusible=False)
 def _repeated_positions(xp: Namespace, counts: Array, /) -> Array:
     """Return each position in `counts`, as many times as it says there."""
+    return xp.native.repeat(*_positions_and_counts(xp, counts))
+
+
+@_repeated_positions.implement("cupy")  # it takes the counts only as a list
+def _(xp: Namespace, counts: Array, /) -> Array:
+    positions, counts = _positions_and_counts(xp, counts)
+    return xp.native.repeat(positions, counts.tolist())
+
+
+def _positions_and_counts(xp: Namespace, counts: Array) -> tuple[Array, Array]:
     positions = xp._positions(counts.shape, counts)
     counts = xp.astype(counts, positions.dtype)
     if xp.any(counts < 0):  # the counts have to be read in any case
         raise ValueError(f"repeats must not be negative, got {int(xp.min(counts))}")
-    return xp.native.repeat(positions, counts.tolist() if xp._backend.name == "cupy" else counts)
+    return positions, counts
 
 
-shape_depends_on_data(nonzero, "the result", "select with where instead")
+shape_depends_on_data(nonzero, "the result", "select with where instead", on_dask=True)
 shape_depends_on_data(
     _true_positions, "boolean indexing (getitem or setitem)", "select with where instead"
 )
 shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
 
 
-def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
+def _searched_axes(x: Array, axis: int | None) -> tuple[int, ...]:
     axes = tuple(range(x.ndim)) if axis is None else (normalize_axis(axis, x.ndim),)
     if any(x.shape[each] == 0 for each in axes):
         raise ValueError("there is no element to choose from along an empty axis")
+    return axes
+
+
+def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
+    axes = _searched_axes(x, axis)
     if xp._info(x.dtype).kind == "bool":
         x = xp.astype(x, xp.int8)
     found = getattr(xp.native, name)(x, axis=axis if axis is None else axes[0])
@@ -80,7 +111,11 @@ def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: boo
     return _search_extreme(xp, "argmin", x, axis, keepdims)
 
 
-def _batch_extreme(search: Op[..., Any]) -> None:
+def _declare_rules(search: Op[..., Any]) -> None:
+    @search.defshape
+    def _(xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> tuple[Shape, DType]:
+        return reduced_shape(x.shape, _searched_axes(x, axis), keepdims), xp._index_dtype()
+
     @search.defbatch
     def _(size: int, xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> Array:
         if axis is not None:
@@ -89,14 +124,14 @@ def _batch_extreme(search: Op[..., Any]) -> None:
         return xp.reshape(found, (size, *[1] * (x.ndim - 1))) if keepdims else found
 
 
-_batch_extreme(argmax)
-_batch_extreme(argmin)
+_declare_rules(argmax)
+_declare_rules(argmin)
 
 
 @op(primitive=True, widen=False, fusible=False)
 def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
     """Search each row of `x1` for the matching row of `x2`. Both are matrices."""
-    if x1.shape[0] == 1 and xp._backend.name != "dask":
+    if x1.shape[0] == 1 and not xp._backend.chunked:
         return xp.native.searchsorted(x1[0, :], x2, side=side)
     # The standard searches one row at a time, so bisect them all in step.
     length = x1.shape[1]
@@ -113,7 +148,7 @@ def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
     return found
 
 
-@_searchsorted.register("torch")
+@_searchsorted.implement("torch")
 def _(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
     return xp.native.searchsorted(x1.contiguous(), x2.contiguous(), side=side)
 
@@ -151,7 +186,7 @@ def searchsorted(
         if sorter.shape != x1.shape:
             raise ValueError(f"sorter must have the shape of x1, got {tuple(sorter.shape)}")
         x1 = xp.take(x1, sorter)
-    wanted: Array = xp._scalar_like(x2, x1) if is_scalar(x2) else x2
+    wanted: Array = xp.scalar_like(x2, x1) if is_scalar(x2) else x2
     row = xp.reshape(wanted, (1, math.prod(wanted.shape)))
     found = xp._searchsorted(xp.reshape(x1, (1, x1.shape[0])), row, side)
     return xp.reshape(found, tuple(wanted.shape))

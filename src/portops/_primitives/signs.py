@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._core.aliasing import reshaped
+from portops._core.builtin import link
+from portops._graph.graph import Graph, Node
+from portops._graph.lowering import lower_elementwise, unchanged
 from portops._primitives.formats import complex_dtype, is_complex
 
 
@@ -12,10 +16,12 @@ def abs(xp: Namespace, x: Array, /) -> Array:
     return xp.native.abs(x)
 
 
-@abs.defvjp("x")
-@abs.defjvp("x")  # for a complex `x`, portops keeps the real part of the tangent
+@abs.defsymmetric("x")  # for a complex `x`, portops keeps the real part of the tangent
 def _(t: Array, xp: Namespace, x: Array) -> Array:
-    return xp._chain(t, xp.conj(xp.sign(x)) if is_complex(xp, x) else xp.sign(x))
+    return xp.chain(t, xp.conj(xp.sign(x)) if is_complex(xp, x) else xp.sign(x))
+
+
+lower_elementwise(abs, numbers=lambda g, x: x if x.dtype.kind == "u" else g.map("abs", x))
 
 
 def _same_direction(xp: Namespace, z: Array) -> Array:
@@ -35,9 +41,20 @@ def sign(xp: Namespace, x: Array, /) -> Array:
     return xp.where(x > 0, 1, x if xp._info(x.dtype).kind == "unsigned" else xp.where(x < 0, -1, x))
 
 
-@sign.register("numpy")
+@sign.implement("numpy")
 def _(xp: Namespace, x: Array) -> Array:
     return xp.native.sign(_same_direction(xp, x) if is_complex(xp, x) else x)
+
+
+def _sign_in_kernel(g: Graph, x: Node) -> Node:
+    zero, one = g.literal(0, x.dtype), g.literal(1, x.dtype)
+    result = g.map("select", g.compare("lt", 0, x), one, g.map("add", x, zero))
+    if x.dtype.kind == "u":
+        return result
+    return g.map("select", g.compare("lt", x, 0), g.map("neg", one), result)
+
+
+lower_elementwise(sign, numbers=_sign_in_kernel)
 
 
 @sign.defvjp("x")
@@ -52,7 +69,7 @@ def _(t: Array, xp: Namespace, x: Array, out: Array) -> Array | None:
 
 def _turn(xp: Namespace, step: Array, x: Array) -> Array:
     """Keep the part of `step` that turns `x` about the origin, as an angle."""
-    return xp._chain_quotient(0.5 * (step - xp.conj(step)), xp.where(x == 0, xp.inf, xp.abs(x)))
+    return xp.chain_divide(0.5 * (step - xp.conj(step)), xp.where(x == 0, xp.inf, xp.abs(x)))
 
 
 @elementwise(accepts="numeric", primitive=True, widen=False)
@@ -61,7 +78,8 @@ def conj(xp: Namespace, x: Array, /) -> Array:
     return xp.native.conj(x) if is_complex(xp, x) else xp.positive(x)
 
 
-conj.defvjp("x")(conj.defjvp("x")(lambda t, xp: xp.conj(t)))
+conj.defsymmetric("x")(lambda t, xp: xp.conj(t))
+lower_elementwise(conj, numbers=unchanged)
 
 
 @elementwise(accepts="numeric", primitive=True, view=True)
@@ -71,6 +89,9 @@ def real(xp: Namespace, x: Array, /) -> Array:
 
 
 real.defpartials(x=lambda: 1)
+lower_elementwise(real, numbers=unchanged)
+real.derivatives.same_as_library = True
+link(real)(reshaped)
 
 
 @elementwise(accepts="numeric", primitive=True, view=True)
@@ -80,6 +101,7 @@ def imag(xp: Namespace, x: Array, /) -> Array:
 
 
 imag.defjvp("x")(lambda t, xp: xp.imag(t))
+imag.derivatives.same_as_library = True
 
 
 @imag.defvjp("x")
@@ -95,3 +117,4 @@ def copysign(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 copysign.defpartials(x1=lambda xp, x1, out: xp.sign(x1) * xp.sign(out))
 copysign.defconstant("x2")
+lower_elementwise(copysign, floats="copysign")

@@ -82,7 +82,7 @@ def _distinct(xp: Namespace, x: Array, /) -> tuple[Array, Array, Array]:
     return tuple(xp.native.unique_all(x))[1:]
 
 
-@_distinct.register("torch")  # it does not find first occurrences
+@_distinct.implement("torch")  # it does not find first occurrences
 def _(xp: Namespace, x: Array, /) -> tuple[Array, Array, Array]:
     order = xp.argsort(x.imag) if x.is_complex() else xp._positions(x.shape, x)
     order = order[xp.argsort(x.real[order])]
@@ -127,7 +127,7 @@ def unique_values(xp: Namespace, x: Array, /) -> Array:
     return xp.unique_all(x).values
 
 
-unique_values.register("numpy", "cupy")(lambda xp, x: xp.native.unique_values(x))
+unique_values.implement("numpy", "cupy")(lambda xp, x: xp.native.unique_values(x))
 
 
 @op(composite=True, widen=False, fusible=False)
@@ -145,4 +145,4 @@ def isin(xp: Namespace, x1: Array | int, x2: Array | int, /, *, invert: bool = F
     return xp.logical_not(found) if invert else found
 
 
-isin.register("numpy")(np.isin)
+isin.implement("numpy")(np.isin)

@@ -145,18 +145,15 @@ std.defcheck(_check_correction)
 std.defpartials(x=lambda xp, x, axis, correction: xp._std_slope(x, axis, correction))
 
 
-@_std_slope.defvjp("x")
-@_std_slope.defjvp("x")
+@_std_slope.defsymmetric("x")
 def _(t: Array, xp: Namespace, x: Array, out: Array, axis: Axes, correction: float) -> Array:
     if _count(x.shape, axis) <= 2:  # the spread of two values is piecewise linear
         return None
     freedom = _degrees_of_freedom(x.shape, axis, correction)
     centered = xp._deviations(t, axis, freedom)
-    along = xp.sum(xp._chain(out, centered), axis=axis, keepdims=True) * freedom
+    along = xp.sum(xp.chain(out, centered), axis=axis, keepdims=True) * freedom
     spread = xp.std(x, axis, correction=correction, keepdims=True)
-    return xp._chain_quotient(
-        centered - xp._chain(out, along), xp.where(spread == 0, xp.inf, spread)
-    )
+    return xp.chain_divide(centered - xp.chain(out, along), xp.where(spread == 0, xp.inf, spread))
 
 
 @reduction(accepts="any", composite=True, widen=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
+from portops._graph.lowering import in_float32_only, lower_elementwise
 from portops._primitives.formats import is_complex
 from portops._primitives.hyperbolic import LARGE, one_minus_square
 from portops._primitives.precision import round_once_on_numpy
@@ -15,6 +16,7 @@ def sin(xp: Namespace, x: Array, /) -> Array:
 
 
 sin.defpartials(x=lambda xp, x: xp.cos(x))
+lower_elementwise(sin, floats="sin")
 
 
 @library_function(accepts="floating")
@@ -24,6 +26,7 @@ def cos(xp: Namespace, x: Array, /) -> Array:
 
 
 cos.defpartials(x=lambda xp, x: -xp.sin(x))
+lower_elementwise(cos, floats="cos")
 
 
 @library_function(accepts="floating")
@@ -35,6 +38,7 @@ def tan(xp: Namespace, x: Array, /) -> Array:
 # Far from the real axis the tangent rounds to ``1j``, and the sum would cancel.
 tan.defpartials(x=lambda xp, x, out: xp._tanh_slope(1j * x) if is_complex(xp, x) else 1 + out * out)
 round_once_on_numpy(tan)
+lower_elementwise(tan, floats=in_float32_only("tan"))
 
 
 @library_function(accepts="floating")
@@ -82,4 +86,4 @@ def _atan_slope(xp: Namespace, x: Array, /) -> Array:
 
 
 atan.defpartials(x=lambda xp, x: xp._atan_slope(x))
-_atan_slope.defpartials(x=lambda xp, x, out: -2 * xp._chain(x, out) * out)
+_atan_slope.defpartials(x=lambda xp, x, out: -2 * xp.chain(x, out) * out)

@@ -15,7 +15,7 @@ from portops._primitives.scaling import unit_of
 
 def _has_frexp(xp: Namespace, x: Array) -> bool:
     """Tell whether the library has C's `frexp` and `ldexp`, right over the whole range."""
-    return xp._backend.name in ("numpy", "dask") and xp._info(x.dtype).kind == "real"
+    return xp._backend.has_frexp and xp._info(x.dtype).kind == "real"
 
 
 def _ldexp(xp: Namespace, x: Array, exponent: Array) -> Array:
@@ -57,7 +57,7 @@ class Unbounded:
         return Unbounded(self.xp, mantissa, exponent + shift, self.zero_wins)
 
     def __mul__(self, other: Unbounded) -> Unbounded:
-        multiply = self.xp._chain if self.zero_wins else self.xp.multiply
+        multiply = self.xp.chain if self.zero_wins else self.xp.multiply
         product = multiply(self.mantissa, other.mantissa)
         if self.exponent is None:
             return Unbounded(self.xp, product, None, self.zero_wins)

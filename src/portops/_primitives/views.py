@@ -11,13 +11,20 @@ import numpy as np
 
 from portops._core import (
     Array,
+    DType,
     Namespace,
     Shape,
     device_of,
     linear_op,
     normalize_shape,
 )
+from portops._core.aliasing import permuted, reshaped
+from portops._core.builtin import link
+from portops._core.dtypes import Spec
 from portops._core.shapes import inverse_order, resolve_broadcast, resolve_order, resolve_shape
+from portops._graph.graph import Graph, Node
+from portops._graph.lowering import lowering
+from portops._graph.placing import assigned
 
 #: One range of indices for each axis.
 Ranges = tuple[range, ...]
@@ -29,18 +36,18 @@ def reshape(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = Non
     return xp.native.reshape(x, shape, copy=copy)
 
 
-@reshape.register("numpy")
+@reshape.implement("numpy")
 def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
     return x.reshape(shape) if copy is None else xp.native.reshape(x, shape, copy=copy)
 
 
-@reshape.register("torch", "jax", "cupy")
+@reshape.implement("torch", "jax", "cupy")
 def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
     result = xp.native.reshape(x, resolve_shape(shape, math.prod(x.shape)))
     return xp.astype(result, x.dtype, copy=True) if copy else result
 
 
-@reshape.register("dask")
+@reshape.implement("dask")
 def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
     shape = resolve_shape(shape, x.size)
     if not x.size:
@@ -53,6 +60,9 @@ def _(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> 
 
 
 reshape.deftranspose("x")(lambda g, xp, x_shape: xp.reshape(g, x_shape))
+reshape.defshape(lambda x, shape: (resolve_shape(shape, x.size), x.dtype))
+lowering(reshape, computes=False)(lambda g, x, out: g.reshape(x, out.shape))
+link(reshape)(reshaped)
 
 
 @reshape.defbatch
@@ -69,6 +79,19 @@ def flattened(xp: Namespace, x: Array) -> Array:
 def permute_dims(xp: Namespace, x: Array, /, axes: tuple[int, ...]) -> Array:
     """Return `x` with its axes in the order `axes`."""
     return xp.native.permute_dims(x, resolve_order(axes, x.ndim))
+
+
+@permute_dims.defshape
+def _(x: Array, axes: tuple[int, ...]) -> tuple[Shape, DType]:
+    return tuple([x.shape[axis] for axis in resolve_order(axes, x.ndim)]), x.dtype
+
+
+@lowering(permute_dims, computes=False)
+def _(g: Graph, x: Node, axes: tuple[int, ...]) -> Node:
+    return g.permute(x, resolve_order(axes, len(x.shape)))
+
+
+link(permute_dims)(lambda base, view, axes: permuted(base, axes))
 
 
 @permute_dims.deftranspose("x")
@@ -88,6 +111,8 @@ def broadcast_to(xp: Namespace, x: Array, /, shape: Shape) -> Array:
 
 
 broadcast_to.deftranspose("x")(lambda g: g)
+broadcast_to.defshape(lambda x, shape: (resolve_broadcast(x.shape, shape), x.dtype))
+lowering(broadcast_to, computes=False)(lambda g, x, out: g.broadcast(x, out.shape))
 
 
 @broadcast_to.defbatch
@@ -142,7 +167,7 @@ def _slice(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
     return x[as_slices(ranges)] if ranges else x
 
 
-@_slice.register("torch")  # it has no negative steps
+@_slice.implement("torch")  # it has no negative steps
 def _(xp: Namespace, x: Array, ranges: Ranges, /) -> Array:
     slices = as_slices(tuple(picked[::-1] if picked.step < 0 else picked for picked in ranges))
     return _ascending(xp, x[slices], ranges)[0]
@@ -156,22 +181,30 @@ def _unslice(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
     return result
 
 
-@_unslice.register("numpy")  # its zeros cost nothing until they are touched
+@_unslice.implement("numpy")  # its zeros cost nothing until they are touched
 def _(x: Array, ranges: Ranges, shape: Shape, /) -> Array:
     result = np.zeros(shape, x.dtype)
     result[as_slices(ranges)] = x
     return result
 
 
-@_unslice.register("torch", "jax", "dask")
+@_unslice.implement("torch", "jax", "dask")
 def _(xp: Namespace, x: Array, ranges: Ranges, shape: Shape, /) -> Array:
     return xp._set_slice(xp.zeros(shape, dtype=x.dtype, device=device_of(x)), x, ranges)
 
 
 _slice.deftranspose("x")(lambda g, xp, ranges, x_shape: xp._unslice(g, ranges, x_shape))
 _slice.defbatch(lambda size, xp, x, ranges: xp._slice(x, (range(size), *ranges)))
+_slice.defshape(lambda x, ranges: (tuple(map(len, ranges)), x.dtype))
+lowering(_slice, computes=False)(lambda g, x, ranges: g.slice(x, ranges))
 _unslice.deftranspose("x")(lambda g, xp, ranges: xp._slice(g, ranges))
 _unslice.defshape(lambda x, shape: (shape, x.dtype))
+_unslice.derivatives.same_as_library = False  # PyTorch has none for complex numbers
+
+
+@lowering(_unslice)
+def _(g: Graph, x: Node, ranges: Ranges, out: Spec) -> Node:
+    return assigned(g, g.broadcast(g.literal(0, x.dtype), out.shape), x, ranges)
 
 
 @_unslice.defbatch
@@ -187,12 +220,12 @@ def _set_slice(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Arra
     return result
 
 
-@_set_slice.register("jax")
+@_set_slice.implement("jax")
 def _(x: Array, value: Array, ranges: Ranges, /) -> Array:
     return x.at[as_slices(ranges)].set(value)
 
 
-@_set_slice.register("dask")
+@_set_slice.implement("dask")
 def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
     result = x.copy()
     if all(ranges):
@@ -201,7 +234,7 @@ def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
     return result
 
 
-@_set_slice.register("torch")
+@_set_slice.implement("torch")
 def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
     # Out of place, since under torch.vmap `value` may be batched where `x` is not.
     value, slices = _ascending(xp, value.expand(tuple(map(len, ranges))), ranges)
@@ -215,6 +248,8 @@ def _(xp: Namespace, x: Array, value: Array, ranges: Ranges, /) -> Array:
 
 _set_slice.deftranspose("value")(lambda g, xp, ranges: xp._slice(g, ranges))
 _set_slice.defshape(lambda x: (tuple(x.shape), x.dtype))
+_set_slice.derivatives.same_as_library = False  # as for `_unslice`
+lowering(_set_slice)(assigned)
 
 
 @_set_slice.deftranspose("x")

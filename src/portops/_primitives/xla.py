@@ -19,8 +19,8 @@ def lax() -> Any:
 
 def unsigned_zero(xp: Namespace, x: Array | float) -> Array:
     """Return `x` with -0 turned into +0, and with slope 1 there too."""
-    if xp._backend.name == "jax" and is_array(x):
-        return x + xp.where(x == 0, 0.0, xp._scalar_like(-0.0, x))
+    if xp._backend.simplifies_arithmetic and is_array(x):
+        return x + xp.where(x == 0, 0.0, xp.scalar_like(-0.0, x))
     return x + 0.0
 
 
@@ -30,7 +30,7 @@ def _rounded(xp: Namespace, x: Array, /) -> Array:
     return x
 
 
-@_rounded.register("jax")
+@_rounded.implement("jax")
 def _(xp: Namespace, x: Array, /) -> Array:
     if not is_array(x) or xp._info(x.dtype).kind != "real":
         return x

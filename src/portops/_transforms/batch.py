@@ -6,13 +6,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from portops._core import execute, normalize_axis
+from portops._core import normalize_axis
 from portops._core.backend import Backend, backend_of, device_of, is_array, is_scalar, namespace
 from portops._core.derivatives import Derivatives, Positions
-from portops._core.dtypes import Array, Shape, Spec
+from portops._core.dtypes import Array, Spec
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.namespace import OPS, Namespace
 from portops._core.op import Op
+from portops._core.operation import Tier
+from portops._core.results import finish, map_outputs, run_traced, wrap
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._core.tracer import unwrap
@@ -27,10 +29,7 @@ class Batched(Box):
 
     def __init__(self, trace: Trace, backend: Backend, value: Any) -> None:
         self.trace, self.backend, self.value = trace, backend, value
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(self.value.shape[1:])
+        self.shape, self.dtype = tuple(value.shape[1:]), value.dtype
 
     def reveal(self, use: str, *, smooth: bool) -> Array:
         raise TypeError(
@@ -40,7 +39,7 @@ class Batched(Box):
 
 
 def _call(name: str, value: Any, *parameters: Any) -> Any:
-    return unwrap(OPS[name](execute.wrap(value), *parameters))
+    return unwrap(OPS[name](wrap(value), *parameters))
 
 
 class BatchTrace(Trace):
@@ -50,19 +49,18 @@ class BatchTrace(Trace):
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
-        mask = tuple([self.owns(value) for value in values])
+    def process(self, op: Any, backend: Backend, values: Values) -> Any:
         if isinstance(op, (Elementwise, Reduction)) and op.batch_rule is None:
             out = op.apply(backend, self._aligned(op, values))
         elif op.batch_rule is not None:
             stacked = tuple([self._with_axis(value) for value in values])
-            out = execute.run_traced(backend, functools.partial(self._by_rule, op), stacked)
-        elif op.primitive:
+            out = run_traced(backend, functools.partial(self._by_rule, op), stacked)
+        elif op.tier is Tier.PRIMITIVE:
             raise NotImplementedError(f"the op {op.name} has no rule for vmap")
         else:
-            lowered = [each.value if own else each for each, own in zip(values, mask, strict=True)]
-            out = _mapped_op(op, mask).apply(backend, tuple(lowered))
-        return execute.map_outputs(functools.partial(Batched, self, backend), out)
+            mask = tuple(map(self.owns, values))
+            out = op.derived(_MappedOp, mask).apply(backend, self.unboxed(values)[1])
+        return map_outputs(self.box, out)
 
     def _aligned(self, op: Op[..., Any], values: Values) -> Values:
         """Put the batch axis in front of every axis that the values broadcast to."""
@@ -104,38 +102,35 @@ class BatchTrace(Trace):
 
 def _map_flat(function: Callable[..., Any], xp: Namespace, mask: Mask, values: Values) -> Any:
     """`vmap` for ``function(xp, *values)``."""
-    pairs = list(zip(map(execute.finish, values), mask, strict=True))
+    pairs = list(zip(map(finish, values), mask, strict=True))
     size = next(value.shape[0] for value, own in pairs if own and value is not None)
     with BatchTrace(size) as trace:
         boxed = tuple([trace.box(value) if own else value for value, own in pairs])
-        out = execute.run_traced(xp._backend, function, boxed)
-    return execute.map_outputs(lambda result: execute.wrap(trace.unbox(result)), out)
+        out = run_traced(xp._backend, function, boxed)
+    return map_outputs(lambda result: wrap(trace.unbox(result)), out)
 
 
 class _MappedDerivatives(Derivatives):
     op: _MappedOp
 
-    def varying(self, positions: list[int]) -> Positions:
+    def varying(self, positions: Sequence[int]) -> Positions:
         return self.op.inner.derivatives.varying(positions)
 
     def needs(self, positions: Positions, count: int) -> tuple[set[int], bool]:
         return self.op.inner.derivatives.needs(positions, count)
 
-    def transposed(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
-        mask = (False, False, *[True] * (2 * count), *self.op.mask)
-        results = _map_flat(
-            self.op.inner.derivatives.transposed, xp, mask, (positions, count, *flat)
-        )
+    def transposed(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
+        inner = functools.partial(self.op.inner.derivatives.transposed, positions, count)
+        results = _map_flat(inner, xp, (*[True] * (2 * count), *self.op.mask), flat)
         return tuple(
             result if result is None or self.op.mask[at] else OPS["sum"](result, axis=0)
             for result, at in zip(results, positions, strict=True)
         )
 
-    def linearized(self, xp: Namespace, positions: Positions, count: int, *flat: Any) -> Values:
+    def linearized(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
         moving = [self.op.mask[position] for position in positions]
-        mask = (False, False, *moving, *[True] * count, *self.op.mask)
-        inner = self.op.inner.derivatives
-        return _map_flat(inner.linearized, xp, mask, (positions, count, *flat))
+        inner = functools.partial(self.op.inner.derivatives.linearized, positions, count)
+        return _map_flat(inner, xp, (*moving, *[True] * count, *self.op.mask), flat)
 
 
 class _MappedOp(Op[..., Any]):
@@ -150,8 +145,8 @@ class _MappedOp(Op[..., Any]):
         super().__init__(forward, name=inner.name, widen=False, fusible=inner.fusible)
         self.inner, self.mask = inner, mask
 
-
-_mapped_op = functools.lru_cache(maxsize=512)(_MappedOp)
+    def sources(self) -> list[Any]:
+        return [self.inner]
 
 
 def _move_axis(value: Any, source: int, target: int) -> Any:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._core import execute
 from portops._core.backend import (
     Backend,
     backend_of,
@@ -19,9 +18,11 @@ from portops._core.backend import (
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import OPS
-from portops._core.trace import ACTIVE, Box, stage
-from portops._core.tracer import VALUE_SEMANTICS, Tracer, unwrap
-from portops._core.tree import flatten, unflatten
+from portops._core.results import finish, wrap
+from portops._core.trace import ACTIVE, Box
+from portops._core.tracer import Tracer, unwrap
+from portops._core.tree import flatten, is_container, unflatten
+from portops._primitives.creation import _full
 
 #: The kinds of NumPy dtype that no op takes: objects, strings and times.
 _NOT_NUMBERS = "OSUTMm"
@@ -35,15 +36,21 @@ def _is_numpy(leaf: Any, kinds: str) -> bool:
     return isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype.kind in kinds
 
 
+def is_not_numeric(leaf: Any) -> bool:
+    """Tell whether `leaf` is a NumPy array or scalar that no op takes."""
+    return _is_numpy(leaf, _NOT_NUMBERS)
+
+
 def enter(leaf: Any) -> Any:
     """Return an argument as a box, a plain array in native byte order, or as it is."""
-    leaf = unwrap(leaf)
-    if type(leaf) is np.ndarray and leaf.dtype.isnative:
+    if isinstance(leaf, Tracer):
+        leaf = leaf._read()
+    if leaf is None or (type(leaf) is np.ndarray and leaf.dtype.isnative):
         return leaf
-    if _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
-        return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     if isinstance(leaf, Box):
         leaf.trace.check_alive()
+    elif _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
+        return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     return leaf
 
 
@@ -52,8 +59,8 @@ def standing_for(argument: Any, value: Any) -> Any:
 
     If that was a number, ``+=`` must leave its other names alone, as it did for the caller.
     """
-    tracer = execute.wrap(value)
-    if isinstance(tracer, Tracer) and not is_scalar(tracer):
+    tracer = wrap(value)
+    if type(tracer) is Tracer and type(argument) is not np.ndarray:
         number = is_scalar(argument) or isinstance(argument, np.generic)
         tracer._immutable = number or getattr(argument, "_immutable", False)
     return tracer
@@ -61,26 +68,30 @@ def standing_for(argument: Any, value: Any) -> Any:
 
 def as_tracer(leaf: Any) -> Any:
     """Wrap an array, since other libraries refuse tracers beside plain arrays."""
-    if isinstance(leaf, SETTING_SCALARS) or _is_numpy(leaf, _NOT_NUMBERS):
+    if isinstance(leaf, SETTING_SCALARS) or is_not_numeric(leaf):
         return leaf
     return standing_for(leaf, enter(leaf)) if is_array(leaf) else leaf
 
 
 def as_tracers(tree: Any) -> Any:
     """Wrap each array in `tree`. A container that holds none is passed on as the same object."""
+    if not is_container(type(tree)):
+        return as_tracer(tree)
     leaves, structure = flatten(tree)
     return unflatten(structure, map(as_tracer, leaves)) if any(map(is_array, leaves)) else tree
 
 
 def leave(leaf: Any) -> Any:
     """Return a result as the caller expects it: a tracer only inside another transform."""
-    leaf = execute.finish(leaf)
-    return execute.wrap(leaf) if isinstance(leaf, Box) or ACTIVE.get() is not None else leaf
+    leaf = finish(leaf)
+    return wrap(leaf) if isinstance(leaf, Box) or ACTIVE.get() is not None else leaf
 
 
 def is_inexact(value: Any) -> bool:
     """Tell whether `value` is a floating-point array, real or complex."""
-    backend = None if _is_numpy(value, _NOT_NUMBERS) else backend_of(value)
+    if type(value) is np.ndarray and value.dtype.kind in "fc":
+        return True
+    backend = None if is_not_numeric(value) else backend_of(value)
     return backend is not None and backend.dtypes[value.dtype].inexact
 
 
@@ -92,11 +103,11 @@ def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Arra
     if like is None:
         dtype = None if type(scalar) in (float, complex) else np.dtype(float)
         device = device_of(arrays[0]) if arrays else None
-        return unwrap(xp.full((), execute.wrap(scalar), dtype=dtype, device=device))
+        return unwrap(xp.full((), wrap(scalar), dtype=dtype, device=device))
     bits = xp._info(like.dtype).bits
     dtype = like.dtype if xp._info(like.dtype).kind == "real" else getattr(xp, f"float{bits}")
     dtype = getattr(xp, f"complex{2 * max(bits, 32)}") if type(scalar) is complex else dtype
-    return unwrap(xp.full((), execute.wrap(scalar), dtype=dtype, device=device_of(like)))
+    return unwrap(xp.full((), wrap(scalar), dtype=dtype, device=device_of(like)))
 
 
 def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) -> list[Any]:
@@ -121,10 +132,7 @@ class Outline(NamedTuple):
 
     def full(self, value: Any) -> Array:
         """Return such an array, filled with a number."""
-        if self.backend.name == "numpy" and type(value) is int and stage() is None:
-            return np.full(self.shape, value, self.dtype)  # every gradient starts with one
-        xp, fill = self.backend.namespace, execute.wrap(value)
-        return unwrap(xp.full(self.shape, fill, dtype=self.dtype, device=self.device))
+        return _full.apply(self.backend, (self.shape, value, self.dtype, self.device))
 
 
 def outline(value: Any) -> Outline | None:
@@ -153,7 +161,7 @@ def match(seed: Any, like: Outline, what: str) -> Array:
         raise ValueError(f"{what} is on {devices[0]}, but its value is on {devices[1]}")
     if xp._info(seed.dtype).kind not in ("real", xp._info(like.dtype).kind):
         raise TypeError(f"{what} has dtype {seed.dtype}, but its value has {like.dtype}")
-    return seed if seed.dtype == like.dtype else unwrap(cast_to(xp, execute.wrap(seed), like.dtype))
+    return seed if seed.dtype == like.dtype else unwrap(cast_to(xp, wrap(seed), like.dtype))
 
 
 def _owner(array: Any) -> int:
@@ -163,17 +171,16 @@ def _owner(array: Any) -> int:
 
 def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
     """Tell whether writing to `array` could fail, or change some other element or array."""
-    if backend.name in VALUE_SEMANTICS:
+    if not backend.has_views:
         return False
-    if backend.name not in ("numpy", "cupy", "torch"):  # the standard has no way to ask
+    if backend.strides_of is None:  # the standard has no way to ask
         return True
-    strides = array.stride() if backend.name == "torch" else array.strides
-    read_only = backend.name == "numpy" and not array.flags.writeable
-    return 0 in strides or read_only or _owner(array) in owners
+    read_only = backend.on_host and not array.flags.writeable
+    return 0 in backend.strides_of(array) or read_only or _owner(array) in owners
 
 
 def _copy(backend: Backend, array: Array) -> Array:
-    if backend.name == "numpy":
+    if backend.on_host:
         return array.copy()
     return unwrap(backend.namespace.astype(array, array.dtype, copy=True))
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from portops._core import execute
 from portops._core.backend import Backend, is_scalar
 from portops._core.op import Op
+from portops._core.operation import Operation
+from portops._core.results import list_outputs, rebuild_outputs
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._core.tree import flatten, flatten_like, unflatten
@@ -19,26 +20,26 @@ class Dual(Box):
 
     def __init__(self, trace: Trace, backend: Backend, value: Any, tangent: Any) -> None:
         self.trace, self.backend, self.value, self.tangent = trace, backend, value, tangent
+        self.shape, self.dtype = value.shape, value.dtype
 
 
 class ForwardTrace(Trace):
     name = "jvp"
 
-    def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
-        mine = [at for at, value in enumerate(values) if self.owns(value)]
-        lowered = tuple([value.value if self.owns(value) else value for value in values])
-        out = op.apply(backend, lowered)
-        outs = execute.list_outputs(out)
-        positions = op.derivatives.varying(mine)
+    def process(self, op: Operation, backend: Backend, values: Values) -> Any:
+        own, below = self.unboxed(values)
+        out = op.apply(backend, below)
+        outs = list_outputs(out)
+        positions = op.derivatives.varying(own)
         if not positions or not any(map(boundary.is_inexact, outs)):
             return out
         given = tuple([values[position].tangent for position in positions])
-        tangents = op.derivatives.push(backend, positions, given, outs, lowered)
+        tangents = op.derivatives.push(backend, positions, given, outs, below)
         duals = [
             value if tangent is None else Dual(self, backend, value, tangent)
             for value, tangent in zip(outs, tangents, strict=True)
         ]
-        return execute.rebuild_outputs(out, duals)
+        return rebuild_outputs(out, duals)
 
 
 def _split(trace: Trace, leaf: Any, neighbours: list[Any]) -> tuple[Any, Any]:

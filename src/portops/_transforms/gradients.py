@@ -46,12 +46,12 @@ class _Call:
 
     def __call__(self, tracers: list[Any]) -> tuple[Any, Any]:
         traced = unflatten(self.structure, map(boundary.standing_for, self.leaves, tracers))
-        chosen = dict(zip(self.positions, traced, strict=True))
         args = [
-            chosen[at] if at in chosen else boundary.as_tracers(arg)
+            traced[self.positions.index(at)] if at in self.positions else boundary.as_tracers(arg)
             for at, arg in enumerate(self.args)
         ]
-        out = self.f(*args, **{key: boundary.as_tracers(arg) for key, arg in self.kwargs.items()})
+        kwargs = self.kwargs and {key: boundary.as_tracers(x) for key, x in self.kwargs.items()}
+        out = self.f(*args, **kwargs)
         if not self.has_aux:
             return out, None
         if not isinstance(out, (tuple, list)) or len(out) != 2:

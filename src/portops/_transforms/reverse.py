@@ -6,9 +6,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from portops._core import execute
 from portops._core.backend import is_array
 from portops._core.op import Op
+from portops._core.results import wrap
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._core.tree import flatten, flatten_like, unflatten
@@ -24,30 +24,30 @@ class Recording:
 
     def __init__(self, f: Callable[[list[Any]], Any], inputs: list[Any]) -> None:
         """Call `f` with a list of tracers, one for each of `inputs` that is not None."""
-        self._nodes = [Node(None, 1) for _ in inputs]
-        self._inputs = [boundary.outline(value) for value in inputs]
+        #: For each input, its node and its outline.
+        self._inputs = [(Node(), boundary.outline(value)) for value in inputs]
         with ReverseTrace() as trace:
             tracers = [
-                like and execute.wrap(Taped(trace, like.backend, value, (node, 0)))
-                for like, value, node in zip(self._inputs, inputs, self._nodes, strict=True)
+                like and wrap(Taped(trace, like.backend, inputs[at], (node, 0)))
+                for at, (node, like) in enumerate(self._inputs)
             ]
             leaves, self.structure = flatten(f(tracers))
-            leaves = [boundary.enter(leaf) for leaf in leaves]
-        self._edges = [leaf.edge if trace.owns(leaf) else None for leaf in leaves]
-        self.results = [leaf.value if trace.owns(leaf) else leaf for leaf in leaves]
+            boxed = tuple(map(boundary.enter, leaves))
+        own, results = trace.unboxed(boxed)
+        self._edges, self.results = {at: boxed[at].edge for at in own}, list(results)
 
     def pull(self, seeds: list[Any], *, consume: bool = False) -> list[Any]:
         """Return the inputs' cotangents, given one for each result or None."""
         backward = Backpropagation(consume=consume)
-        for edge, seed in zip(self._edges, seeds, strict=True):
-            if edge and seed is not None:
-                backward.send(edge, boundary.conjugated(seed))
+        for at, edge in self._edges.items():
+            if seeds[at] is not None:
+                backward.send(edge, boundary.conjugated(seeds[at]))
         reached = backward.run()
         gradients = [
             boundary.conjugated(reached[node][0]) if node in reached else like and like.full(0)
-            for node, like in zip(self._nodes, self._inputs, strict=True)
+            for node, like in self._inputs
         ]
-        return [boundary.leave(each) for each in boundary.unshared(gradients, seeds)]
+        return list(map(boundary.leave, boundary.unshared(gradients, seeds)))
 
 
 def _with_pullback(

@@ -58,7 +58,7 @@ class Target:
 
     def running(self) -> AbstractContextManager[Any]:
         """Return the settings under which this target's arrays are made and used."""
-        return override(jit=self.compiled, compile_from=0 if self.compiled else None)
+        return override(jit=self.compiled, compile_all=self.compiled)
 
     def refusing_to_wait(self) -> AbstractContextManager[Any]:
         """Return a context in which reading an array's data on the host raises."""

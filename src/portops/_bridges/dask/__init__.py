@@ -8,9 +8,9 @@ from typing import Any
 
 from portops._bridges.dask import chunking, combining
 from portops._bridges.dask.grouping import Grouping
-from portops._core import execute
 from portops._core.backend import Backend
-from portops._core.op import Op
+from portops._core.operation import Operation
+from portops._core.results import finish, map_outputs
 from portops._core.signature import Values
 from portops._core.trace import stage
 from portops._core.tree import flatten, tree_map
@@ -23,19 +23,13 @@ def _grouped(backend: Backend, work: Callable[[Grouping], Any]) -> Any:
         return work(trace)
     with Grouping(backend) as trace:
         out = work(trace)
-    return execute.map_outputs(trace.array_of, out)
+    return map_outputs(trace.array_of, out)
 
 
-def _run_op(backend: Backend, op: Op[..., Any], values: Values) -> Any:
+def _run_op(backend: Backend, op: Operation, values: Values) -> Any:
     if not chunking.are_known(values):
         return op.run_unfused(backend, values)
     return _grouped(backend, lambda trace: trace.process(op, backend, values))
-
-
-def _run_rules(backend: Backend, function: Callable[..., Any], values: Values) -> Any:
-    if not chunking.are_known(values):
-        return execute.run_plain(backend.eager, function, values)
-    return _grouped(backend, lambda trace: execute.run_traced(backend, function, values))
 
 
 def _run_fused(
@@ -46,13 +40,12 @@ def _run_fused(
     with Grouping(backend) as trace:
         args, kwargs = boundary.as_tracers((args, kwargs))
         out = function(*args, **kwargs)
-    return tree_map(lambda leaf: trace.array_of(execute.finish(leaf)), out)
+    return tree_map(lambda leaf: trace.array_of(finish(leaf)), out)
 
 
 def attach(backend: Backend) -> None:
     """Make ops on Dask arrays build tasks that run compiled."""
     backend.intercept = partial(_run_op, backend)
-    backend.intercept_rules = partial(_run_rules, backend)
     backend.intercept_fused = partial(_run_fused, backend)
     chunking.register(backend)
     combining.register()

@@ -16,8 +16,8 @@ import numpy as np
 
 from portops._core import Array, Device, DType, Namespace, Shape, broadcast_shapes, normalize_shape
 from portops._core.backend import Backend
+from portops._core.cache import BoundedCache
 from portops._core.namespace import OPS
-from portops._fuse.cache import BoundedCache
 
 #: For each axis, the length of each chunk.
 Chunks = tuple[tuple[int, ...], ...]
@@ -117,4 +117,4 @@ def register(backend: Backend) -> None:
 
     backend.device_of = device_of
     for name, stand_in in (("_full", _full), ("_iota", _iota), ("broadcast_to", _broadcast_to)):
-        OPS[name].register("dask")(stand_in)
+        OPS[name].implement("dask")(stand_in)

@@ -81,8 +81,8 @@ def _along_rows(name: str, x: Array, /, *others: Array) -> Array:
 
 def register() -> None:
     """Stand in for Dask's own, which warn about infinities and add 16-bit floats as they are."""
-    OPS["sum"].register("dask")(_sum)
-    for name in ("matmul", "_chain_matmul"):
-        OPS[name].register("dask")(partial(_product, name))
+    OPS["sum"].implement("dask")(_sum)
+    for name in ("matmul", "chain_matmul"):
+        OPS[name].implement("dask")(partial(_product, name))
     for name in ("_row_prod", "_running_prod", "_running_prod_pullback"):
-        OPS[name].register("dask")(partial(_along_rows, name))
+        OPS[name].implement("dask")(partial(_along_rows, name))

@@ -8,9 +8,8 @@ elementwise ops, and reductions over axes that are in one chunk. Any other op en
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import dask.array as da
@@ -24,38 +23,37 @@ from portops._bridges.dask.chunking import (
     fitted,
     remember,
 )
-from portops._core import Array, Device, DType, Namespace, Shape, broadcast_shapes, execute
+from portops._core import Array, Device, DType, Namespace, Shape, broadcast_shapes
 from portops._core.backend import Backend, backend_named
 from portops._core.config import config, override
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.namespace import OPS
 from portops._core.op import Op
+from portops._core.operation import Derived, Tier
+from portops._core.results import finish, run_traced
 from portops._core.signature import Values
-from portops._core.trace import Box, Trace, next_level, suspended
+from portops._core.trace import Box, Stage, next_level, suspended
 from portops._core.walk import reachable
+from portops._primitives.views import broadcast_to, reshape
+
+#: Of an array filled with one number, these give another such array.
+_KEEP_CONSTANTS = (reshape, broadcast_to)
 
 
 class Deferred(Box):
     """The result of an op in a group. `value` is its Dask array, once something has needed it."""
 
-    __slots__ = ("_dtype", "chunks", "op", "order", "values", "whole")
+    __slots__ = ("chunks", "op", "order", "values", "whole")
 
     def __init__(
         self, trace: Grouping, op: Op[..., Any], values: Values, chunks: Chunks, dtype: DType
     ) -> None:
         self.trace, self.backend, self.value = trace, trace.backend, None
-        self.op, self.values, self.chunks, self._dtype = op, values, chunks, dtype
+        self.op, self.values, self.chunks = op, values, chunks
+        self.shape, self.dtype = tuple(map(sum, chunks)), dtype
         self.order = next_level()
         #: The axes, counted from the back, that reductions in its group need in one chunk.
         self.whole: frozenset[int] = frozenset().union(*[x.whole for x in _open(values)])
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(map(sum, self.chunks))
-
-    @property
-    def dtype(self) -> DType:
-        return self._dtype
 
     @property
     def device(self) -> Device:
@@ -90,18 +88,25 @@ class Group:
     def __call__(self, parameters: _Parameters, *blocks: Array) -> Array:
         values = (*map(np.asanyarray, blocks), *parameters.values)
         with suspended(), override(jit=self.jit, num_threads=1):  # the threads are Dask's
-            return execute.run(backend_named("numpy"), self.replay, values)
+            return _as_operation(self).apply(backend_named("numpy"), values)
 
     def replay(self, xp: Namespace, *inputs: Any) -> Any:
         known = dict(enumerate(inputs))
         uses = Counter([place for _, places in self.steps for place in places])
         for here, (op, places) in enumerate(self.steps, len(inputs)):
-            known[here] = op.reapply(xp, *[known[place] for place in places])
+            values = tuple([finish(known[place]) for place in places])
+            known[here] = op.apply(xp._backend, values)
+            del values
             for place in places:  # with no compiler, each result takes a chunk's memory
                 uses[place] -= 1
                 if not uses[place]:
                     del known[place]
         return known[here]
+
+
+@lru_cache(maxsize=256)
+def _as_operation(group: Group) -> Derived:
+    return Derived("a group of ops", group.replay, *[op for op, _ in group.steps])
 
 
 @dataclass(frozen=True)
@@ -155,41 +160,34 @@ def _on_samples(op: Op[..., Any], values: Values) -> Array | None:
     return out if isinstance(out, np.ndarray) else None
 
 
-class Grouping(Trace):
+class Grouping(Stage):
     name = "fuse"
-
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
 
     def __enter__(self) -> Self:
         super().__enter__()
-        self.stage = self
         self.level = -1  # it stands for plain arrays, so every transform comes first
         return self
-
-    def host_call(self, function: Callable[..., Any], *args: Any, results: int) -> Any:
-        """Draw a random key at once, since nothing here is run twice."""
-        return function(*args)
 
     def array_of(self, value: Any) -> Any:
         """Return one of this trace's boxes as a Dask array, and anything else as it is."""
         return value.array() if self.owns(value) else value
 
-    def process(self, op: Op[..., Any], backend: Backend, values: Values) -> Any:
+    def process(self, op: Any, backend: Backend, values: Values) -> Any:
         for value in values:
             if isinstance(value, da.Array):
                 remember(value)
         if (deferred := self._defer(op, values)) is not None:
             return deferred
-        if op.primitive or backend.name in op.stand_ins:
+        if op.tier is Tier.PRIMITIVE or (isinstance(op, Op) and op.own_function(backend)):
             return op.run_unfused(backend, tuple(map(self.array_of, values)))
-        return execute.run_traced(backend, op.evaluate, values)
+        return run_traced(backend, op.evaluate, values)
 
     def _defer(self, op: Op[..., Any], values: Values) -> Any:
         """Add `op` to its arguments' groups, or return None if it cannot run chunk by chunk."""
-        if op in (OPS["reshape"], OPS["broadcast_to"]):
+        if op in _KEEP_CONSTANTS:
             return self._rearranged(op, values)
-        local = isinstance(op, (Elementwise, Reduction)) and not (op.composite or op.view is True)
+        local = isinstance(op, (Elementwise, Reduction)) and op.tier is not Tier.COMPOSITE
+        local = local and not (op.shares_memory or self.backend.name in op.stand_ins)
         if not local or not are_known(values):
             return None
         operands = [x.chunks for x in values if _is_lazy(x)]

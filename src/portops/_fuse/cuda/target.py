@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import importlib
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
-from portops._fuse.cache import BoundedCache
 from portops._fuse.cuda.geometry import Form, Geometry, arrange, chunks
 from portops._fuse.cuda.instructions import C_TYPES
 from portops._fuse.cuda.render import KERNEL_NAME, render
-from portops._fuse.kernel import CompileError, Launch
+from portops._fuse.kernel import Kernel, Launch
 
 # Contracting a product and a sum would break the error-free steps that accurate ops rely on.
 OPTIONS = ("--fmad=false",)
@@ -24,6 +23,10 @@ OPTIONS = ("--fmad=false",)
 @functools.cache
 def _cupy() -> Any:
     return importlib.import_module("cupy")
+
+
+def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    return _cupy().empty(shape, dtype)
 
 
 def _launcher(kernel: Any, geometry: Geometry) -> Callable[..., None]:
@@ -40,52 +43,31 @@ def _launcher(kernel: Any, geometry: Geometry) -> Callable[..., None]:
 class Cuda:
     """Renders kernels, and runs them through `cupy.RawKernel`."""
 
-    has_fma = True
+    has_fma = can_run = True
     chunks = staticmethod(chunks)
 
     def __init__(self) -> None:
-        #: None for a kernel that failed to compile.
         self._kernels: BoundedCache[Any] = BoundedCache(2048)
         self.takes = functools.cache(self._takes)
 
     def _takes(self, dtype: np.dtype[Any]) -> bool:
         return dtype.isnative and dtype.name in C_TYPES
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        return _cupy().empty(shape, dtype)
+    def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
+        return _empty
 
     def source(self, launch: Launch) -> str:
         return render(arrange(launch).form)
 
-    def _compile(self, form: Form) -> Any:
-        kernel = _cupy().RawKernel(render(form), KERNEL_NAME, options=OPTIONS)
-        try:
+    def _compiled(self, form: Form) -> Any:
+        if (kernel := self._kernels.get(form)) is None:
+            kernel = _cupy().RawKernel(render(form), KERNEL_NAME, options=OPTIONS)
             kernel.compile()
-        except Exception as error:  # NVRTC's, the driver's, or a missing library's or header's
-            self._kernels.put(form, None)
-            warnings.warn(
-                "portops: a CUDA kernel failed to compile, so calls that need it run unfused. "
-                f"{type(error).__name__}: {error}",
-                RuntimeWarning,
-                stacklevel=1,
-            )
-            return None
-        self._kernels.put(form, kernel)
+            self._kernels.put(form, kernel)
         return kernel
 
-    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
-        launchers = []
-        for geometry in map(arrange, launches):
-            kernel = self._kernels.get(geometry.form, False)
-            if kernel is False:
-                kernel = self._compile(geometry.form)
-            if kernel is None:
-                raise CompileError
-            launchers.append(_launcher(kernel, geometry))
-        return launchers
-
-    def context(self, launches: list[Launch]) -> Callable[[], Any]:
-        return int  # these kernels need none
+    def load(self, launches: list[Launch]) -> tuple[list[Kernel], None]:
+        return [_launcher(self._compiled(x.form), x) for x in map(arrange, launches)], None
 
 
 @functools.cache

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
-from portops._fuse.cache import BoundedCache
-from portops._fuse.kernel import Launch
+from portops._fuse.kernel import Kernel, Launch
 from portops._fuse.llvm.columns import Columns
 from portops._fuse.llvm.geometry import arrange
 from portops._fuse.llvm.instructions import ELEMENTS
@@ -33,7 +33,7 @@ class Cpu:
     """Renders and runs kernels for one kind of processor."""
 
     def __init__(self, processor: Processor) -> None:
-        self.processor = processor
+        self.processor, self.can_run = processor, processor is not _GENERIC
         self.has_fma = not processor.is_x86 or processor.has("fma")
         # Without F16C, converting float16 would call a compiler's run-time library.
         missing = {"float16"} if processor.is_x86 and not processor.has("f16c") else set()
@@ -48,10 +48,9 @@ class Cpu:
         few = reduced >= 2**16 and kept < 8 if along_rows else reduced >= 2**13 and kept <= 512
         return 64 if few else 1
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        if math.prod(shape) < 2**15:
-            return np.empty(shape, dtype)
-        return _needs_llvmlite("allocator").large_empty()(shape, dtype)
+    def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
+        small = math.prod(shape) < 2**15 or not self.can_run
+        return np.empty if small else _needs_llvmlite("allocator").large_empty()
 
     def _render(self, form: Form) -> Function:
         return (Rows if form.along_rows else Columns)(form, self.processor).render()
@@ -59,7 +58,7 @@ class Cpu:
     def source(self, launch: Launch) -> str:
         return module_text({"kernel": self._render(arrange(launch, self.processor).form)})
 
-    def load(self, launches: list[Launch]) -> list[Callable[..., None]]:
+    def load(self, launches: list[Launch]) -> tuple[list[Kernel], Callable[[], Any] | None]:
         geometries = [arrange(launch, self.processor) for launch in launches]
         kernels = {each.form: self._kernels.get(each.form) for each in geometries}
         missing = {f"kernel{at}": form for at, form in enumerate(kernels) if kernels[form] is None}
@@ -69,12 +68,10 @@ class Cpu:
             for name, form in missing.items():
                 kernels[form] = kernel = library.address(name), library
                 self._kernels.put(form, kernel)
-        launcher = _needs_llvmlite("pool").launcher
-        return [launcher(each, *kernels[each.form] or ()) for each in geometries]
-
-    def context(self, launches: list[Launch]) -> Callable[[], Any]:
-        large = any(launch.size >= 2**12 for launch in launches)
-        return _needs_llvmlite("pool").ready_threads if large else int
+        pool = _needs_llvmlite("pool")
+        launchers = [pool.launcher(each, *kernels[each.form] or ()) for each in geometries]
+        may_share = any(each.items >= each.grain for each in geometries)
+        return launchers, pool.ready_threads if may_share else None
 
 
 @functools.cache

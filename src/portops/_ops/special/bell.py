@@ -34,15 +34,15 @@ class Bell(Enum):
     def exponent(self, xp: Namespace, x: Array) -> tuple[Array, Array]:
         """Return ``-rate * x**2`` and its rounding error, which `exp` would magnify."""
         scaled = x * -self.rate
-        return scaled * x, xp._product_error(scaled, x)
+        return scaled * x, xp.product_error(scaled, x)
 
     def excess(self, xp: Namespace, a: Array) -> Array:
         """Return ``divisor(a) - 2 * a``, up to `flat_from`."""
-        return xp._multiply_add(a, rational(xp, self.table, a), 1 / self.rate)
+        return xp.multiply_add(a, rational(xp, self.table, a), 1 / self.rate)
 
     def divisor(self, xp: Namespace, a: Array) -> Array:
         """Return ``exp(-rate * a**2)`` over the area beyond `a`, up to `flat_from`."""
-        return xp._multiply_add(a, 2.0, self.excess(xp, a))
+        return xp.multiply_add(a, 2.0, self.excess(xp, a))
 
     def tail(self, xp: Namespace, x: Array) -> Array:
         """Return the area beyond ``abs(x)``."""
@@ -50,20 +50,20 @@ class Bell(Enum):
         exponent, error = self.exponent(xp, a)
         excess = self.excess(xp, a)
         # The error goes into the smaller part of the divisor, where it costs the least rounding.
-        excess = xp._multiply_add(xp._multiply_add(a, -2.0, -excess), error, excess)
-        return xp.exp(exponent) / xp._multiply_add(a, 2.0, excess)
+        excess = xp.multiply_add(xp.multiply_add(a, -2.0, -excess), error, excess)
+        return xp.exp(exponent) / xp.multiply_add(a, 2.0, excess)
 
 
 def corrected_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, Array]:
     """Return ``exp(exponent + error)`` as the two factors of `lifted_exp`."""
     lifted, drop = lifted_exp(xp, exponent)
-    return xp._multiply_add(lifted, error, lifted), drop
+    return xp.multiply_add(lifted, error, lifted), drop
 
 
 @elementwise(accepts="real floating")
 def _bell(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...] = (1,), /) -> Array:
     """Return the bell curve times the polynomial `weight`. So are all its derivatives."""
-    x = xp.where(xp.abs(x) > REACH, xp.copysign(xp._scalar_like(REACH, x), x), x)
+    x = xp.where(xp.abs(x) > REACH, xp.copysign(xp.scalar_like(REACH, x), x), x)
     factor = polynomial(xp, [float(each) for each in weight], x) * float(bell.peak)
     decay, drop = corrected_exp(xp, *bell.exponent(xp, x))
     return factor * decay * drop

@@ -36,7 +36,7 @@ def _asymptotic(xp: Namespace, a: Array, kind: int, order: int) -> Array:
 
 
 def _scaled_bessel(xp: Namespace, a: Array, kind: int, table: Table, factor: Array) -> Array:
-    square = xp._multiply_add(a, 4.0, xp._multiply_add(a, rational(xp, table, a), 1.0))
+    square = xp.multiply_add(a, 4.0, xp.multiply_add(a, rational(xp, table, a), 1.0))
     near = factor / xp.sqrt(square)
     return xp.where(a < _asymptotic_from(xp, a), near, _asymptotic(xp, a, kind, 0))
 

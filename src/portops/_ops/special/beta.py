@@ -37,7 +37,7 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     first = wide_lgamma(xp, low)
     # The reflection takes the exact offset, so only its smooth term sees the sum's rounding.
     smooth = xp.where(total.high < -0.5, 1 - total.high, total.high)
-    rounding = xp._chain(total.low, xp.digamma(smooth))
+    rounding = xp.chain(total.low, xp.digamma(smooth))
     rounding = xp.where(xp.isfinite(rounding), rounding, 0.0)
     of_total = wide_lgamma(xp, total.high, _offset_from_integer(xp, total))
     direct = first + wide_lgamma(xp, high) - of_total - rounding

@@ -21,7 +21,7 @@ def erf(xp: Namespace, x: Array, /) -> Array:
     >>> po.erf(np.array([0.0, 1.0, np.inf]))
     array([0.        , 0.84270079, 1.        ])
     """
-    near = xp._multiply_add(x, rational(xp, tables.ERF, x * x), x)
+    near = xp.multiply_add(x, rational(xp, tables.ERF, x * x), x)
     return xp.where(xp.abs(x) < 1, near, xp.copysign(1 - Bell.ERROR.tail(xp, x), x))
 
 
@@ -60,7 +60,7 @@ def erfcx(xp: Namespace, x: Array, /) -> Array:
     right = xp.where(a > flat_from(xp, x), far, 1 / Bell.ERROR.divisor(xp, a))
     exponent, error = Bell.ERROR.exponent(xp, at_most(xp, a, REACH))
     growth = 2 * xp.exp(-exponent)
-    left = xp.where(xp.isinf(growth), growth, growth - xp._multiply_add(growth, error, right))
+    left = xp.where(xp.isinf(growth), growth, growth - xp.multiply_add(growth, error, right))
     return xp.where(x < 0, left, right)
 
 

@@ -42,7 +42,7 @@ def wide_lgamma(xp: Namespace, x: Array, offset: Array | None = None) -> Wide:
     square = offset * offset
     sine = Wide(xp, offset) + offset * square * rational(xp, tables.SINC, square)
     mirrored = -((sine * -x).log() + direct)
-    pole = Wide(xp, xp._scalar_like(xp.inf, x))
+    pole = Wide(xp, xp.scalar_like(xp.inf, x))
     return pole.where(reflected & ~(offset > 0), mirrored.where(reflected, direct))
 
 

@@ -36,9 +36,9 @@ def _twice_dip(xp: Namespace, a: Array) -> Array:
     numerator, denominator = tables.GELU[bits_of(xp, a)]
     doubled = polynomial(xp, [2 * each for each in denominator], a)
     dividend = a * doubled
-    growth = xp._multiply_add(a, polynomial(xp, numerator, a), dividend)
+    growth = xp.multiply_add(a, polynomial(xp, numerator, a), dividend)
     exponent, error = Bell.NORMAL.exponent(xp, a)
-    divisor = growth + xp._multiply_add(-(growth + doubled), error, doubled)
+    divisor = growth + xp.multiply_add(-(growth + doubled), error, doubled)
     return dividend / divisor * xp.exp(exponent)
 
 
@@ -66,7 +66,7 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
     if approximate:
         odds, drop = _odds(xp, a)
         return relu - a / (1 + odds) * odds * drop
-    return xp._multiply_add(_twice_dip(xp, a), -0.5, relu)
+    return xp.multiply_add(_twice_dip(xp, a), -0.5, relu)
 
 
 @gelu.defcheck
@@ -84,7 +84,7 @@ def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
     left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a))
     exponent, error = Bell.NORMAL.exponent(xp, a)
     if bits_of(xp, x) == 32:  # the factor is too small to need lifting, so `gelu`'s `exp` serves
-        left = xp._multiply_add(left, error, left) * xp.exp(exponent)
+        left = xp.multiply_add(left, error, left) * xp.exp(exponent)
     else:
         decay, drop = corrected_exp(xp, exponent, error)
         left = left * decay * drop

@@ -31,11 +31,11 @@ def _decay_and_divisor(xp: Namespace, x: Array) -> tuple[Array, Array, Array]:
     a = at_most(xp, xp.abs(x), flat_from(xp, x))
     exponent, error = Bell.NORMAL.exponent(xp, a)
     decay, excess = xp.exp(exponent), Bell.NORMAL.excess(xp, a)
-    divisor = xp._multiply_add(a, 2.0, excess)
+    divisor = xp.multiply_add(a, 2.0, excess)
     return (
-        xp._multiply_add(decay, error, decay),
+        xp.multiply_add(decay, error, decay),
         divisor,
-        xp._multiply_add(a, 2.0, excess - divisor),
+        xp.multiply_add(a, 2.0, excess - divisor),
     )
 
 
@@ -57,9 +57,9 @@ def log_ndtr(xp: Namespace, x: Array, /) -> Array:
     logarithm = xp.log(xp.where(x > 0, rest, divisor))  # one serves both sides
     # On the right, put back what was rounded off. The divisor's rounding matters only near 0,
     # where its reciprocal is about `tail`; and that of `rest` is about ``2 - rest``.
-    lost = xp._multiply_add(tail * tail, divisor_error, (1 - rest) - tail)
-    right = xp._multiply_add(lost, 2 - rest, logarithm)
-    return xp.where(x > 0, right, xp._multiply_add(-0.5 * x, x, -logarithm))
+    lost = xp.multiply_add(tail * tail, divisor_error, (1 - rest) - tail)
+    right = xp.multiply_add(lost, 2 - rest, logarithm)
+    return xp.where(x > 0, right, xp.multiply_add(-0.5 * x, x, -logarithm))
 
 
 @elementwise(accepts="real floating")
@@ -83,7 +83,7 @@ def _log_ndtr_curvature(xp: Namespace, x: Array, /) -> Array:
 
 def _third_derivative(xp: Namespace, x: Array, out: Array) -> Array:
     slope = xp._log_ndtr_slope(x)
-    right = -xp._chain(out, x + 2 * slope) - slope
+    right = -xp.chain(out, x + 2 * slope) - slope
     a = xp.where(x < 0, -x, 0)
     first, second, third = (xp._tail_ratio(a, n) for n in (1, 2, 3))
     left = first * (2 * first * first + second * (third - 3 * first))

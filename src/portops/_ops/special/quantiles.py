@@ -23,8 +23,8 @@ def _quantile(xp: Namespace, bell: Bell, inside: Array, outside: Array) -> Array
     Each is used where it is the smaller, or nearly so, and thus has not lost digits.
     """
     center_table, tail_table = _TABLES[bell]
-    offset = xp._multiply_add(inside, -inside, 9 / 16)
-    center = xp._multiply_add(inside, rational(xp, center_table, offset), inside)
+    offset = xp.multiply_add(inside, -inside, 9 / 16)
+    center = xp.multiply_add(inside, rational(xp, center_table, offset), inside)
     root = xp.sqrt(xp.log(outside) * (-1 / bell.rate))
     tail = xp.where(outside == 0, xp.inf, root - rational(xp, tail_table, root - 1))
     return xp.copysign(xp.where(outside > 0.25, center, tail), inside)

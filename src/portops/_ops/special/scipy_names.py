@@ -95,12 +95,12 @@ def logsumexp(
         result = xp.logsumexp(a, axis, keepdims=keepdims)
         sign = xp.where(xp.isnan(result), result, xp.astype(result > -xp.inf, result.dtype))
         return (result, sign) if return_sign else result
-    b = b if is_array(b) else xp._scalar_like(b, a)
+    b = b if is_array(b) else xp.scalar_like(b, a)
     # The largest exponent that counts, so that terms which cancel do so exactly.
     counted = xp._stop_gradient(xp.where(b == 0, -xp.inf, a))
     largest = xp.max if 0 not in counted.shape else xp.logsumexp
     peak = largest(counted, axis=axis, keepdims=True)
     peak = xp.where(xp.isfinite(peak), peak, 0.0)
-    total = xp.sum(xp._chain(b, xp.exp(a - peak)), axis=axis, keepdims=keepdims)
+    total = xp.sum(xp.chain(b, xp.exp(a - peak)), axis=axis, keepdims=keepdims)
     result = xp.reshape(peak, total.shape) + xp.log(xp.abs(total) if return_sign else total)
     return (result, xp.sign(total)) if return_sign else result

@@ -60,10 +60,10 @@ class Wide:
 
     def __mul__(self, other: Any) -> Wide:
         xp, other = self.xp, self._lift(other)
-        error = xp._product_error(self.high, other.high)
+        error = xp.product_error(self.high, other.high)
         error = xp.where(xp.isfinite(error), error, 0.0)  # near overflow, keep the others at least
         for high, low in ((self.high, other.low), (other.high, self.low)):
-            error = error if low is None else xp._multiply_add(high, low, error)
+            error = error if low is None else xp.multiply_add(high, low, error)
         return Wide(xp, self.high * other.high, error)
 
     def __truediv__(self, other: Any) -> Wide:

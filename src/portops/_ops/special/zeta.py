@@ -36,9 +36,9 @@ def _end_correction(xp: Namespace, s: Any, base: Array, term: Array) -> Array:
     series: Any = float(bernoulli_weight(2 * count))
     for j in range(count - 1, 0, -1):
         growth = (s + (2 * j - 1)) * (s + 2 * j) * inverse * inverse
-        series = xp._multiply_add(series, growth, float(bernoulli_weight(2 * j)))
+        series = xp.multiply_add(series, growth, float(bernoulli_weight(2 * j)))
     # Where the series diverges, the first terms dwarf it; but it must not meet them as ``-inf``.
-    return xp._chain(term, xp.abs(0.5 + s * inverse * series))
+    return xp.chain(term, xp.abs(0.5 + s * inverse * series))
 
 
 def _hurwitz(xp: Namespace, s: Array, q: Array, order: int, unit: Array | None = None) -> Array:

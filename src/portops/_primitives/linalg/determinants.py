@@ -51,7 +51,7 @@ def _log_slope(xp: Namespace, x: Array, singular: Array) -> Array:
 @slogdet.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: tuple[Array, Array]) -> tuple[Array, Array]:
     sign, _ = out
-    change = xp.sum(xp._chain(t, _log_slope(xp, x, sign == 0)), axis=(-2, -1))
+    change = xp.sum(xp.chain(t, _log_slope(xp, x, sign == 0)), axis=(-2, -1))
     return (1j * sign * xp.imag(change) if is_complex(xp, x) else None), xp.real(change)
 
 
@@ -61,7 +61,7 @@ def _(g: tuple[Array, Array], xp: Namespace, x: Array, out: tuple[Array, Array])
     if is_complex(xp, x):
         turn = g_sign * sign
         weight = weight + 0.5 * (turn - xp.conj(turn))
-    return xp._chain(weight[..., None, None], _log_slope(xp, x, sign == 0))
+    return xp.chain(weight[..., None, None], _log_slope(xp, x, sign == 0))
 
 
 @op(name="linalg.det", primitive=True, accepts="floating", fusible=False)
@@ -76,8 +76,8 @@ def det(xp: Namespace, x: Array, /) -> Array:
 det.defcheck(check_square)
 det.defshape(lambda x: (x.shape[:-2], x.dtype))
 det.defbatch(lambda size, x: det(x))
-det.defjvp("x")(lambda t, xp, x: xp.sum(xp._chain(t, _det_slope(xp, x)), axis=(-2, -1)))
-det.defvjp("x")(lambda g, xp, x: xp._chain(g[..., None, None], _det_slope(xp, x)))
+det.defjvp("x")(lambda t, xp, x: xp.sum(xp.chain(t, _det_slope(xp, x)), axis=(-2, -1)))
+det.defvjp("x")(lambda g, xp, x: xp.chain(g[..., None, None], _det_slope(xp, x)))
 run_dask_by_matrix(det)
 
 
@@ -133,22 +133,19 @@ def _cofactors_along(xp: Namespace, x: Array, step: Array, /) -> Array:
         * _ratio(xp, s[..., -1:, None], xp.minimum(*pair))
     )
     all_but_two = xp.where(on_diagonal(xp, x.shape[-1], x), 0, all_but_two)
-    diagonal = xp.sum(xp._chain(all_but_two, xp.linalg.diagonal(turned)[..., None, :]), axis=-1)
-    change = diagonal_matrix(xp, diagonal) - xp._chain(all_but_two, transposed(xp, turned))
-    return xp._chain(phase, chained(xp, xp.conj(u), change, xp.conj(vh)))
+    diagonal = xp.sum(xp.chain(all_but_two, xp.linalg.diagonal(turned)[..., None, :]), axis=-1)
+    change = diagonal_matrix(xp, diagonal) - xp.chain(all_but_two, transposed(xp, turned))
+    return xp.chain(phase, chained(xp, xp.conj(u), change, xp.conj(vh)))
 
 
 # Derivatives of a scalar function are symmetric, so each rule serves both modes.
-_cofactors.defvjp("x")(_cofactors.defjvp("x")(lambda t, x: _cofactors_along(x, t)))
+_cofactors.defsymmetric("x")(lambda t, x: _cofactors_along(x, t))
 _cofactors.defshape(lambda x: (x.shape, x.dtype))
 _cofactors.defbatch(lambda size, x: _cofactors(x))
-_cofactors_along.defvjp("step")(
-    _cofactors_along.defjvp("step")(lambda t, x: _cofactors_along(x, t))
-)
+_cofactors_along.defsymmetric("step")(lambda t, x: _cofactors_along(x, t))
 
 
-@_cofactors_along.defvjp("x")
-@_cofactors_along.defjvp("x")
+@_cofactors_along.defsymmetric("x")
 def _(t: Array, xp: Namespace, x: Array, step: Array) -> Array:
     # `det` is linear in each row, so its derivative is a sum over rows replaced by those of `t`.
     replaced = on_diagonal(xp, x.shape[-1], x)[:, :, None]

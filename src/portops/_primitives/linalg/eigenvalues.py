@@ -49,14 +49,14 @@ run_dask_by_matrix(eigh, EigResult)
 def _(t: Array, xp: Namespace, out: Pair) -> Pair:
     w, v = out
     turned = chained(xp, adjoint(xp, v), hermitian_part(xp, t), v)
-    mixing = xp._chain_quotient(turned, gaps(xp, w))
+    mixing = xp.chain_divide(turned, gaps(xp, w))
     return xp.real(xp.linalg.diagonal(turned)), chained(xp, v, mixing)
 
 
 @eigh.defvjp("x")
 def _(g: Pair, xp: Namespace, out: Pair) -> Array:
     w, v = out
-    mixing = xp._chain_quotient(chained(xp, transposed(xp, v), g[1]), gaps(xp, w))
+    mixing = xp.chain_divide(chained(xp, transposed(xp, v), g[1]), gaps(xp, w))
     turned = mixing + diagonal_matrix(xp, g[0])
     return hermitian_part(xp, chained(xp, conjugate(xp, v), turned, transposed(xp, v)))
 
@@ -79,14 +79,14 @@ run_dask_by_matrix(eigvalsh)
 @eigvalsh.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array) -> Array:
     v = xp.linalg.eigh(x).eigenvectors
-    return xp.real(xp.sum(xp._chain(conjugate(xp, v), chained(xp, t, v)), axis=-2))
+    return xp.real(xp.sum(xp.chain(conjugate(xp, v), chained(xp, t, v)), axis=-2))
 
 
 @eigvalsh.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
     v = xp.linalg.eigh(x).eigenvectors
     return hermitian_part(
-        xp, chained(xp, xp._chain(conjugate(xp, v), g[..., None, :]), transposed(xp, v))
+        xp, chained(xp, xp.chain(conjugate(xp, v), g[..., None, :]), transposed(xp, v))
     )
 
 
@@ -116,7 +116,7 @@ def _phase_gauge(xp: Namespace, v: Array) -> Array:
 
 
 def _column_dot(xp: Namespace, a: Array, b: Array) -> Array:
-    return xp.sum(xp._chain(a, b), axis=-2, keepdims=True)
+    return xp.sum(xp.chain(a, b), axis=-2, keepdims=True)
 
 
 @eig.defjvp("x")
@@ -125,10 +125,10 @@ def _(t: Array, xp: Namespace, out: Pair) -> Pair | None:
     if 0 in v.shape:
         return None
     turned = xp._solve(v, chained(xp, xp.astype(t, v.dtype, copy=False), v))
-    moved = chained(xp, v, xp._chain_quotient(turned, gaps(xp, w)))
+    moved = chained(xp, v, xp.chain_divide(turned, gaps(xp, w)))
     stretch, turn = _column_dot(xp, xp.conj(v), moved), _column_dot(xp, _phase_gauge(xp, v), moved)
     drift = xp.real(stretch) + (turn - xp.real(turn))
-    return xp.linalg.diagonal(turned), moved - xp._chain(v, drift)
+    return xp.linalg.diagonal(turned), moved - xp.chain(v, drift)
 
 
 @eig.defvjp("x")
@@ -138,8 +138,8 @@ def _(g: Pair, xp: Namespace, out: Pair) -> Array | None:
         return None
     drift = _column_dot(xp, g[1], v)
     stretch, turn = xp.real(drift), drift - xp.real(drift)
-    moved = g[1] - xp._chain(xp.conj(v), stretch) - xp._chain(_phase_gauge(xp, v), turn)
-    mixing = xp._chain_quotient(chained(xp, transposed(xp, v), moved), gaps(xp, w))
+    moved = g[1] - xp.chain(xp.conj(v), stretch) - xp.chain(_phase_gauge(xp, v), turn)
+    mixing = xp.chain_divide(chained(xp, transposed(xp, v), moved), gaps(xp, w))
     turned = mixing + diagonal_matrix(xp, g[0])
     return xp._solve(transposed(xp, v), chained(xp, turned, transposed(xp, v)))
 

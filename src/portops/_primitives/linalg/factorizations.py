@@ -132,7 +132,7 @@ def _divided_by(xp: Namespace, x: Array, triangle: Array, *, lower: bool) -> Arr
     singular = xp.linalg.diagonal(triangle)[..., None, :] == 0
     regular = xp.where(singular & on_diagonal(xp, x.shape[-1], x), 1, triangle)
     y = adjoint(xp, xp._solve_triangular(adjoint(xp, regular), adjoint(xp, x), lower=not lower))
-    return xp._chain(y, xp.where(singular, xp.nan, xp.ones_like(singular, dtype=y.dtype)))
+    return xp.chain(y, xp.where(singular, xp.nan, xp.ones_like(singular, dtype=y.dtype)))
 
 
 @qr.defjvp("x")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from portops._core import Array, Namespace, Shape, device_of
-from portops._core.execute import map_outputs
 from portops._core.op import Op
+from portops._core.results import map_outputs
 from portops._primitives.matmul import check_matrices, conjugate, transposed
 
 
@@ -60,7 +60,7 @@ def gaps(xp: Namespace, values: Array) -> Array:
 
 def chained(xp: Namespace, *matrices: Array) -> Array:
     """Multiply matrices from the left, where zero wins over inf and NaN."""
-    return reduce(xp._chain_matmul, matrices)
+    return reduce(xp.chain_matmul, matrices)
 
 
 def from_library(xp: Namespace, name: str) -> Callable[..., Any]:
@@ -77,13 +77,13 @@ def run_dask_by_matrix(op: Op[..., Any], results: Callable[..., Any] | None = No
     It must have a shape rule. `results` is its named tuple, if it has several.
     """
 
-    @op.register("dask")
+    @op.implement("dask")
     def _(xp: Namespace, /, *args: Any, **keywords: Any) -> Any:
         if any(0 in x.shape for x in args):  # Dask cannot chunk these, and there is no data
             out = op(*[np.zeros(x.shape, x.dtype) for x in args], **keywords)
             return map_outputs(xp.native.asarray, out)
         assert op.shape_rule is not None
-        described = op.shape_rule((), xp, op.parameters.bind(*args, **keywords), None)
+        described = op.shape_rule((), xp, (*args, *map(keywords.get, op.parameters.keywords)), None)
         shapes, dtypes = zip(*(described if results else [described]), strict=True)
         cores = [shape[args[0].ndim - 2 :] for shape in shapes]
         taken = ",".join(f"(rows{at},columns{at})" for at in range(len(args)))

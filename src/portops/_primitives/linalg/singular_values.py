@@ -72,14 +72,14 @@ def _(t: Array, xp: Namespace, out: Triple) -> Triple:
     left, s, right = out[0], out[1], adjoint(xp, out[2])
     k = s.shape[-1]
     turned = chained(xp, adjoint(xp, left[..., :k]), t, right[..., :k])
-    together = xp._chain_quotient(hermitian_part(xp, turned), gaps(xp, s))
-    apart = xp._chain_quotient(skew_part(xp, turned), _sums(xp, s, left))
+    together = xp.chain_divide(hermitian_part(xp, turned), gaps(xp, s))
+    apart = xp.chain_divide(skew_part(xp, turned), _sums(xp, s, left))
 
     def escape(t: Array, own: Array, other: Array, turned: Array) -> Array | None:
         if own.shape[-2] == k:
             return None
         outside = chained(xp, t, other[..., :k]) - chained(xp, own[..., :k], turned)
-        return xp._chain_quotient(outside, s[..., None, :])
+        return xp.chain_divide(outside, s[..., None, :])
 
     du = push_basis(xp, left, together + apart, escape(t, left, right, turned))
     escape_right = escape(adjoint(xp, t), right, left, adjoint(xp, turned))
@@ -93,15 +93,15 @@ def _(g: Triple, xp: Namespace, out: Triple) -> Array:
     k = s.shape[-1]
     turn_u, escape_u = pull_basis(xp, left, g[0], k)
     turn_v, escape_v = pull_basis(xp, right, adjoint(xp, g[2]), k)
-    together = xp._chain_quotient(turn_u + turn_v, gaps(xp, s))
-    apart = xp._chain_quotient(turn_u - turn_v, _sums(xp, s, left))
+    together = xp.chain_divide(turn_u + turn_v, gaps(xp, s))
+    apart = xp.chain_divide(turn_u - turn_v, _sums(xp, s, left))
     turned = hermitian_part(xp, together) + skew_part(xp, apart) + diagonal_matrix(xp, g[1])
     u, vh = left[..., :k], adjoint(xp, right[..., :k])
     result = chained(xp, u, turned, vh)
     if escape_u is not None:
-        result = result + chained(xp, xp._chain_quotient(escape_u, s[..., None, :]), vh)
+        result = result + chained(xp, xp.chain_divide(escape_u, s[..., None, :]), vh)
     if escape_v is not None:
-        result = result + chained(xp, u, adjoint(xp, xp._chain_quotient(escape_v, s[..., None, :])))
+        result = result + chained(xp, u, adjoint(xp, xp.chain_divide(escape_v, s[..., None, :])))
     return result
 
 
@@ -126,13 +126,13 @@ svdvals.defcheck(check_matrices)
 @svdvals.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array) -> Array:
     u, _, vh = xp.linalg.svd(x, full_matrices=False)
-    return xp.real(xp.sum(xp._chain(conjugate(xp, u), chained(xp, t, adjoint(xp, vh))), axis=-2))
+    return xp.real(xp.sum(xp.chain(conjugate(xp, u), chained(xp, t, adjoint(xp, vh))), axis=-2))
 
 
 @svdvals.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
     u, _, vh = xp.linalg.svd(x, full_matrices=False)
-    return conjugate(xp, chained(xp, xp._chain(u, g[..., None, :]), vh))
+    return conjugate(xp, chained(xp, xp.chain(u, g[..., None, :]), vh))
 
 
 def _negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:
@@ -212,8 +212,8 @@ def _from_dropped(xp: Namespace, t: Array, x: Array, rtol: Any) -> Array:
     turned = chained(xp, adjoint(xp, u), t, adjoint(xp, vh))
 
     def weighted(part: Array, gap: Array) -> Array:
-        weight = xp._chain_quotient(xp._chain_quotient(xp._chain_quotient(small, gap), kept), kept)
-        return xp._chain(part, weight + transposed(xp, weight))
+        weight = xp.chain_divide(xp.chain_divide(xp.chain_divide(small, gap), kept), kept)
+        return xp.chain(part, weight + transposed(xp, weight))
 
     together = weighted(hermitian_part(xp, turned), kept - small)
     return chained(xp, u, together - weighted(skew_part(xp, turned), kept + small), vh)

@@ -70,19 +70,19 @@ def _substitute(xp: Namespace, a: Array, b: Array, *, lower: bool) -> Array:
     return xp.concat([known, others] if lower else [others, known], axis=-2)
 
 
-@_solve_triangular.register("torch")
+@_solve_triangular.implement("torch")
 def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
     return _per_system(xp, partial(xp.native.linalg.solve_triangular, upper=not lower), a, b)
 
 
-@_solve_triangular.register("jax")
+@_solve_triangular.implement("jax")
 def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
     from jax.scipy import linalg  # noqa: PLC0415 - optional
 
     return _per_system(xp, partial(linalg.solve_triangular, lower=lower), a, b)
 
 
-@_solve_triangular.register("cupy")
+@_solve_triangular.implement("cupy")
 def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
     from cupyx.scipy import linalg  # noqa: PLC0415 - optional
 

@@ -1,4 +1,4 @@
-"""The graph of a traced function. It simplifies as it is built, and never holds a node twice."""
+"""A function as instructions and views. It simplifies as it is built, and holds no node twice."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ Placement = tuple[int | None, ...]
 class Kind(Enum):
     """What a node is, and so what its `attr` holds."""
 
-    INPUT = auto()  # an array argument: its position and its strides
+    INPUT = auto()  # an array argument: its place among the arguments, and its strides
     CAPTURED = auto()  # an array that the function closed over: the array
-    HOST = auto()  # a Python number worked out at each call: the function of its inputs
+    HOST = auto()  # a Python number: the function of its inputs, or its place as an argument
     LITERAL = auto()  # a 0-d constant: its value
     SCALAR = auto()  # a HOST node's number as a 0-d array
     INDEX = auto()  # each element's row-major index
@@ -36,7 +36,7 @@ class Kind(Enum):
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
     SLICE = auto()  # one range for each axis; a window, in `placing`, runs past the edges
     RESHAPE = auto()
-    CALL = auto()  # the back end's own function of the inputs: a Call
+    CALL = auto()  # the back end's own function of the inputs: a LibraryCall
     RESULT = auto()  # one of a CALL's or a HOST's several results: which
 
 
@@ -45,16 +45,18 @@ VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
 INLINE, NUMBERS = (Kind.MAP, Kind.AXES), (Kind.LITERAL, Kind.SCALAR)
 
 
-class Call(NamedTuple):
+class LibraryCall(NamedTuple):
     name: str
     function: Callable[..., Any]
+    #: Why it is not in a kernel.
+    reason: str
     gives_view: bool = False
 
 
 class Node:
     """One value. `order` is topological."""
 
-    __slots__ = ("attr", "dtype", "inputs", "kind", "order", "shape", "size", "varies")
+    __slots__ = ("attr", "dtype", "inputs", "kind", "order", "shape", "size")
 
     def __init__(
         self,
@@ -68,8 +70,6 @@ class Node:
         self.kind, self.inputs, self.attr = kind, inputs, attr
         self.shape, self.dtype, self.order = shape, dtype, order
         self.size = math.prod(shape)
-        #: Whether its value may differ between calls.
-        self.varies: bool = kind in (Kind.INPUT, Kind.HOST) or any(x.varies for x in inputs)
 
 
 def live_nodes(roots: Iterable[Node]) -> list[Node]:
@@ -101,9 +101,10 @@ def literal_value(node: Node) -> Any:
 
 
 class Graph:
-    """Makes nodes."""
+    """Makes nodes, for kernels that hold certain dtypes, and may have a fused multiply-add."""
 
-    def __init__(self) -> None:
+    def __init__(self, holds: Callable[[np.dtype[Any]], bool], *, has_fma: bool) -> None:
+        self.holds, self.has_fma = holds, has_fma
         self._known: dict[Hashable, Node] = {}
         self._count = 0
 
@@ -183,7 +184,7 @@ class Graph:
         dtype = inputs[-1].dtype if dtype is None else dtype
         shape = broadcast_shapes(*[x.shape for x in inputs])
         inputs = tuple(map(self.unstretched, inputs))
-        result = self._shortcut(name, inputs)
+        result = self._simplified(name, inputs)
         if result is None:
             if name in ("add", "mul") and inputs[0].order > inputs[1].order:
                 inputs = inputs[::-1]
@@ -191,7 +192,13 @@ class Graph:
             result = self.add(Kind.MAP, inputs, name, core, dtype)
         return self.broadcast(result, shape)
 
-    def _shortcut(self, name: str, inputs: tuple[Node, ...]) -> Node | None:
+    def compare(self, name: str, a: Node | float, b: Node | float) -> Node:
+        """Apply "eq", "ne", "lt" or "le" to two nodes, or to a node and a number."""
+        dtype = a.dtype if isinstance(a, Node) else b.dtype  # type: ignore[union-attr]
+        operands = [x if isinstance(x, Node) else self.literal(x, dtype) for x in (a, b)]
+        return self.map(name, *operands, dtype=BOOL)
+
+    def _simplified(self, name: str, inputs: tuple[Node, ...]) -> Node | None:
         values = [literal_value(x) for x in inputs]
         if name in _FOLDED and None not in values:
             result = _FOLDED[name](*[np.array(x, inputs[0].dtype) for x in values])
@@ -223,7 +230,7 @@ class Graph:
         if FLOAT32 not in (x.dtype, dtype) and (is_half(x.dtype) or is_half(dtype)):
             x = self.cast(x, FLOAT32)
         if dtype == BOOL:
-            return self.map("ne", x, self.literal(0, x.dtype), dtype=BOOL)
+            return self.compare("ne", x, 0)
         return self.map("cast", x, dtype=dtype)
 
     def reduce(self, name: str, x: Node, axes: tuple[int, ...]) -> Node:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
-from portops._fuse.graph import BOOL, Graph, Kind, Node
+from portops._graph.graph import BOOL, Graph, Kind, Node
+from portops._graph.lowering import NoKernelError
 
 _COUNTER = np.dtype(np.int32)
 _MAX_PIECES = 4  # each costs a branch for every vector
@@ -25,11 +27,9 @@ def _inside(g: Graph, ranges: tuple[range, ...], shape: Shape) -> Node:
     for axis, (picked, size) in enumerate(zip(ranges, shape, strict=True)):
         index = g.add(Kind.INDEX, (), None, (size, *[1] * (len(shape) - axis - 1)), _COUNTER)
         if picked.start > 0:
-            bound = g.map("le", g.literal(picked.start, _COUNTER), index, dtype=BOOL)
-            inside = g.map("and", inside, bound)
+            inside = g.map("and", inside, g.compare("le", picked.start, index))
         if picked.stop < size:
-            bound = g.map("lt", index, g.literal(picked.stop, _COUNTER), dtype=BOOL)
-            inside = g.map("and", inside, bound)
+            inside = g.map("and", inside, g.compare("lt", index, picked.stop))
     return inside
 
 
@@ -48,23 +48,26 @@ def _put(g: Graph, x: Node, ranges: tuple[range, ...], shape: Shape, rest: Node 
     return spread if rest is None else g.map("select", inside, spread, rest)
 
 
-def _countable(shape: Shape) -> bool:
-    return max(shape, default=0) < 2**31 - 2**10  # a last vector counts on past the end
+def _require_countable(shape: Shape) -> None:
+    if max(shape, default=0) >= 2**31 - 2**10:  # a last vector counts on past the end
+        raise NoKernelError("an axis is too long for a 32-bit index")
 
 
-def assigned(g: Graph, x: Node, value: Node, ranges: tuple[range, ...]) -> Node | None:
+def assigned(g: Graph, x: Node, value: Node, ranges: tuple[range, ...]) -> Node:
     """Return `x` with `value` broadcast to `ranges`."""
-    if not (all(picked and picked.step == 1 for picked in ranges) and _countable(x.shape)):
-        return None
+    _require_countable(x.shape)
+    if not all(picked and picked.step == 1 for picked in ranges):
+        raise NoKernelError("the slice has a step, or is empty")
     return _put(g, g.broadcast(value, tuple(map(len, ranges))), ranges, x.shape, x)
 
 
-def joined(g: Graph, axis: int, bounds: tuple[int, ...], *pieces: Node) -> Node | None:
+def joined(g: Graph, axis: int, bounds: tuple[int, ...], *pieces: Node) -> Node:
     """Concatenate `pieces`, which lie between `bounds` along `axis`."""
     shape = replaced(pieces[0].shape, axis, 1, bounds[-1:])
-    if len(pieces) > _MAX_PIECES or not _countable(shape):
-        return None
-    result = None
+    _require_countable(shape)
+    if len(pieces) > _MAX_PIECES:
+        raise NoKernelError(f"it joins more than {_MAX_PIECES} arrays")
+    result: Any = None
     for x, span in zip(pieces, itertools.pairwise(bounds), strict=True):
         ranges = tuple([range(*span) if at == axis else range(n) for at, n in enumerate(shape)])
         result = _put(g, x, ranges, shape, result)

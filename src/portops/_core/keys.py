@@ -1,0 +1,78 @@
+"""What a cached plan may assume of a call's values.
+
+Of an array, that is its dtype and shape. A float may differ at each call. A *constant*, such as
+an int, a string or a tuple of numbers, is in the key whole. Of any other object only the type is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from portops._core.backend import backend_of
+from portops._core.dtypes import Spec
+from portops._core.trace import ACTIVE, Box
+from portops._core.tracer import Tracer
+
+#: Two values of one of these types can stand for each other if they are equal.
+SIMPLE = frozenset({int, bool, str, type(None), range, Spec})
+
+
+def _is_hashed_by_value(value: Any) -> bool:
+    if type(value).__hash__ is object.__hash__:
+        return isinstance(value, type)
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return backend_of(value) is None
+
+
+def is_constant(value: Any) -> bool:
+    """Tell whether the key holds all of `value`."""
+    if isinstance(value, tuple) and type(value) is not Spec:
+        return all(type(each) is float or is_constant(each) for each in value)
+    return type(value) in SIMPLE or (type(value) is not float and _is_hashed_by_value(value))
+
+
+def exact_key(value: Any) -> Hashable:
+    """Return the key of a value in which a float counts whole, and -0.0 is not 0.0."""
+    return (float, repr(value)) if type(value) is float else describe(value)
+
+
+def describe_checked(value: Any) -> Hashable:
+    """Like `describe`, for a value that an op's check looks at: there a float counts too."""
+    return (float, value) if type(value) is float else describe(value)
+
+
+def describe(value: Any) -> Hashable:
+    """Return one value's part of a key."""
+    kind = type(value)
+    if kind is Tracer:
+        backend, held = value._backend, value._value if value._memory is None else value._read()
+        # A box of the innermost trace goes straight to it, so there the type below counts too.
+        below = isinstance(held, Box) and held.trace is ACTIVE.get() and type(held.value)
+        return backend, type(held), below, held.dtype, backend.target and held.shape
+    if kind is float:
+        return kind
+    if kind in SIMPLE:
+        return kind, value
+    if kind is np.ndarray:
+        return value.dtype, value.shape
+    if isinstance(value, (np.dtype, type)):
+        return kind, value
+    if isinstance(value, (tuple, list)):
+        kinds = tuple(map(type, value))
+        if SIMPLE.issuperset(kinds):
+            return kind, kinds, *value
+        return kind, *map(exact_key, value)
+    if isinstance(value, (Box, Tracer)):
+        backend = value.backend if isinstance(value, Box) else value._backend
+        return kind, backend, value.dtype, backend.target and value.shape
+    if (found := backend_of(value)) is not None:
+        return found.describe(value)
+    if kind is complex:
+        return kind, repr(value)
+    return (kind, value) if _is_hashed_by_value(value) else kind

@@ -1,0 +1,113 @@
+"""Plans: what was decided once about a kind of call, as a function that does the rest."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from portops._core.backend import BY_TYPE
+from portops._core.signature import Values
+
+Run: TypeAlias = Callable[..., Any]
+#: ``(values, otherwise)`` gives a compiled function for such values, or None to stay unfused.
+#: That function hands on to ``otherwise(*values)`` any call that it was not made for.
+Compiler: TypeAlias = Callable[[Values, Run], Run | None]
+
+#: A plan compiles once it has done this much work unfused, counted in elements...
+WORTH_COMPILING = 2**20
+#: ...where the Python in each call counts as this many.
+CALL_COST = 2**13
+# Programs kept by one plan. They differ in memory layouts, or in what they observed of floats.
+_MAX_PROGRAMS = 16
+
+
+class Plan:
+    """``run(*values)`` gives the result of every call that has this plan's key."""
+
+    __slots__ = ("run",)
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
+class CompilingPlan(Plan):
+    """Runs unfused until the calls so far, each of which `cost` that much, would repay compiling.
+
+    It counts work and not time, so that a program computes the same bits at every run.
+    """
+
+    __slots__ = ("_compile", "_cost", "_programs", "_unfused", "_work")
+
+    def __init__(self, unfused: Run, compile: Compiler, cost: int = WORTH_COMPILING) -> None:
+        self._unfused, self._compile, self._cost = unfused, compile, cost
+        self._work = self._programs = 0
+        self.run = self._count
+
+    def _count(self, *values: Any) -> Any:
+        self._work += self._cost
+        if self._work < WORTH_COMPILING:
+            return self._unfused(*values)
+        self._work = 0
+        keeps_earlier = self._programs % _MAX_PROGRAMS
+        program = self._compile(values, self.run if keeps_earlier else self._count)
+        if program is None:
+            self._cost = 0
+            self.run = self.run if self._programs else self._unfused
+            return self._unfused(*values)
+        self._programs += 1
+        self.run = program
+        return program(*values)
+
+
+# Ops emit no floating-point warning, as kernels do not. `np.errstate` costs more than a small
+# ufunc, so the context variable behind it is set directly.
+_ERRSTATE: Any = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+
+
+def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
+    """Return `function` with NumPy's warnings off. `finish` gets any result but a NumPy array."""
+    ignore, restore, everything, array = (
+        _ERRSTATE.set,
+        _ERRSTATE.reset,
+        _QUIET[_ERRSTATE],
+        np.ndarray,
+    )
+    fresh_context = _QUIET.copy
+
+    # A ufunc reads no other context variable, so it can run in a context that is already quiet.
+    def unary(x: Any) -> Any:
+        out = fresh_context().run(function, x)
+        return out if type(out) is array or finish is None else finish(out)
+
+    def binary(x1: Any, x2: Any) -> Any:
+        out = fresh_context().run(function, x1, x2)
+        return out if type(out) is array or finish is None else finish(out)
+
+    def run(*values: Any) -> Any:
+        token = ignore(everything)
+        try:
+            out = function(*values)
+        finally:
+            restore(token)
+        return out if type(out) is array or finish is None else finish(out)
+
+    return {1: unary, 2: binary}.get(function.nin, run) if isinstance(function, np.ufunc) else run
+
+
+def on_device_of(function: Run, values: Iterable[Any]) -> Run:
+    """Make `function` run with the device of the first CuPy array among `values` current."""
+    arrays = (x for x in values if BY_TYPE.get(type(x)) and not isinstance(x, np.generic))
+    device = next((array.device for array in arrays), None)
+    if device is None:
+        return function
+
+    def placed(*args: Any) -> Any:
+        with device:
+            return function(*args)
+
+    return placed

@@ -1,0 +1,1 @@
+"""Functions as values: recorded as equations, and then differentiated or batched whole."""

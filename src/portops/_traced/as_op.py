@@ -1,0 +1,309 @@
+"""A function as one op, which stays whole, and so compiled, under the transforms.
+
+Forward mode and `vmap` each turn it into another such function. Reverse mode splits it in two: a
+forward that also returns *residuals*, the results that are dear to compute again, and a backward.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from portops._core.backend import Backend
+from portops._core.cache import PlanCache
+from portops._core.config import SETTINGS
+from portops._core.derivatives import Positions
+from portops._core.hooks import hooks
+from portops._core.keys import describe, is_constant
+from portops._core.kinds import Elementwise
+from portops._core.namespace import Namespace
+from portops._core.operation import Derived, Operation, Reason
+from portops._core.plan import CompilingPlan, Plan
+from portops._core.results import finish, run_traced
+from portops._core.signature import Values
+from portops._core.trace import Box, Trace, stage
+from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
+from portops._traced.record import Closure, Staged, record
+from portops._traced.surroundings import Surroundings
+from portops._transforms import boundary
+from portops._transforms.batch import Batched, BatchTrace
+from portops._transforms.forward import Dual, ForwardTrace
+from portops._transforms.tape import Backpropagation, Node, ReverseTrace, Step, Taped
+
+# Traces kept for one signature, which differ in what they observed of floats.
+_MAX_TRACES = 8
+
+
+class FunctionOp(Derived):
+    """``function(xp, *values)``, which gives a flat tuple, as an op compiled at any size."""
+
+    shares_memory = False
+
+    def new_plan(self, backend: Backend, values: Values) -> Plan:
+        unfused = self.unfused(backend, values)
+        if not (backend.target and SETTINGS.get().jit):
+            return Plan(unfused)
+        return CompilingPlan(unfused, partial(hooks.compile, self, backend, Reason.ASKED))
+
+    def under(self, trace: Trace, backend: Backend, values: Values) -> Any:
+        transform = _TRANSFORMS.get(type(trace))
+        if transform is None or stage() is not None:  # a stage does best with the ops themselves
+            return super().under(trace, backend, values)
+        return transform(self, trace, backend, values)
+
+    def taped(self, trace: ReverseTrace, backend: Backend, values: Values) -> Any:
+        """Apply this under reverse mode, which needs its equations to split it."""
+        tracings = self.derived(_tracings, backend, tuple(map(describe, values)))
+        out = tracings.call(values)
+        return run_traced(backend, self.evaluate, values) if out is NotImplemented else out
+
+
+def _tracings(op: FunctionOp, backend: Backend, signature: Any) -> Tracings:
+    return Tracings(backend, partial(op.evaluate, backend.namespace), op)
+
+
+class TracedOp(FunctionOp):
+    """A traced function as an op."""
+
+    def __init__(self, function: TracedFunction) -> None:
+        def evaluate(xp: Namespace, *values: Any) -> Values:
+            return function.evaluate(xp._backend, tuple(map(finish, values)))
+
+        ops = {each.op for each in function.equations if type(each.op) is not Calculation}
+        super().__init__("a fused function", evaluate, *ops)
+        self.function = function
+
+    def taped(self, trace: ReverseTrace, backend: Backend, values: Values) -> Any:
+        backward = self.derived(_Backward, backend, trace.unboxed(values)[0])
+        outs = _ForwardStep(backward, backend).tape(*values)
+        # An output that no derivative reaches stays free for `float`, as it would op by op.
+        return tuple(
+            [
+                out.value if trace.owns(out) and variable not in backward.moving else out
+                for variable, out in zip(self.function.outputs, outs, strict=False)
+            ]
+        )
+
+
+def _with_tangents(op: FunctionOp, moving: Positions) -> FunctionOp:
+    """Return the op from ``(*tangents, *values)`` to the results and then their tangents."""
+
+    def function(xp: Namespace, *flat: Any) -> Values:
+        values = list(map(finish, flat[len(moving) :]))
+        with ForwardTrace() as trace:
+            for at, tangent in zip(moving, flat, strict=False):
+                values[at] = Dual(trace, xp._backend, values[at], finish(tangent))
+            outs = run_traced(xp._backend, op.evaluate, tuple(values))
+        return (*trace.unboxed(outs)[1], *[x.tangent if trace.owns(x) else None for x in outs])
+
+    return FunctionOp(op.name, function, op)
+
+
+def _under_jvp(op: FunctionOp, trace: Trace, backend: Backend, values: Values) -> Values:
+    moving, below = trace.unboxed(values)
+    tangents = [values[at].tangent for at in moving]
+    flat = op.derived(_with_tangents, moving).apply(backend, (*tangents, *below))
+    pairs = zip(flat, flat[len(flat) // 2 :], strict=False)
+    return tuple([x if t is None else Dual(trace, backend, x, t) for x, t in pairs])
+
+
+def _batched(op: FunctionOp, mapped: Positions) -> FunctionOp:
+    """Return the op from a batch to its results, and then whether each has the batch's axis."""
+
+    def function(xp: Namespace, *given: Any) -> Values:
+        values = list(map(finish, given))
+        with BatchTrace(values[mapped[0]].shape[0]) as trace:
+            for at in mapped:
+                values[at] = trace.box(values[at])
+            outs = run_traced(xp._backend, op.evaluate, tuple(values))
+        return (*trace.unboxed(outs)[1], *map(trace.owns, outs))
+
+    return FunctionOp(op.name, function, op)
+
+
+def _under_vmap(op: FunctionOp, trace: Trace, backend: Backend, values: Values) -> Values:
+    mapped, below = trace.unboxed(values)
+    flat = op.derived(_batched, mapped).apply(backend, below)
+    pairs = zip(flat, flat[len(flat) // 2 :], strict=False)
+    return tuple([Batched(trace, backend, x) if has_axis else x for x, has_axis in pairs])
+
+
+_TRANSFORMS: dict[type, Callable[..., Any]] = {
+    ForwardTrace: _under_jvp,
+    BatchTrace: _under_vmap,
+    ReverseTrace: lambda op, *call: op.taped(*call),
+}
+
+
+def _is_foreign(equation: Equation) -> bool:
+    op = equation.op
+    return type(op) is not Calculation and equation.body is None and not op.builtin
+
+
+def _is_recomputed(equation: Equation) -> bool:
+    """Tell whether the backward had better compute this again than read it from memory."""
+    if equation.checkpointed or all(x.dtype is None for x in variables_in(equation.args)):
+        return True
+    return (isinstance(equation.op, Elementwise) or equation.op.view) and not _is_foreign(equation)
+
+
+class _ForwardStep(Step):
+    """Tapes the forward half of a split function."""
+
+    def __init__(self, backward: _Backward, backend: Backend) -> None:
+        super().__init__(backward.forward, backend, backward.positions)
+        self._backward = backward
+
+    def run(self, below: list[Any]) -> tuple[Any, Any]:
+        return self.op.apply(self.backend, tuple(below)), self._backward
+
+
+class _KnownStep(Step):
+    """Tapes an op whose results are known already."""
+
+    def __init__(self, op: Operation, backend: Backend, own: Positions, outs: Values) -> None:
+        super().__init__(op, backend, own)
+        self._outs = outs
+
+    def run(self, below: list[Any]) -> tuple[Any, Any]:
+        return self._outs, self.pullback_for(below, self._outs)
+
+
+class _Backward(FunctionOp):
+    """The pullback of a traced function in its inputs at `positions`."""
+
+    def __init__(self, op: TracedOp, backend: Backend, positions: Positions) -> None:
+        super().__init__(op.name, self._pull, op)
+        self._traced, self.positions = op.function, positions
+        #: The variables that have derivatives.
+        self.moving = {op.function.inputs[at] for at in positions}
+        read = self._read_by_rules(backend)
+        kept = []
+        for equation in reversed(op.function.equations):
+            if _is_recomputed(equation):
+                read.update(
+                    () if read.isdisjoint(equation.results) else variables_in(equation.args)
+                )
+            elif _is_foreign(equation) or not read.isdisjoint(equation.results):
+                kept.append(equation)
+        residuals = [x for equation in kept for x in variables_in(equation.results)]
+        outputs = [*op.function.outputs, *[x for x in residuals if x not in op.function.outputs]]
+        self._residuals = {variable: outputs.index(variable) for variable in residuals}
+        self._count = len(outputs)
+        #: The function, made to return the residuals too.
+        self.forward = TracedOp(TracedFunction(op.function.inputs, outputs))
+
+    def _read_by_rules(self, backend: Backend) -> set[Any]:
+        """Find the variables that are `moving`, and return those that their VJP rules name."""
+        read: set[Any] = set()
+        for equation in self._traced.equations:
+            own = [
+                at for at, x in enumerate(equation.args) if type(x) is Variable and x in self.moving
+            ]
+            if own and (positions := equation.op.derivatives.varying(own)):
+                results = variables_in(equation.results)
+                self.moving.update(x for x in results if backend.dtypes[x.dtype].inexact)
+                kept, keeps_out = equation.op.derivatives.needs(positions, len(equation.args))
+                read.update(variables_in([equation.args[at] for at in kept]), results * keeps_out)
+        return read
+
+    def retain(self, values: Sequence[Any], outs: Values) -> Values:
+        """Return the inputs and the residuals."""
+        return (*values, *[outs[at] for at in self._residuals.values()])
+
+    def _pull(self, xp: Namespace, *flat: Any) -> Values:
+        """Tape the function again, with the residuals for the kept results, and carry back."""
+        backend, function, rest = xp._backend, self._traced, map(finish, flat)
+        cotangents = [next(rest) for _ in range(self._count)]
+        values = [next(rest) for _ in function.inputs]
+        residuals = dict(zip(self._residuals, rest, strict=True))
+
+        def run(equation: Equation, args: Values) -> Any:
+            if residuals.keys().isdisjoint(equation.results):
+                return equation.op.apply(backend, args)
+            outs, own = tuple(map(residuals.get, equation.results)), trace.unboxed(args)[0]
+            return _KnownStep(equation.op, backend, own, outs).tape(*args) if own else outs
+
+        inputs = [Node() for _ in self.positions]
+        with ReverseTrace() as trace:
+            for at, node in zip(self.positions, inputs, strict=True):
+                values[at] = Taped(trace, backend, values[at], (node, 0))
+            outs = function.evaluate(backend, tuple(values), run)
+        backward = Backpropagation(consume=True)
+        for out, cotangent in zip(outs, cotangents, strict=False):
+            if trace.owns(out) and cotangent is not None:
+                backward.send(out.edge, cotangent)
+        reached = backward.run()
+        return tuple([reached[node][0] if node in reached else None for node in inputs])
+
+
+_BY_EQUATIONS: PlanCache[TracedOp] = PlanCache(128)
+
+
+def _op_of(closure: Closure) -> TracedOp:
+    """Return a closure's function as an op: the same one, with its kernels, if traced anew."""
+    if (key := closure.function.key()) is None:
+        return TracedOp(closure.function)
+    key = (closure.backend, key)
+    return _BY_EQUATIONS.get(key) or _BY_EQUATIONS.put(key, TracedOp(closure.function))
+
+
+class Tracings:
+    """Calls a Python function, with arguments of one signature, as a `TracedOp`.
+
+    A trace is used again only while the function's `roots` lead to the same objects.
+    """
+
+    def __init__(self, backend: Backend, function: Callable[..., Any], *roots: Any) -> None:
+        self._backend, self._function, self._roots = backend, function, roots
+        self._known: list[tuple[Surroundings, Closure, TracedOp]] = []
+        self._traceable = True
+
+    def call(self, arguments: Sequence[Any]) -> Any:
+        """Return the results as boxes and arrays, or NotImplemented if they must come op by op."""
+        values = list(map(boundary.enter, arguments))
+        for surroundings, closure, op in self._known:  # noqa: B007
+            if surroundings.unchanged() and closure.holds(values):
+                break
+        else:
+            if not self._traceable or (found := self._trace(arguments)) is None:
+                return NotImplemented
+            closure, op = found
+        return closure.finish(op.apply(self._backend, closure.inputs_for(values)))
+
+    def _trace(self, arguments: Sequence[Any]) -> tuple[Closure, TracedOp] | None:
+        before = Surroundings(*self._roots)
+        self._traceable = not before.is_unpredictable
+        try:
+            closure = record(self._backend, self._function, arguments) if self._traceable else None
+        except Exception:  # if it is a real error, the function raises it again, op by op
+            closure = None
+        if closure is not None:
+            op = _op_of(closure)
+            after = Surroundings(*self._roots, op)
+            if _stands_for_the_function(closure, after) and not before.generator_was_used():
+                if _can_be_kept(closure, after):
+                    self._known = [(after, closure, op), *self._known[: _MAX_TRACES - 1]]
+                return closure, op
+        before.restore()
+        self._traceable = False
+        return None
+
+
+def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bool:
+    """Tell whether calling the closure does all that the function did."""
+    escaped = any(isinstance(value, Staged) for _, value in surroundings.tracers)
+    plain = all(type(each) is float or is_constant(each) for each in closure.fixed.values())
+    return plain and not (escaped or closure.draws_inside_op)
+
+
+def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
+    """Tell whether a later call can be trusted to find out if the trace is stale."""
+    if surroundings.is_partial or any(isinstance(each, Box) for each in closure.captured):
+        return False
+    # What it computed from an array around it would not follow a write to that array.
+    read = {x for each in closure.function.equations for x in variables_in(each.args)}
+    pairs = zip(closure.captured, closure.function.inputs[len(closure.positions) :], strict=False)
+    around = {id(array) for array in surroundings.arrays}
+    return not around or all(id(array) in around for array, x in pairs if x in read)

@@ -1,0 +1,261 @@
+"""The trace that records a function's ops as equations, without computing anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from portops._core.backend import Backend, backend_of, device_of, is_array
+from portops._core.dtypes import Array, Device
+from portops._core.operation import Operation, Tier
+from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
+from portops._core.signature import Values
+from portops._core.trace import Box, NeedsValueError, Stage, suspended
+from portops._core.tracer import Tracer
+from portops._core.tree import Structure, flatten, unflatten
+from portops._traced.floats import FloatTracer
+from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
+from portops._traced.result_shapes import blank_like, blank_results
+from portops._transforms import boundary
+from portops._transforms.tape import REGIONS
+
+_FLOAT = np.dtype(float)
+
+
+class Staged(Box):
+    """An array that will exist when the traced function runs."""
+
+    __slots__ = ("variable",)
+    trace: Recorder
+
+    def __init__(self, trace: Recorder, variable: Variable, value: Any = None) -> None:
+        self.trace, self.backend, self.variable, self.value = trace, trace.backend, variable, value
+        self.shape, self.dtype = variable.shape, _FLOAT if self._weak else variable.dtype
+
+    @property
+    def device(self) -> Device:
+        return self.trace.device
+
+    def reveal(self, use: str, *, smooth: bool) -> Array:
+        if self.variable.varies:
+            raise NeedsValueError(
+                f"{use} needs an array's value, which is not known while fuse traces the "
+                "function; choose with xp.where instead of branching, use the functions of "
+                "portops.namespace(x), or do this outside the fused function"
+            )
+        return self.trace.constant(self.variable)
+
+
+class StagedFloat(Staged):
+    """A Python float that may change between calls. `value` is what it is in this one."""
+
+    __slots__ = ()
+    _weak = True
+
+    def as_tracer(self) -> Tracer:
+        return FloatTracer(self, self.backend)
+
+    def reveal(self, use: str, *, smooth: bool) -> Array:
+        self.trace.observe(float.hex, self)
+        return self.value
+
+
+def _number() -> Variable:
+    return Variable((), None, varies=True)
+
+
+class Recorder(Stage):
+    name = "fuse"
+    fixed_shapes = True
+
+    def __init__(self, backend: Backend, device: Device, *, probes: bool) -> None:
+        """With `probes`, it may run a user's primitive on blank arrays to learn its shapes."""
+        super().__init__(backend)
+        self.device, self._probes, self._depth = device, probes, 0
+        self._regions = len(REGIONS.get())
+        #: By `id`, each array or box that the function closed over, and the input that it became.
+        self.captured: dict[int, tuple[Any, Variable]] = {}
+        #: Each random function, and the inputs that its floats become.
+        self.draws: list[tuple[Callable[[], tuple[float, ...]], list[Variable]]] = []
+        #: Numbers, each with the value that it must have for this trace to hold.
+        self.guards: list[tuple[Variable, Any]] = []
+        #: Whether an op with rules drew numbers, which evaluating its equation would draw again.
+        self.draws_inside_op = False
+
+    def input(self, value: Any) -> Staged:
+        """Return the box for an argument: an array or a float."""
+        if type(value) is float:
+            return StagedFloat(self, _number(), value)
+        return Staged(self, Variable(tuple(value.shape), value.dtype, varies=True))
+
+    def variable_of(self, value: Any) -> Any:
+        """Return the variable for a box or a plain array, and anything else as it is."""
+        if isinstance(value, Staged) and value.trace is self:
+            return value.variable
+        if (backend := backend_of(value)) is None:
+            return value
+        if backend is not self.backend:
+            raise TypeError(f"fuse: got a {backend.name} array beside {self.backend.name} arrays")
+        if id(value) not in self.captured:
+            if isinstance(value, Box):
+                value.trace.check_alive()
+            variable = Variable(tuple(value.shape), value.dtype, varies=isinstance(value, Box))
+            self.captured[id(value)] = value, variable
+        return self.captured[id(value)][1]
+
+    def process(self, op: Operation, backend: Backend, values: Values) -> Any:
+        args, body = tuple(map(self.variable_of, values)), None
+        op.used = True
+        if op.tier is Tier.PRIMITIVE or backend.name in op.stand_ins:
+            outs = list_outputs(out := self._blank_results(op, values))
+            varies = any(each.varies for each in variables_in(args))
+            results = [Variable(each.shape, each.dtype, varies=varies) for each in outs]
+        else:
+            self._depth += 1
+            try:
+                outs = list_outputs(out := run_traced(backend, op.evaluate, values))
+            finally:
+                self._depth -= 1
+            body = tuple(map(self.variable_of, outs))
+            results = [
+                Variable(x.shape, x.dtype, varies=x.varies) if is_array(value) else None
+                for x, value in zip(body, outs, strict=True)
+            ]
+        equation = Equation(op, args, tuple(results), body)
+        equation.several = isinstance(out, (tuple, list))
+        equation.checkpointed = len(REGIONS.get()) > self._regions
+        pairs = zip(results, outs, strict=True)
+        return rebuild_outputs(out, [Staged(self, x) if x else value for x, value in pairs])
+
+    def _blank_results(self, op: Any, values: Values) -> Any:
+        if op.tier is not Tier.PRIMITIVE:
+            with suspended(), Recorder(self.backend, self.device, probes=self._probes) as scratch:
+                blanks = map(blank_like, values)
+                boxes = tuple([scratch.input(x) if is_array(x) else x for x in blanks])
+                return map_outputs(blank_like, run_traced(self.backend, op.evaluate, boxes))
+        if not (self._probes or op.builtin or op.shape_rule):
+            raise NeedsValueError(f"{op.name} has no shape rule")
+        return blank_results(op, values)
+
+    def constant(self, variable: Variable) -> Array:
+        """Compute, now, a value that depends on nothing that varies."""
+        pairs = [pair for pair in self.captured.values() if not pair[1].varies]
+        function = TracedFunction([each for _, each in pairs], [variable])
+        with suspended():
+            return function.evaluate(self.backend, tuple([array for array, _ in pairs]))[0]
+
+    def calculate(self, function: Callable[..., Any], *operands: Any) -> StagedFloat:
+        """Record arithmetic on Python numbers."""
+        self.check_alive()
+        known = [each.value if isinstance(each, Box) else each for each in operands]
+        value, result = None if None in known else function(*known), _number()
+        args = tuple(map(self.variable_of, operands))
+        Equation(Calculation(function), args, (result,), None)
+        return StagedFloat(self, result, value)
+
+    def observe(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """Return a fact about Python numbers; a call for which it differs is traced anew."""
+        fact = self.calculate(function, *operands)
+        if fact.value is None:
+            raise NeedsValueError("a random number is not known while fuse traces the function")
+        self.guards.append((fact.variable, fact.value))
+        return fact.value
+
+    def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
+        self.draws.append((function, variables := [_number() for _ in range(count)]))
+        self.draws_inside_op |= self._depth > 0
+        return [StagedFloat(self, variable) for variable in variables]
+
+
+class Closure:
+    """A traced `function`, with all else that it takes to stand for the Python one.
+
+    The function's inputs are the arguments at `positions`, the `captured` values, and then the
+    floats that `draws` give.
+    """
+
+    def __init__(
+        self, recorder: Recorder, inputs: dict[int, Variable], results: list[Any], tree: Structure
+    ) -> None:
+        self.backend, self.device, self.positions = recorder.backend, recorder.device, tuple(inputs)
+        self.captured = tuple([value for value, _ in recorder.captured.values()])
+        self.draws, self.guards = recorder.draws, recorder.guards
+        self.draws_inside_op = recorder.draws_inside_op
+        lifted = [variable for _, variable in recorder.captured.values()]
+        lifted += [variable for _, variables in self.draws for variable in variables]
+        self.function = TracedFunction([*inputs.values(), *lifted], variables_in(results))
+        #: The results that are neither arrays nor traced floats, by their place.
+        self.fixed = {at: x for at, x in enumerate(results) if type(x) is not Variable}
+        #: Puts the function's outputs together as the Python function returned them.
+        self.finish = _finisher(self.fixed, len(results), tree)
+        self.has_one_result = tree is None and not self.fixed
+
+    @cached_property
+    def _facts(self) -> TracedFunction:
+        arguments = self.function.inputs[: len(self.positions)]
+        return TracedFunction(arguments, [variable for variable, _ in self.guards])
+
+    def holds(self, values: Sequence[Any]) -> bool:
+        """Tell whether the trace holds for these arguments, given that their types match."""
+        if not self.guards:
+            return True
+        facts = self._facts.evaluate(self.backend, tuple([values[at] for at in self.positions]))
+        return facts == tuple([fact for _, fact in self.guards])
+
+    def inputs_for(self, values: Sequence[Any]) -> Values:
+        """Return the function's inputs for a call with these arguments. This draws afresh."""
+        drawn = [number for draw, _ in self.draws for number in draw()]
+        return (*[values[at] for at in self.positions], *self.captured, *drawn)
+
+
+def _finisher(fixed: dict[int, Any], count: int, tree: Structure) -> Callable[[Values], Any]:
+    if not fixed:
+        if tree is None:
+            return itemgetter(0)
+        return tuple if tree.kind is tuple and not any(tree.children) else partial(unflatten, tree)
+
+    def finish(outputs: Values) -> Any:
+        rest = iter(outputs)
+        return unflatten(tree, [fixed[at] if at in fixed else next(rest) for at in range(count)])
+
+    return finish
+
+
+def is_input(value: Any) -> bool:
+    """Tell whether an argument may change between the calls that one trace serves."""
+    if isinstance(value, boundary.SETTING_SCALARS):
+        return False
+    return type(value) is float or backend_of(value) is not None
+
+
+def _one_device(values: Sequence[Any]) -> Device:
+    devices = [device_of(x) for x in values if is_input(x) and type(x) is not float]
+    for device in devices:
+        if device != devices[0]:
+            raise ValueError(f"fuse: the arguments are on two devices, {devices[0]} and {device}")
+    return devices[0] if devices else "cpu"
+
+
+def record(
+    backend: Backend,
+    function: Callable[..., Any],
+    values: Sequence[Any],
+    *,
+    probes: bool = True,
+    device: Device = None,
+) -> Closure:
+    """Trace ``function(*values)``. Of the arrays among them, only shapes and dtypes are used."""
+    recorder = Recorder(backend, _one_device(values) if device is None else device, probes=probes)
+    with suspended(), recorder:
+        boxes = {at: recorder.input(x) for at, x in enumerate(values) if is_input(x)}
+        tracers = [
+            boundary.standing_for(value, boxes[at]) if at in boxes else value
+            for at, value in enumerate(values)
+        ]
+        results, tree = flatten(function(*tracers))
+        results = [recorder.variable_of(boundary.enter(result)) for result in results]
+    return Closure(recorder, {at: box.variable for at, box in boxes.items()}, results, tree)

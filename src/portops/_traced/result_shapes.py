@@ -1,0 +1,67 @@
+"""The shapes and dtypes of a primitive's results, found without the data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from portops._core.backend import backend_named, is_array, is_scalar
+from portops._core.cache import PlanCache
+from portops._core.dtypes import Array, DType, Shape
+from portops._core.keys import describe, is_constant
+from portops._core.kinds import Elementwise, Reduction
+from portops._core.op import Op
+from portops._core.results import map_outputs
+from portops._core.shapes import broadcast_shapes
+from portops._core.signature import Values
+from portops._core.trace import Box
+
+_KNOWN: PlanCache[Any] = PlanCache(4096)
+
+
+def blank(shape: Shape, dtype: DType) -> Array:
+    """Return a NumPy array of zeros that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def blank_like(value: Any) -> Any:
+    """Return a box or an array as a blank one, a traced float as a float, and else `value`."""
+    if is_scalar(value) and isinstance(value, Box):
+        return 0.0 if value.value is None else value.value
+    return blank(value.shape, value.dtype) if is_array(value) else value
+
+
+def blank_results(op: Op[..., Any], values: Values) -> Any:
+    """Return blank arrays like the results of a primitive."""
+    # The shapes of a user's primitive may follow from more than a key holds.
+    if not (op.builtin and all(is_array(x) or is_scalar(x) or is_constant(x) for x in values)):
+        return _blank_results(op, values)
+    parts = [(x.dtype, x.shape) if is_array(x) else describe(x) for x in values]
+    if (found := _KNOWN.get(key := (op, *parts))) is None:
+        found = _KNOWN.put(key, _blank_results(op, values))
+    return found
+
+
+def _blank_results(op: Op[..., Any], values: Values) -> Any:
+    numpy, values = backend_named("numpy"), tuple(map(blank_like, values))
+    if op.shape_rule is not None:
+        described = op.shape_rule((), numpy.eager, values, None)
+        if not isinstance(described, list):
+            return blank(*described)
+        return _as_annotated(op, [blank(*each) for each in described])
+    if not isinstance(op, (Elementwise, Reduction)):
+        return op.run_unfused(numpy, values)  # a user's primitive that declares no shape rule
+    # The kind of op gives the shape, and one element is enough to tell the dtype.
+    shape = broadcast_shapes(*[x.shape for x in values if type(x) is np.ndarray])
+    if isinstance(op, Reduction):
+        shape = op.result_shape(values, keepdims=values[op.keepdims_at])
+    ones = [np.ones((1,) * x.ndim, x.dtype) if type(x) is np.ndarray else x for x in values]
+    return map_outputs(lambda x: blank(shape, x.dtype), op.run_unfused(numpy, tuple(ones)))
+
+
+def _as_annotated(op: Op[..., Any], results: list[Array]) -> Any:
+    """Return several results in the named tuple, if any, that the forward says it returns."""
+    kind = op.forward.__annotations__.get("return")
+    kind = op.forward.__globals__.get(kind) if isinstance(kind, str) else kind
+    return getattr(kind, "_make", tuple)(results)
