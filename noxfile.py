@@ -58,22 +58,22 @@ def lint(session):
 @nox.session
 def types(session):
     """Check the source with mypy, in strict mode."""
-    session.install("-e", ".[jit]", "mypy==2.5.*", "pytest")
+    session.install("-e", ".[jit,dev]")
     session.run("mypy")
 
 
 @nox.session
 def tests(session):
-    """Run the tests with this Python, the newest dependencies and the compiler."""
+    """Run every test on every record, with the newest dependencies and the compiler."""
     session.install("-e", ".[jit,dev]")
-    session.run(*PYTEST, *session.posargs)
+    session.run(*PYTEST, "--exhaustive", *session.posargs)
 
 
 @nox.session
 def quick(session):
-    """Run the tests, but of the conformance records only the founding ones and every third."""
+    """Run the README's test command, in which the slow tests take a share of the records."""
     session.install("-e", ".[jit,dev]")
-    session.run(*PYTEST, "tests", "conformance", "src", "--every", "3", *session.posargs)
+    session.run(*PYTEST, *session.posargs)
 
 
 @nox.session
@@ -110,7 +110,7 @@ def cuda_host(session):
     """Compile the CUDA kernels with NVRTC and run them on the host. It needs g++, and no GPU."""
     if not shutil.which("g++"):
         session.error("g++ was not found; it builds the kernels for the host")
-    session.install("-e", ".[dev]", "ml_dtypes", *NVRTC)
+    session.install("-e", ".[dev]", *NVRTC)
     paths = ["tests/cuda_host", "tests/fuse/test_cuda.py", "conformance"]
     chosen = ["--portops-backend=cuda-host", "-k", "cuda_host or cuda-host"]
     session.run(*PYTEST, *paths, *chosen, *session.posargs)
@@ -121,7 +121,7 @@ def gpu(session):
     """Run the conformance suite and the benchmark on a real GPU."""
     if not shutil.which("nvidia-smi"):
         session.error("this session needs an NVIDIA GPU and its driver; cuda-host needs neither")
-    session.install("-e", ".[jit,dev]", "cupy-cuda13x[ctk]", "ml_dtypes", "torch", "jax[cuda13]")
+    session.install("-e", ".[jit,dev]", "cupy-cuda13x[ctk]", "torch", "jax[cuda13]")
     session.run("python", "-m", "benchmarks.gpu_check", *session.posargs)
 
 

@@ -4,13 +4,13 @@ import argparse
 import json
 from pathlib import Path
 
-from benchmarks import overheads, report, throughput
+from benchmarks import measure, overheads, report, small, throughput
 from benchmarks.cases import CASES
 from benchmarks.peers import PEERS
 
 
 def main():
-    suites = [*dict.fromkeys(case.suite for case in CASES.values()), *overheads.SUITES]
+    suites = [*dict.fromkeys(case.suite for case in CASES.values()), *overheads.SUITES, "small"]
     rivals = [name for name in PEERS if name != "portops"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
@@ -18,19 +18,23 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=rivals, default=rivals)
     parser.add_argument("--sides", nargs="+", type=int, default=[1000, 4096])
     parser.add_argument("--dtypes", nargs="+", choices=["float32", "float64"], default=["float32"])
+    parser.add_argument("--pages", choices=["huge", "default"], default="huge")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
 
     names = [name for name in options.cases if CASES[name].suite in options.suites]
-    rows = throughput.run(names, options.peers, options.sides, options.dtypes) if names else []
+    settings = options.peers, options.sides, options.dtypes, options.pages
+    rows = throughput.run(names, *settings) if names else []
     for suite, dtype, side, mean, worst in throughput.summarize(rows):
         sizes = f"{side}x{side}" if side else "all sizes"
         print(f"{suite}, {dtype}, {sizes}: {mean:.2f}x the fastest peer, worst case {worst:.2f}x")
-    others = [
-        row for suite in options.suites if suite in overheads.SUITES for row in overheads.run(suite)
-    ]
+    measure.use_pages(options.pages)  # a process reads the setting as it starts
+    chosen = [suite for suite in options.suites if suite in overheads.SUITES]
+    others = [row for suite in chosen for row in measure.in_fresh_process(overheads.run, suite)]
+    groups = measure.in_fresh_process(small.run) if "small" in options.suites else []
     if options.json:
-        figures = {"machine": report.machine(), "throughput": rows, "overheads": others}
+        figures = {"machine": report.machine(), "throughput": rows}
+        figures |= {"overheads": others, "small": groups}
         options.json.write_text(json.dumps(figures, indent=1))
 
 

@@ -82,6 +82,12 @@ CASES = {
         numpy_vjp=lambda g, y, x: [g * (y / np.where(x == 0, 1, x))],
         random=True,
     ),
+    "rrelu, given r": Case(
+        "founding",
+        lambda lib, x, r: lib.rrelu_given(x, r),
+        lambda n: [(n, n), positive(n, n)],
+        numpy_vjp=lambda g, y, x, r: [np.where(x >= 0, g, g * r)],
+    ),
     "sqrt": Case(
         "founding",
         lambda lib, x: lib.sqrt(x),

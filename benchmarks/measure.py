@@ -10,6 +10,17 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+#: NumPy asks Linux for huge pages by itself. These make PyTorch, JAX and `malloc` do so too.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "THP_MEM_ALLOC_ENABLE": "1"}
+
+
+def use_pages(pages):
+    """Give the processes that start from now on "huge" pages, or each library's "default"."""
+    for name, value in _HUGE_PAGES.items():
+        os.environ.pop(name, None)
+        if pages == "huge":
+            os.environ[name] = value
+
 
 def median_seconds(call, budget=0.15):
     """Call for about `budget` seconds, at least three times, and return the median time."""

@@ -14,6 +14,7 @@ import numpy as np
 from benchmarks import measure
 from benchmarks.cases import CASES, make_inputs
 from benchmarks.measure import in_fresh_process
+from benchmarks.small import best_seconds
 from benchmarks.throughput import peer_named
 
 
@@ -36,6 +37,10 @@ def _chain(xp, x, steps):
     return xp.sum(x)
 
 
+def _microseconds(*calls):
+    return [1e6 * time for time in best_seconds(*calls)]
+
+
 def _tiny_fused(peer_name):
     peer = peer_named(peer_name)
     w, x = peer.array(_random(16, 16)), peer.array(_random(4, 16))
@@ -54,23 +59,27 @@ def tiny():
 
     import portops as po
 
-    def by_hand():
-        peak = np.max(x, axis=1, keepdims=True)
-        return np.log(np.sum(np.exp(x - peak), axis=1)) + peak[:, 0]
-
     x = _random(4, 16)
-    ours, theirs = (
-        partial(lib.grad(partial(_chain, xp)), x, 20) for lib, xp in ((po, po), (autograd, anp))
-    )
-    for what, calls, whose in (
-        ("sqrt, 4x16", (lambda: po.sqrt(x), lambda: np.sqrt(x)), "numpy"),
-        ("logsumexp, 4x16", (lambda: po.logsumexp(x, axis=1), by_hand), "numpy by hand"),
-        ("gradient of a chain of 100 ops, 4x16", (ours, theirs), "autograd"),
-    ):
-        timer = measure.median_seconds if whose == "autograd" else measure.tiny_seconds
-        yield what, *(1e6 * time for time in _best_of_turns(timer, *calls)), "us", whose
+    for steps, what in ((20, "a chain of 100 ops"), (0, "one sum")):
+        pairs = ((po, po), (autograd, anp))
+        calls = [partial(lib.grad(partial(_chain, xp, steps=steps)), x) for lib, xp in pairs]
+        yield f"gradient of {what}, 4x16", *_microseconds(*calls), "us", "autograd"
     times = [1e6 * in_fresh_process(_tiny_fused, peer) for peer in ("portops", "jax.jit")]
     yield "fused gradient, 4x16", *times, "us", "jax.jit"
+
+
+def fused_as_op():
+    import portops as po
+
+    f = partial(_chain, po, steps=9)
+    for shape, inside, outside, whose in (
+        ((300, 100), po.grad(po.fuse(f)), po.fuse(po.grad(f)), "fuse(grad(f))"),
+        ((4, 16), po.grad(po.fuse(f)), po.grad(f), "grad(f)"),
+        ((300, 100), po.vmap(po.fuse(f)), po.fuse(po.vmap(f)), "fuse(vmap(f))"),
+    ):
+        times = _microseconds(*[partial(each, _random(*shape)) for each in (inside, outside)])
+        transform = "vmap" if "vmap" in whose else "grad"
+        yield f"{transform}(fuse(f)), 45 ops, {shape[0]}x{shape[1]}", *times, "us", whose
 
 
 def _first_call(peer_name, case_name):
@@ -190,6 +199,7 @@ def shapes():
 
 SUITES = {
     "tiny": tiny,
+    "fused-as-op": fused_as_op,
     "first-call": first_call,
     "compile": compile_time,
     "memory": memory,

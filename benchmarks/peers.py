@@ -45,7 +45,8 @@ class Portops(Peer):
     def __init__(self):
         import portops as po
 
-        self.lib, self.vjp = po, po.vjp
+        self.lib = SimpleNamespace(**vars(po), rrelu_given=lambda x, r: po.rrelu(x, r=r))
+        self.vjp = po.vjp
 
     def compiled(self, case, function):
         return self.lib.fuse(function) if case.suite == "fused" else function
@@ -72,6 +73,7 @@ class Numpy(Peer):
             rrelu=lambda x: np.where(
                 x >= 0, x, x * (rng.random(x.shape, x.dtype) * (5 / 24) + 1 / 8)
             ),
+            rrelu_given=lambda x, r: np.where(x >= 0, x, x * r),
             rsqrt=lambda x: 1 / np.sqrt(x),
             logsumexp=logsumexp,
             softmax=partial(special.softmax, axis=-1),
@@ -101,6 +103,7 @@ class Torch(Peer):
             **{x: getattr(torch, x) for x in ("clip", "sqrt", "rsqrt", "exp", "sum", "mean")},
             linear_interpolate=lambda p, x, y: torch.lerp(y, x, p),
             rrelu=lambda x: functional.rrelu(x, training=True),
+            rrelu_given=lambda x, r: torch.where(x >= 0, x, x * r),
             logsumexp=torch.logsumexp,
             softmax=lambda x: torch.softmax(x, -1),
             log_softmax=lambda x: torch.log_softmax(x, -1),
@@ -155,6 +158,7 @@ class JaxJit(Peer):
             **{x: getattr(jax.nn, x) for x in ("logsumexp", "softmax", "log_softmax", "softplus")},
             linear_interpolate=_interpolate,
             rrelu=rrelu,
+            rrelu_given=lambda x, r: jnp.where(x >= 0, x, x * r),
             rsqrt=jax.lax.rsqrt,
             gelu=partial(jax.nn.gelu, approximate=False),
             log_ndtr=jax.scipy.special.log_ndtr,

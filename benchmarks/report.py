@@ -66,6 +66,29 @@ def overhead_table(rows):
     return table(["What", "portops", "Beside", "Ratio"], [line(**row) for row in rows])
 
 
+def small_table(groups):
+    def line(group, target, cases, mean, worst, misses):
+        ratio, name, shape = worst
+        met = f"{cases - len(misses)} of {cases}"
+        return [
+            group[0].upper() + group[1:],
+            f"{mean:.2f}",
+            f"{ratio:.2f}, `{name}` at {shape}",
+            f"{target}",
+            met,
+        ]
+
+    header = ["What", "Geometric mean", "Worst", "Target", "Cases within it"]
+    lines = [table(header, [line(**group) for group in groups]), ""]
+    for group in groups:
+        worst = {name: ratio for ratio, name, _ in reversed(group["misses"])}
+        listed = ", ".join(f"`{x}` {worst[x]:.1f}" for x in sorted(worst, key=worst.get)[::-1])
+        lines += [f"- Over the target for {group['group'].partition(',')[0]}: {listed}."] * bool(
+            worst
+        )
+    return "\n".join(lines)
+
+
 def draw(rows, sides):
     import matplotlib.pyplot as plt
 
@@ -91,11 +114,15 @@ def draw(rows, sides):
 def main(*paths):
     """Rewrite each marked part of docs/performance.md, from one run or from several."""
     runs = [json.loads(Path(path).read_text()) for path in paths]
-    rows, overheads = ([row for run in runs for row in run[x]] for x in ("throughput", "overheads"))
+    kinds = ("throughput", "overheads", "small")
+    every, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
+    rows, default = ([x for x in every if x["pages"] == pages] for pages in ("huge", "default"))
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
     parts = {
         "machine": f"Measured on {runs[0]['machine']}.",
         "summary": summary_table(rows, sides),
+        "default pages": summary_table(default, sides),
+        "small": small_table(groups),
         "cases": case_table(single, sides),
         "overheads": overhead_table(overheads),
     }

@@ -95,16 +95,17 @@ def _line(row):
     )
 
 
-def run(names, peers, sides, dtypes):
+def run(names, peers, sides, dtypes, pages):
     """Print and return one row for each case, size, dtype and mode."""
     rows = []
+    measure.use_pages(pages)
     with ExitStack() as stack:
         processes = {peer: stack.enter_context(measure.Process()) for peer in ("portops", *peers)}
         for dtype in dtypes:
             for name in names:
                 for side in sides:
                     for mode in MODES:
-                        rows.append(_measure(processes, name, side, dtype, mode))
+                        rows.append(_measure(processes, name, side, dtype, mode) | {"pages": pages})
                         print(_line(rows[-1]), flush=True)
     return rows
 

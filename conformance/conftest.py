@@ -1,17 +1,25 @@
 import itertools
 import sys
+import zlib
 
 import pytest
 
 from conformance.record import all_records, select
 from portops.testing._targets import TARGETS
 
+# Without --exhaustive, the slow tests take the founding records and one in so many of the others.
+_SHARE = 12
 _TESTS_RUN = itertools.count(1)
 
 
 def pytest_addoption(parser):
     group = parser.getgroup("portops")
     group.addoption("--op", default="", metavar="NAMES", help="check only these ops or topics")
+    group.addoption(
+        "--exhaustive",
+        action="store_true",
+        help="run every test on every record; by default the slow ones take a share",
+    )
     group.addoption(
         "--every",
         type=int,
@@ -53,6 +61,23 @@ def _applies(item):
     return TARGETS[item.callspec.params["portops_backend"]].compiled
 
 
+def _is_exhaustive(config):
+    """Naming ops or back ends, or asking for more, also asks for all of their tests."""
+    options = ("exhaustive", "thorough", "op", "portops_backend")
+    return any(config.getoption(name, None) for name in options)
+
+
+def _is_in_share(item, places):
+    backends = getattr(getattr(item, "function", None), "for_every_record", None)
+    if backends is None or (record := _record_of(item)).topic == "founding":
+        return True
+    # Each test takes other records, so that more of them meet at least one.
+    turn = zlib.crc32(f"{item.originalname} {item.callspec.params.get('portops_backend')}".encode())
+    return item.callspec.params.get("portops_backend") in backends or (
+        (places[record] + turn) % _SHARE == 0
+    )
+
+
 def pytest_collection_modifyitems(config, items):
     if config.getoption("op", ""):
         items[:] = filter(_record_of, items)
@@ -60,6 +85,13 @@ def pytest_collection_modifyitems(config, items):
     # An op's tests run together, and so in one process, where they share baselines and kernels.
     places = {record: at for at, record in enumerate(all_records())}
     items.sort(key=lambda item: places.get(_record_of(item), -1))
+    if not _is_exhaustive(config):
+        items[:] = [item for item in items if _is_in_share(item, places)]
+
+
+@pytest.fixture
+def exhaustive(record, pytestconfig):
+    return record.topic == "founding" or _is_exhaustive(pytestconfig)
 
 
 @pytest.fixture

@@ -23,6 +23,28 @@ def only(wanted):
     return mark
 
 
+def sampled(test):
+    """Without ``--exhaustive``, run a test on only a share of the records."""
+    test.for_every_record = ()
+    return test
+
+
+def sampled_except_on(*backends):
+    """Like `sampled`, but every record runs on these back ends."""
+
+    def mark(test):
+        test.for_every_record = backends
+        return test
+
+    return mark
+
+
+def usual_precision(trial, target):
+    """Return float32 if the trial can take it."""
+    precisions = trial.precisions(target)
+    return "float32" if "float32" in precisions else precisions[0]
+
+
 @contextmanager
 def noting(note):
     """Add `note` to any failure."""

@@ -3,11 +3,12 @@
 import pytest
 
 from conformance.accuracy.measure import BOUNDS, DTYPES, PATHS, Sweep, allowed, is_swept
-from conformance.driver import only
+from conformance.driver import only, sampled
 
 POINTS = 48
 
 
+@sampled
 @only(is_swept)
 @pytest.mark.parametrize("precision", DTYPES)
 def test_accuracy(record, precision):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import portops as po
-from conformance.driver import Refusals, noting, only
+from conformance.driver import Refusals, noting, only, sampled_except_on
 from conformance.record import KINDS, Edge, Failure, realize
 from portops._core.dtypes import DTYPES
 from portops._core.tree import tree_map
@@ -119,6 +119,7 @@ def _real_sum(out):
 
 
 @only(lambda record: _cases(record, Edge))
+@sampled_except_on("numpy")
 def test_edges(record, portops_target):
     target, refusals = portops_target, Refusals(record, portops_target)
     for edge in _cases(record, Edge):

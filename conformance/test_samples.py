@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import portops as po
-from conformance.driver import Refusals, all_trials, make_trial, noting, trials
+from conformance.driver import (
+    Refusals,
+    all_trials,
+    make_trial,
+    noting,
+    sampled,
+    sampled_except_on,
+    trials,
+    usual_precision,
+)
 from conformance.exact import check_exactly
 from conformance.record import Exact, all_records
 from portops._core.namespace import OPS
@@ -20,9 +29,9 @@ def test_every_public_op_has_a_record():
     assert sorted(public - {record.name for record in all_records()}) == []
 
 
-def test_truth(record):
+def test_truth(record, exhaustive):
     assert record.samples
-    for trial in all_trials(record):
+    for trial in all_trials(record)[: None if exhaustive else 1]:
         trial.check_derivatives()
         if isinstance(record.reference, Exact):
             check_exactly(trial, record.reference)
@@ -30,12 +39,6 @@ def test_truth(record):
             trial.check_reference(record.reference)
         else:
             assert trial.random, "only a random op may go without a reference"
-
-
-def _usual(trial, target):
-    """Return float32 if the trial can take it."""
-    precisions = trial.precisions(target)
-    return "float32" if "float32" in precisions else precisions[0]
 
 
 def _runs(record, target, thorough):
@@ -51,10 +54,14 @@ def _runs(record, target, thorough):
             for precision in trial.precisions(target):
                 if thorough or (index == 0 and not target.compiled):
                     yield trial, precision, 2 if thorough else order_of_first
-                elif precision == _usual(trial, target) or (precision, index) == ("float64", 0):
+                elif precision == usual_precision(trial, target) or (precision, index) == (
+                    "float64",
+                    0,
+                ):
                     yield trial, precision, 1
 
 
+@sampled_except_on("numpy")
 def test_back_end(record, portops_target, thorough):
     refusals = Refusals(record, portops_target)
     for trial, precision, order in _runs(record, portops_target, thorough):
@@ -103,6 +110,7 @@ def _strided_on(target):
     return strided
 
 
+@sampled
 def test_layouts(record, portops_target, thorough):
     target, refusals = portops_target, Refusals(record, portops_target)
     trial = all_trials(record)[0]
@@ -121,7 +129,7 @@ def test_layouts(record, portops_target, thorough):
         runs = runs[:1]
     for trial, layout in runs:
         orders = dict.fromkeys(trial.precisions(target) if thorough else (), 0)
-        orders[_usual(trial, target)] = 2 if thorough else 0 if target.compiled else 1
+        orders[usual_precision(trial, target)] = 2 if thorough else 0 if target.compiled else 1
         for precision, order in orders.items():
             with refusals.allowed(), noting(f"layout: {layout.__name__}"):
                 trial.check_on(
@@ -129,11 +137,12 @@ def test_layouts(record, portops_target, thorough):
                 )
 
 
+@sampled
 @pytest.mark.compiled_only
 def test_fuse(record, portops_target, thorough):
     target, refusals = portops_target, Refusals(record, portops_target)
     for trial in all_trials(record)[: None if thorough else 1]:
-        precision = _usual(trial, target)
+        precision = usual_precision(trial, target)
         if record.data_dependent:
             arrays = [target.from_host(each, each.dtype.name) for each in trial.value.inputs]
             with pytest.raises(TypeError, match="depend"):
@@ -167,6 +176,7 @@ def _check_vmap(trial, other, mapped):
             assert_close(actual, np.stack(expected), tolerance, what, "a loop's")
 
 
+@sampled
 def test_vmap(record):
     kind = record.dtypes.split()[0]
     for index, (sample, trial) in enumerate(zip(record.samples, trials(record, kind), strict=True)):

@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import portops as po
 
 PINNED = Path(__file__).with_name("public_api.txt")
@@ -52,7 +50,6 @@ def test_ops_hide_xp():
 
 
 def test_mypy_catches_a_misspelt_keyword(tmp_path):
-    pytest.importorskip("mypy")
     code = """import portops as po
 po.logsumexp(1.0, axis=0, keepdims=True)
 po.logsumexp(1.0, keepdim=True)

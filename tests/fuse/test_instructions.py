@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import portops as po
 from portops._fuse import compile as compiler
@@ -104,7 +105,6 @@ def test_casts_and_reductions(source):
 
 
 def test_bfloat16_rounds_to_even():
-    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
     x = np.concat([FLOATS, 1 + np.arange(64) / 512, [3.4e38]]).astype(np.float32)
     got = po.fuse(lambda x: po.astype(po.astype(x, bfloat16) * 3, np.float32))(x)
     with np.errstate(all="ignore"):

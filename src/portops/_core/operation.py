@@ -145,6 +145,8 @@ class Operation:
         return self.unfused(backend, values)(*values)
 
     def _finished(self, out: Any) -> Any:
+        if type(out) is tuple and _PLAIN.issuperset(map(type, out)):
+            return out
         out = map_outputs(finish, out)
         if not holds_box(out):
             return out
@@ -163,6 +165,7 @@ class Operation:
         raise NotImplementedError
 
 
+_PLAIN = frozenset({np.ndarray, type(None)})
 _ONE_STEP = (Tier.PRIMITIVE, Tier.RULED)
 
 

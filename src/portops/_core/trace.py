@@ -25,8 +25,18 @@ next_level = itertools.count().__next__
 ACTIVE: ContextVar[Trace | None] = ContextVar("portops_trace", default=None)
 
 
-class NeedsValueError(TypeError):
-    """Code asked for an array's value, or for a shape that depends on one, before it exists."""
+def value_needed(message: str) -> TypeError:
+    """Return the error for code that wants an array's value, or a shape that depends on one."""
+    error = TypeError(message)
+    vars(error)["_portops_value_needed"] = True
+    return error
+
+
+def comes_from_needing_a_value(error: BaseException | None) -> bool:
+    """Tell whether `error`, or one that led to it, is from `value_needed`."""
+    while error is not None and "_portops_value_needed" not in vars(error):
+        error = error.__context__
+    return error is not None
 
 
 class Trace:

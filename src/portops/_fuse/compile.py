@@ -13,7 +13,7 @@ from portops._core.operation import Operation, Reason, Tier
 from portops._core.plan import Run, on_device_of, quiet
 from portops._core.results import finish
 from portops._core.signature import Values
-from portops._core.trace import Box, NeedsValueError, suspended
+from portops._core.trace import Box, comes_from_needing_a_value, suspended
 from portops._core.warn import warn_caller
 from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
@@ -107,7 +107,7 @@ def _leaves_of(values: Values) -> tuple[list[Any], list[str], Callable[[Values],
     def rebuild(leaves: Values) -> list[Any]:
         rest = iter(leaves)
         pairs = zip(values, opened, strict=True)
-        return [[next(rest) for _ in x] if is_list else next(rest) for x, is_list in pairs]
+        return [type(x)([next(rest) for _ in x]) if is_list else next(rest) for x, is_list in pairs]
 
     return leaves, places, rebuild
 
@@ -132,7 +132,7 @@ def compile_operation(
         closure = _placed(backend, record, leaves)(backend, function, leaves, probes=not small)
     except Exception as error:
         # A user's code need not be traceable. If this is a real error, the unfused run raises it.
-        if before.has_user_code or isinstance(error, NeedsValueError):
+        if before.has_user_code or comes_from_needing_a_value(error):
             return None
         with override(jit=False):
             op.run_unfused(backend, values)

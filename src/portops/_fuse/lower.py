@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from portops._core.dtypes import Spec
 from portops._core.keys import exact_key, is_constant
 from portops._core.signature import Values
-from portops._graph.graph import Graph, Kind, LibraryCall, Node, is_host
+from portops._graph.graph import Application, Graph, Kind, LibraryCall, Node, blanked, is_host
 from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
 from portops._traced.function import (
     Calculation,
@@ -23,22 +23,6 @@ from portops._traced.function import (
 )
 from portops._traced.record import Closure, record
 from portops._traced.result_shapes import blank
-
-
-def _with_blanks(function: Callable[..., Any], values: Values) -> Callable[..., Any]:
-    """Return `function` of just the nodes among `values`, with the other values filled in."""
-    blanks = [position for position, value in enumerate(values) if isinstance(value, Node)]
-    if len(blanks) == len(values):
-        return function
-    template = [None if isinstance(value, Node) else value for value in values]
-
-    def filled(*given: Any) -> Any:
-        arguments = template.copy()
-        for position, value in zip(blanks, given, strict=True):
-            arguments[position] = value
-        return function(*arguments)
-
-    return filled
 
 
 def _nodes(values: Values) -> tuple[Node, ...]:
@@ -81,7 +65,7 @@ class Lowered:
         for equation in equations_for(function.outputs, lambda each: each.body or each.args):
             args = looked_up(known, equation.body or equation.args)
             if type(equation.op) is Calculation:
-                args = (self.graph.host(_with_blanks(equation.op.function, args), _nodes(args)),)
+                args = (self.graph.host(equation.op.function, args),)
             elif equation.body is None:
                 args = self._primitive(equation, args)
             known.update(zip(equation.results, args, strict=True))
@@ -127,7 +111,7 @@ class Lowered:
         """Add an op that the back end runs between kernels."""
         op = equation.op
         runner = op.runner(self._backend, tuple(map(_blank_like, args)))
-        call = LibraryCall(op.name, _with_blanks(runner, args), reason, bool(op.view))
+        call = LibraryCall(op.name, Application(runner, blanked(args)), reason, bool(op.view))
         fixed = [x for x in args if not isinstance(x, Node)]
         identity: Any = (call,)  # unless the parameters show that it repeats another
         if all(type(x) is float or is_constant(x) for x in fixed):

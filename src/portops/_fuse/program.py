@@ -20,6 +20,7 @@ from portops._fuse.schedule import Group, schedule
 from portops._graph.graph import (
     INLINE,
     VIEWS,
+    Application,
     Graph,
     Kind,
     LibraryCall,
@@ -68,7 +69,7 @@ def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
             else:
                 reason = f"kernels cannot hold {node.dtype}" if node.size else "an array is empty"
-                copy = LibraryCall("copy", methodcaller("copy"), reason)
+                copy = LibraryCall("copy", Application(methodcaller("copy"), (Node,)), reason)
                 node = graph.new(Kind.CALL, (node,), copy, node.shape, node.dtype)
         taken.add(viewed(node))
         owning.append(node)
@@ -175,8 +176,10 @@ class Program:
         if node.kind is Kind.INPUT or (node.kind is Kind.HOST and type(node.attr) is str):
             return f"arguments{node.attr[0] if node.kind is Kind.INPUT else node.attr}"
         if node.kind in (Kind.HOST, Kind.CALL):
-            function = node.attr if node.kind is Kind.HOST else node.attr.function
-            return f"{self._global(function)}({', '.join(reads)})"
+            function, arguments = node.attr if node.kind is Kind.HOST else node.attr.application
+            unread = iter(reads)
+            listed = [next(unread) if each is Node else self._global(each) for each in arguments]
+            return f"{self._global(function)}({', '.join(listed)})"
         if node.kind is Kind.RESULT:
             return f"{reads[0]}[{node.attr}]"
         if node.kind is Kind.SLICE:

@@ -27,7 +27,7 @@ class Kind(Enum):
 
     INPUT = auto()  # an array argument: its place among the arguments, and its strides
     CAPTURED = auto()  # an array that the function closed over: the array
-    HOST = auto()  # a Python number: the function of its inputs, or its place as an argument
+    HOST = auto()  # a Python number: an Application, or its place as an argument
     LITERAL = auto()  # a 0-d constant: its value
     SCALAR = auto()  # a HOST node's number as a 0-d array
     INDEX = auto()  # each element's row-major index
@@ -45,9 +45,21 @@ VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
 INLINE, NUMBERS = (Kind.MAP, Kind.AXES), (Kind.LITERAL, Kind.SCALAR)
 
 
+class Application(NamedTuple):
+    """A function and its arguments, among which `Node` stands for each of a node's inputs."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+
+def blanked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Return `arguments` as an `Application` holds them."""
+    return tuple([Node if isinstance(each, Node) else each for each in arguments])
+
+
 class LibraryCall(NamedTuple):
     name: str
-    function: Callable[..., Any]
+    application: Application
     #: Why it is not in a kernel.
     reason: str
     gives_view: bool = False
@@ -131,9 +143,12 @@ class Graph:
             node = self._known[key] = self.new(kind, inputs, attr, shape, dtype)
         return node
 
-    def host(self, function: Callable[..., Any], inputs: tuple[Node, ...]) -> Node:
-        """Add a Python function of other HOST nodes."""
-        return self.new(Kind.HOST, inputs, function, (), np.dtype(float))
+    def host(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Node:
+        """Add a Python function of numbers and of other HOST nodes."""
+        inputs = tuple([each for each in arguments if isinstance(each, Node)])
+        return self.new(
+            Kind.HOST, inputs, Application(function, blanked(arguments)), (), np.dtype(float)
+        )
 
     def literal(self, value: Any, dtype: np.dtype[Any]) -> Node:
         """Return `value`, rounded to `dtype`, as a 0-d constant."""

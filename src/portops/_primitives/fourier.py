@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from portops._core import (
     Array,
     Device,
@@ -39,12 +41,16 @@ def _run(
         return xp.zeros(shape, dtype=dtype, device=device_of(x))
     if xp._backend.chunked:
         x = x.rechunk(dict.fromkeys(along, -1))
-    return xp.astype(getattr(xp.native.fft, name)(x, **options), dtype, copy=False)
+    out = getattr(np.fft if xp._on_host else xp.native.fft, name)(x, **options)
+    return out if out.dtype == dtype else xp.astype(out, dtype)
 
 
 @linear_op(primitive=True, fusible=False)
 def _fftn(xp: Namespace, x: Array, axes: Shape, norm: Norm, inverse: bool, /) -> Array:
-    name = "ifftn" if inverse else "fftn"
+    name = "ifft" if inverse else "fft"
+    if len(axes) == 1:
+        return _run(xp, name, x, axes, (x.shape, x.dtype), axis=axes[0], norm=norm)
+    name += "n"
     return _run(xp, name, x, axes, (x.shape, x.dtype), axes=axes, norm=norm)
 
 

@@ -278,7 +278,7 @@ def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
 def add_at(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     """Return `x` plus the transpose of ``x[index]`` applied to `value`."""
     plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
-    floating = xp._info(value.dtype).inexact if is_array(value) else type(value) is float
+    floating = xp._info(value.dtype).inexact if is_array(value) else isinstance(value, float)
     if floating and not xp._info(x.dtype).inexact:
         raise TypeError(f"adding floating-point values to {x.dtype} would drop their fractions")
     value = _as_value(xp, value, x)

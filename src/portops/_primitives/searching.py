@@ -18,7 +18,7 @@ from portops._core import (
 )
 from portops._core.op import Op
 from portops._core.shapes import reduced_shape
-from portops._core.trace import NeedsValueError
+from portops._core.trace import value_needed
 from portops._primitives.gather import check_indices
 from portops._primitives.views import flattened, whole_batch
 
@@ -32,7 +32,7 @@ def shape_depends_on_data(
     """
 
     def refuse(where: str) -> NoReturn:
-        raise NeedsValueError(
+        raise value_needed(
             f"the shape of {what} depends on the data, which is not supported {where}; {instead}"
         )
 
@@ -84,15 +84,17 @@ shape_depends_on_data(
 shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
 
 
-def _searched_axes(x: Array, axis: int | None) -> tuple[int, ...]:
-    axes = tuple(range(x.ndim)) if axis is None else (normalize_axis(axis, x.ndim),)
-    if any(x.shape[each] == 0 for each in axes):
+def _searched_axes(x_shape: Shape, axis: int | None) -> tuple[int, ...]:
+    axes = tuple(range(len(x_shape))) if axis is None else (normalize_axis(axis, len(x_shape)),)
+    if any(x_shape[each] == 0 for each in axes):
         raise ValueError("there is no element to choose from along an empty axis")
     return axes
 
 
 def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdims: bool) -> Array:
-    axes = _searched_axes(x, axis)
+    if xp._on_host:
+        return getattr(x, name)(axis, keepdims=keepdims)
+    axes = _searched_axes(x.shape, axis)
     if xp._info(x.dtype).kind == "bool":
         x = xp.astype(x, xp.int8)
     found = getattr(xp.native, name)(x, axis=axis if axis is None else axes[0])
@@ -112,9 +114,11 @@ def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: boo
 
 
 def _declare_rules(search: Op[..., Any]) -> None:
+    search.defcheck(_searched_axes)
+
     @search.defshape
     def _(xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> tuple[Shape, DType]:
-        return reduced_shape(x.shape, _searched_axes(x, axis), keepdims), xp._index_dtype()
+        return reduced_shape(x.shape, _searched_axes(x.shape, axis), keepdims), xp._index_dtype()
 
     @search.defbatch
     def _(size: int, xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> Array:

@@ -101,6 +101,7 @@ def imag(xp: Namespace, x: Array, /) -> Array:
 
 
 imag.defjvp("x")(lambda t, xp: xp.imag(t))
+lower_elementwise(imag, numbers=lambda g, x: g.broadcast(g.literal(0, x.dtype), x.shape))
 imag.derivatives.same_as_library = True
 
 

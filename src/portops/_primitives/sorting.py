@@ -29,8 +29,17 @@ def sort(
     xp: Namespace, x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Array:
     """Return `x` sorted along `axis`. Derivatives follow the order of a stable sort at ties."""
-    axis = normalize_axis(axis, x.ndim)
-    return xp.native.sort(x, axis=axis, descending=descending, stable=stable)
+    return xp.native.sort(x, axis=axis % x.ndim, descending=descending, stable=stable)
+
+
+@sort.implement("numpy")
+def _(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True) -> Array:
+    if descending:  # reversed twice, so that ties keep their order
+        return np.flip(np.sort(np.flip(x, axis), axis, stable=stable), axis)
+    return np.sort(x, axis, stable=stable)
+
+
+sort.defcheck(lambda x_shape, axis: normalize_axis(axis, len(x_shape)))
 
 
 @sort.defjvp("x")

@@ -14,7 +14,7 @@ from portops._core.dtypes import Array, Device
 from portops._core.operation import Operation, Tier
 from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
 from portops._core.signature import Values
-from portops._core.trace import Box, NeedsValueError, Stage, suspended
+from portops._core.trace import Box, Stage, suspended, value_needed
 from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, unflatten
 from portops._traced.floats import FloatTracer
@@ -42,7 +42,7 @@ class Staged(Box):
 
     def reveal(self, use: str, *, smooth: bool) -> Array:
         if self.variable.varies:
-            raise NeedsValueError(
+            raise value_needed(
                 f"{use} needs an array's value, which is not known while fuse traces the "
                 "function; choose with xp.where instead of branching, use the functions of "
                 "portops.namespace(x), or do this outside the fused function"
@@ -138,7 +138,7 @@ class Recorder(Stage):
                 boxes = tuple([scratch.input(x) if is_array(x) else x for x in blanks])
                 return map_outputs(blank_like, run_traced(self.backend, op.evaluate, boxes))
         if not (self._probes or op.builtin or op.shape_rule):
-            raise NeedsValueError(f"{op.name} has no shape rule")
+            raise value_needed(f"{op.name} has no shape rule")
         return blank_results(op, values)
 
     def constant(self, variable: Variable) -> Array:
@@ -161,7 +161,7 @@ class Recorder(Stage):
         """Return a fact about Python numbers; a call for which it differs is traced anew."""
         fact = self.calculate(function, *operands)
         if fact.value is None:
-            raise NeedsValueError("a random number is not known while fuse traces the function")
+            raise value_needed("a random number is not known while fuse traces the function")
         self.guards.append((fact.variable, fact.value))
         return fact.value
 
