@@ -24,13 +24,13 @@ SHAPES = ((4, 16), (4, 64), (64, 64), (250, 250))
 _REPEATS = 10
 
 
-def best_seconds(*calls, size=0):
-    """Time calls on arrays of `size` in turns, once whatever pays has been compiled."""
+def best_seconds(*calls, work=CALL_COST):
+    """Time calls in turns, once they have done enough `work` for whatever pays to be compiled."""
     timers = [timeit.Timer(call) if callable(call) else call for call in calls]
     for timer in timers:
-        timer.timeit(2 + WORTH_COMPILING // (size + CALL_COST))
+        timer.timeit(2 + WORTH_COMPILING // work)
     counts = [max(int(1e-3 / (timer.timeit(3) / 3)), 1) for timer in timers]
-    rounds = [[x.timeit(n) / n for x, n in zip(timers, counts, strict=True)] for _ in range(9)]
+    rounds = [[x.timeit(n) / n for x, n in zip(timers, counts, strict=True)] for _ in range(7)]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
@@ -111,7 +111,9 @@ def ratios(chosen=(), shapes=SHAPES, dtype="float32"):
                 (_calls, _gradients, _users_own) if name in (chosen or [name]) else ()
             ):
                 for group, target, calls in comparisons(name, op, names):
-                    yield group, target, name, shape, *best_seconds(*calls, size=min(shape) ** 2)
+                    uses = _REPEATS if "gradient" in group else 1
+                    work = uses * (CALL_COST + table.size_of(name, names))
+                    yield group, target, name, shape, *best_seconds(*calls, work=work)
 
 
 def summarize(rows):

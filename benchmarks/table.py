@@ -5,6 +5,7 @@ a namesake in NumPy or in `scipy.special`.
 """
 
 import functools
+import re
 
 import numpy as np
 from scipy import linalg, special
@@ -77,6 +78,7 @@ _CENTRED = (
 )
 _SOFTMAX = f"(e := np.exp(x - {_PEAK})) / e.sum(1, keepdims=True)"
 BY_HAND = {
+    "argsort": "np.argsort(x, stable=True)",  # as the standard has it by default
     "batch_norm": _CENTRED.format(0),
     "binary_cross_entropy": "np.logaddexp(0, x) - x * y",
     "chain": "np.where((x == 0) | (y == 0), 0, x * y)",
@@ -125,6 +127,7 @@ BY_HAND = {
     "silu": "x * special.expit(x)",
     "softmax": _SOFTMAX,
     "softplus": "np.logaddexp(0, x)",
+    "sort": "np.sort(x, stable=True)",
     "sum_error": "(x - ((s := x + y) - (b := s - x))) + (y - b)",
 }
 
@@ -156,6 +159,12 @@ def listed_arguments(name):
     """Return the source of the arguments that an op is called with."""
     op = OPS[name]
     return ARGUMENTS.get(name) or ("x", "x, y")[len(op.parameters.names) - len(op.optional) > 1]
+
+
+def size_of(name, names):
+    """Return the number of elements in the first array that an op is called with."""
+    words = re.findall(r"\w+", listed_arguments(name))
+    return next(names[word].size for word in words if isinstance(names.get(word), np.ndarray))
 
 
 def namesake(module, name):

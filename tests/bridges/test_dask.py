@@ -180,3 +180,15 @@ def test_cluster():
     np.testing.assert_allclose(gradient, X.T @ scipy.special.expit(X @ w) / len(X))
     np.testing.assert_allclose(rows, scipy.special.softmax(np.logaddexp(0, X), axis=1))
     np.testing.assert_array_equal(dropped, po.dropout(X, rng=1))
+
+
+def test_groups_reach_across_a_fused_function_under_grad():
+    def f(x):
+        return po.sum(po.tanh(po.exp(x) * po.sin(x)) * x)
+
+    host = np.linspace(0, 1, 40).reshape(10, 4)
+    x = da.from_array(host, chunks=(5, 4))
+    fused, plain = po.grad(po.fuse(f))(x), po.grad(f)(x)
+    assert (len(fused.dask.layers), fused.chunks) == (2, x.chunks)  # `x`, and one group
+    assert len(plain.dask.layers) > 5
+    np.testing.assert_allclose(fused.compute(scheduler="synchronous"), po.grad(f)(host))

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import portops as po
-from portops._core.cache import BoundedCache
-from portops._fuse import api
+from portops._core.cache import definitions_changed
 from portops._fuse.cuda import target
 from tests.cuda_host import doubles, nvrtc
 from tests.cuda_host.array import ndarray, refusing_to_wait
@@ -73,11 +72,12 @@ def test_a_kernel_that_fails_to_compile_warns_once_and_runs_unfused(wrap, launch
     monkeypatch.setattr(target, "default_target", lambda: fresh)
     render = target.render
     monkeypatch.setattr(target, "render", lambda form: f"{render(form)}\n#error no luck today")
-    monkeypatch.setattr(api, "_OP_PROGRAMS", BoundedCache(8))
+    definitions_changed()
     f = wrap(lambda x: po.logsumexp(x, axis=1))
     with pytest.warns(RuntimeWarning, match="(?s)run unfused.*no luck today") as caught:
         results = [f(cupy.zeros((rows, 4))) for rows in (2, 2, 3)]
     assert (len(caught), launched) == (1, [])
+    definitions_changed()  # or later tests would stay unfused
     for result in results:
         assert type(result) is ndarray
         np.testing.assert_allclose(result.get(), np.log(4))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import importlib
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
 
-from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable
+from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable, Key
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
@@ -62,7 +62,7 @@ class Backend:
         #: ``(function, args, kwargs)`` runs a function given to `fuse`.
         self.intercept_fused: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None = None
 
-    def describe(self, array: Array) -> Hashable:
+    def describe(self, array: Array) -> Key:
         """Return what a plan may assume of an array. Where there is a `target`, shapes count."""
         return type(array), array.dtype
 
@@ -76,7 +76,7 @@ class _NumPy(Backend):
     on_host = indexes_in_int64 = has_frexp = True
     strides_of = attrgetter("strides")
 
-    def describe(self, array: Array) -> Hashable:
+    def describe(self, array: Array) -> Key:
         return type(array), array.dtype, array.shape
 
 
@@ -86,7 +86,7 @@ class _CuPy(Backend):
     has_current_device = indexes_in_int64 = True
     strides_of = attrgetter("strides")
 
-    def describe(self, array: Array) -> Hashable:
+    def describe(self, array: Array) -> Key:
         return type(array), array.dtype, array.shape, array.device.id
 
 

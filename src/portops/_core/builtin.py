@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, Unpack, cast
 
-import portops._core.define as define
 from portops._core.arrangement import Arrangement
 from portops._core.define import MakesElementwise, MakesOp
+from portops._core.define import elementwise as users_elementwise
+from portops._core.define import linear_op as users_linear_op
+from portops._core.define import op as users_op
+from portops._core.define import reduction as users_reduction
 from portops._core.kinds import LibraryFunction
 from portops._core.namespace import OPS
 from portops._core.op import Op, Options
@@ -33,10 +36,10 @@ def _entering(decorator: D) -> D:
     return cast(D, decorate)
 
 
-op = _entering(define.op)
-elementwise = _entering(define.elementwise)
-reduction = _entering(define.reduction)
-linear_op = _entering(define.linear_op)
+op = _entering(users_op)
+elementwise = _entering(users_elementwise)
+reduction = _entering(users_reduction)
+linear_op = _entering(users_linear_op)
 
 
 def link(op: Op[..., Any]) -> Callable[[D], D]:
@@ -51,9 +54,9 @@ def link(op: Op[..., Any]) -> Callable[[D], D]:
 
 def library_function(**options: Unpack[Options]) -> MakesElementwise:
     """Define an elementwise primitive that every library has under the op's name."""
-    return lambda forward: builtin(LibraryFunction(forward, **options))
+    return cast(MakesElementwise, lambda forward: builtin(LibraryFunction(forward, **options)))
 
 
 def arrangement(*, view: bool = False) -> MakesOp:
     """Define an `Arrangement`. With `view`, its results share memory with its arguments."""
-    return lambda forward: builtin(Arrangement(forward, view=view))
+    return cast(MakesOp, lambda forward: builtin(Arrangement(forward, view=view)))

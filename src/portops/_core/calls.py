@@ -37,7 +37,11 @@ def __call__(_op, {parameters}):
 """
 _OF_ARRAY = "({0}.dtype, {0}.shape) if _type({0}) is _ndarray else {1}({0}), "
 _OF_PARAMETER = "(_type({0}), {0}) if _type({0}) in _simple else {1}({0}), "
-_NAMES = {"_settings": SETTINGS.get, "_describe": describe, "_describe_checked": describe_checked}
+_NAMES: dict[str, Any] = {
+    "_settings": SETTINGS.get,
+    "_describe": describe,
+    "_describe_checked": describe_checked,
+}
 _NAMES |= {"_ndarray": np.ndarray, "_simple": SIMPLE, "_type": type, "_Exception": Exception}
 
 
@@ -130,9 +134,9 @@ def _as_view(op: Op[..., Any], out: Any, first: Any, values: Values) -> Any:
     tracers = map_outputs(wrap, out)
     if is_view and isinstance(first, Tracer) and not first._immutable:  # a scalar has no views
         for view in (tracers,) if type(tracers) is Tracer else tracers:
-            view._join(first, op.link_rule and partial(_link, op.link_rule, first, values[1:]))
+            view._join(first, partial(_link, op.link_rule, first, values[1:]))
     return tracers
 
 
-def _link(rule: Rule, base: Tracer, parameters: Values, view: Tracer) -> Link | None:
-    return rule((base, view), None, (base, *parameters), None)
+def _link(rule: Rule | None, base: Tracer, parameters: Values, view: Tracer) -> Link | None:
+    return None if rule is None else rule((base, view), None, (base, *parameters), None)

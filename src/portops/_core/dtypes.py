@@ -8,6 +8,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 Device: TypeAlias = Any
+#: Something hashable that a cache is indexed by.
+Key: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | tuple[int, ...] | None
 

@@ -6,13 +6,12 @@ an int, a string or a tuple of numbers, is in the key whole. Of any other object
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from portops._core.backend import backend_of
-from portops._core.dtypes import Spec
+from portops._core.dtypes import Key, Spec
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer
 
@@ -21,7 +20,7 @@ SIMPLE = frozenset({int, bool, str, type(None), range, Spec})
 
 
 def _is_hashed_by_value(value: Any) -> bool:
-    if type(value).__hash__ is object.__hash__:
+    if getattr(type(value), "__hash__", None) is object.__hash__:
         return isinstance(value, type)
     try:
         hash(value)
@@ -37,17 +36,17 @@ def is_constant(value: Any) -> bool:
     return type(value) in SIMPLE or (type(value) is not float and _is_hashed_by_value(value))
 
 
-def exact_key(value: Any) -> Hashable:
+def exact_key(value: Any) -> Key:
     """Return the key of a value in which a float counts whole, and -0.0 is not 0.0."""
     return (float, repr(value)) if type(value) is float else describe(value)
 
 
-def describe_checked(value: Any) -> Hashable:
+def describe_checked(value: Any) -> Key:
     """Like `describe`, for a value that an op's check looks at: there a float counts too."""
     return (float, value) if type(value) is float else describe(value)
 
 
-def describe(value: Any) -> Hashable:
+def describe(value: Any) -> Key:
     """Return one value's part of a key."""
     kind = type(value)
     if kind is Tracer:

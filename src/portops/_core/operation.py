@@ -13,6 +13,7 @@ import numpy as np
 from portops._core.backend import Backend, is_array
 from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
+from portops._core.dtypes import Key
 from portops._core.hooks import hooks
 from portops._core.keys import SIMPLE, describe, is_constant
 from portops._core.namespace import Namespace
@@ -71,7 +72,7 @@ class Operation:
         """Run on boxes, plain arrays and parameters."""
         if backend.intercept is not None and newest_trace(values) is None:
             return backend.intercept(self, values)
-        key: list[Hashable] = [backend, SETTINGS.get()]
+        key: list[Key] = [backend, SETTINGS.get()]
         for value in values:  # the key of `plan`, with `describe` written out for the commonest
             if (kind := type(value)) is np.ndarray:
                 key.append((value.dtype, value.shape))

@@ -96,7 +96,8 @@ def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
             restore(token)
         return out if type(out) is array or finish is None else finish(out)
 
-    return {1: unary, 2: binary}.get(function.nin, run) if isinstance(function, np.ufunc) else run
+    count = function.nin if isinstance(function, np.ufunc) else None
+    return unary if count == 1 else binary if count == 2 else run
 
 
 def on_device_of(function: Run, values: Iterable[Any]) -> Run:

@@ -23,9 +23,9 @@ class Branch(NamedTuple):
 #: Hashable. None marks a leaf.
 Structure: TypeAlias = Branch | None
 
-_DICTS = (dict, OrderedDict, defaultdict)
+_DICTS: tuple[Any, ...] = (dict, OrderedDict, defaultdict)
 #: Whether each of the commonest types is a container.
-_BUILT_IN = dict.fromkeys((tuple, list, *_DICTS), True)
+_BUILT_IN: dict[Any, bool] = dict.fromkeys((tuple, list, *_DICTS), True)
 _BUILT_IN |= dict.fromkeys((*PYTHON_SCALARS, type(None), np.ndarray, Spec, Tracer), False)
 
 

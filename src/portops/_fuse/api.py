@@ -13,6 +13,7 @@ import numpy as np
 from portops._core.backend import Backend, backend_of, common_backend
 from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
+from portops._core.dtypes import Key
 from portops._core.keys import describe
 from portops._core.pickling import by_name_or_value
 from portops._core.plan import CompilingPlan, Plan, Run
@@ -37,7 +38,7 @@ def compile_operation(*request: Any) -> Run | None:
     return load("_fuse.compile").compile_operation(*request)
 
 
-def _describe(leaf: Any) -> Hashable:
+def _describe(leaf: Any) -> Key:
     """Return what a trace may assume of an argument: unlike an op's plan, all of an object."""
     if type(leaf) is Tracer:
         return describe(leaf), leaf._immutable, leaf._backend.on_host or str(leaf.device)
@@ -88,7 +89,13 @@ class Fused(Generic[P, R]):
         if kwargs or True in map(is_container, map(type, args)):
             leaves, structure = flatten((args, kwargs))
         settings = SETTINGS.get()
-        parts = [structure, settings.train, settings.jit, settings.staging, ACTIVE.get() is None]
+        parts: list[Key] = [
+            structure,
+            settings.train,
+            settings.jit,
+            settings.staging,
+            ACTIVE.get() is None,
+        ]
         for leaf in leaves:
             parts.append((leaf.dtype, leaf.shape) if type(leaf) is np.ndarray else _describe(leaf))
         try:

@@ -99,7 +99,8 @@ def compile_function(
 def _leaves_of(values: Values) -> tuple[list[Any], list[str], Callable[[Values], list[Any]]]:
     """Open the lists of arrays among `values`. Return the leaves, their places and the inverse."""
     opened = [type(x) in (list, tuple) and any(map(is_array, x)) for x in values]
-    leaves, places = [], []
+    leaves: list[Any] = []
+    places: list[str] = []
     for at, value in enumerate(values):
         leaves += value if opened[at] else [value]
         places += [f"[{at}][{i}]" for i in range(len(value))] if opened[at] else [f"[{at}]"]

@@ -94,7 +94,9 @@ class TracedFunction:
     ) -> Values:
         """Apply each op in turn, or have `run` do so. On boxes, their traces see every op."""
         known = dict(zip(self.inputs, values, strict=True))
-        last_use = {x: each for each in self.equations for x in variables_in(each.args)}
+        last_use: dict[Variable, Any] = {
+            x: each for each in self.equations for x in variables_in(each.args)
+        }
         last_use |= dict.fromkeys(self.outputs)
         for equation in self.equations:
             args = looked_up(known, equation.args)

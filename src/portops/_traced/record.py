@@ -113,7 +113,7 @@ class Recorder(Stage):
         if op.tier is Tier.PRIMITIVE or backend.name in op.stand_ins:
             outs = list_outputs(out := self._blank_results(op, values))
             varies = any(each.varies for each in variables_in(args))
-            results = [Variable(each.shape, each.dtype, varies=varies) for each in outs]
+            results: list[Any] = [Variable(each.shape, each.dtype, varies=varies) for each in outs]
         else:
             self._depth += 1
             try:

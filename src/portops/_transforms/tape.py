@@ -167,7 +167,8 @@ class Backpropagation:
         if earlier is None:
             slots[index] = cotangent
         else:
-            slots[index] = add.apply(backend_of(cotangent), (earlier, cotangent))
+            backend: Any = backend_of(cotangent)
+            slots[index] = add.apply(backend, (earlier, cotangent))
 
     def run(self) -> dict[Node, list[Any]]:
         """Return the cotangent of each input that is reached."""

@@ -199,13 +199,17 @@ def to_host(array: Array) -> Array:
     assert backend is not None
     if dtype_name(array) == "bfloat16":
         array = backend.native.astype(array, backend.native.float32)
-    if backend.name == "torch":
-        return array.detach().cpu().resolve_conj().resolve_neg().numpy().copy()
-    if backend.name == "cupy":
-        array = array.get()
-    elif backend.name == "dask":
-        with np.errstate(all="ignore"):
-            array = array.compute(scheduler="synchronous")
-    elif backend.name == _STRICT:
-        array = np.from_dlpack(array.to_device(backend.native.Device("CPU_DEVICE")))
-    return np.array(array)
+    return np.array(_TO_HOST.get(backend.name, np.asarray)(array))
+
+
+def _computed(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return array.compute(scheduler="synchronous")
+
+
+_TO_HOST: dict[str, Callable[[Array], Array]] = {
+    "torch": lambda x: x.detach().cpu().resolve_conj().resolve_neg().numpy(),
+    "cupy": lambda x: x.get(),
+    "dask": _computed,
+    _STRICT: lambda x: np.from_dlpack(x.to_device(type(x.device)("CPU_DEVICE"))),
+}
