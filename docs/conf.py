@@ -20,8 +20,10 @@ toc_object_entries_show_parents = "hide"
 doctest_global_setup = "import numpy as np\nimport portops as po"
 
 OP_METHODS = (
-    "vjp, jvp, defvjp, defjvp, defconstant, defcheck, defbatch, defshape, defexpansion, register"
+    "vjp, jvp, defvjp, defjvp, defsymmetric, defconstant,"
+    " defcheck, defbatch, defshape, defexpansion, register"
 )
+TOOLS = ["chain", "chain_divide", "chain_matmul", "multiply_add", "sum_error", "product_error"]
 
 
 def entries(module):
@@ -56,10 +58,12 @@ def reference_pages():
     core += [".. automethod:: portops._core.kinds::Elementwise.defpartials", ""]
     core += [".. automethod:: portops._core.kinds::Linear.deftranspose", ""]
     core += [".. autoclass:: portops.Namespace()", ""]
+    core += section("Tools for rules and forwards", [f"portops.{name}" for name in TOOLS])
     core += section("Testing", [name for name, _ in entries(po.testing)])
+    standard = [x for x in within("_primitives") if x[0].partition(".")[2] not in TOOLS]
     yield "1-core", "Transforms and op definition", core
     yield "2-library", "Ops beyond the standard", by_topic([*within("_ops"), *entries(po.random)])
-    yield "3-standard", "The standard's functions", by_topic(within("_primitives"))
+    yield "3-standard", "The standard's functions", by_topic(standard)
     yield "4-linalg", "Linear algebra and FFT", by_topic([*entries(po.linalg), *entries(po.fft)])
 
 

@@ -216,3 +216,10 @@ def test_no_built_in_primitive_is_run_on_zeros_for_its_shape():
     has_none = [x.name for x in primitives if not isinstance(x, (Elementwise, Reduction))]
     assert len(has_none) > 30
     assert [name for name in has_none if OPS[name].shape_rule is None] == []
+
+
+def test_a_constant_from_a_rule_is_the_callers_to_overwrite():
+    trace = po.op(lambda xp, x: xp.linalg.trace(x))
+    trace.defvjp("x")(lambda g, xp: xp.eye(2))
+    often(po.grad(trace), np.ones((2, 2)))[:] = 9
+    assert_array_equal(po.grad(trace)(np.ones((2, 2))), np.eye(2))

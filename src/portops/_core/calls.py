@@ -37,12 +37,16 @@ def __call__(_op, {parameters}):
 """
 _OF_ARRAY = "({0}.dtype, {0}.shape) if _type({0}) is _ndarray else {1}({0}), "
 _OF_PARAMETER = "(_type({0}), {0}) if _type({0}) in _simple else {1}({0}), "
-_NAMES: dict[str, Any] = {
+_NAMES = {
     "_settings": SETTINGS.get,
     "_describe": describe,
     "_describe_checked": describe_checked,
+    "_simple": SIMPLE,
+    "_ndarray": np.ndarray,
+    "_type": type,
+    "_Exception": Exception,
+    "__name__": __name__,
 }
-_NAMES |= {"_ndarray": np.ndarray, "_simple": SIMPLE, "_type": type, "_Exception": Exception}
 
 
 @lru_cache(maxsize=1024)
@@ -65,7 +69,7 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
     if hooks.see_code is not None:
         hooks.see_code(_code(source))
     plans: PlanCache[Plan] = PlanCache(1024)
-    names = _NAMES | {"_find": plans.get, "_store": plans.put, "__name__": __name__}
+    names = _NAMES | {"_find": plans.get, "_store": plans.put}
     return signature.with_defaults(FunctionType(_code(source), names))
 
 
@@ -93,7 +97,7 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         plan = op.plan(backend, values)  # nothing is left to do at each call that could change it
         return Plan(partial(_run_normalized, plan, normalized)) if normalized else plan
     traced, apply = any(isinstance(value, Tracer) for value in given), None
-    trace = ACTIVE.get()
+    trace = ACTIVE.get()  # the key tells which boxes are this trace's, and it is the newest
     only_reads = all(convert is Tracer._read for _, convert in conversions)
     if trace and settled and only_reads and not holds_box(given) and any(map(trace.owns, values)):
         apply = op.plan_under(trace, backend, values)

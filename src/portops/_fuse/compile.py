@@ -13,7 +13,7 @@ from portops._core.operation import Operation, Reason, Tier
 from portops._core.plan import Run, on_device_of, quiet
 from portops._core.results import finish
 from portops._core.signature import Values
-from portops._core.trace import Box, comes_from_needing_a_value, suspended
+from portops._core.trace import comes_from_needing_a_value, suspended
 from portops._core.warn import warn_caller
 from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
@@ -84,7 +84,7 @@ def compile_function(
 ) -> Run:
     """Compile a function given to `fuse`. What it raises while it is traced is the caller's."""
     closure = _placed(backend, record, leaves)(backend, function, leaves)
-    if any(isinstance(each, Box) for each in closure.captured):
+    if closure.captures_box:
         raise TypeError("the function uses a value that another transform is tracing")
     try:
         target = target_for(backend)
@@ -138,9 +138,8 @@ def compile_operation(
         with override(jit=False):
             op.run_unfused(backend, values)
         return _after_fault(error, op.name, op.name, op.unfused(backend, values))
-    if any(isinstance(each, Box) for each in closure.captured) or (
-        small and not before.unchanged()
-    ):
+    had_an_effect = small and not before.unchanged()
+    if closure.captures_box or had_an_effect:
         return None
     run = _same_as_one_primitive(closure, values) if small else None
     try:
@@ -161,10 +160,10 @@ def _same_as_one_primitive(closure: Closure, values: Values) -> Run | None:
     if len(equations) != 1 or closure.guards or not closure.has_one_result:
         return None
     (equation,) = equations
-    same = len(equation.args) == len(function.inputs) == len(values) and all(
-        arg is given for arg, given in zip(equation.args, function.inputs, strict=True)
-    )
-    if not same or equation.op.gains_when_small(closure.backend, values):
+    same = list(map(id, equation.args)) == list(map(id, function.inputs))
+    if not (same and len(values) == len(equation.args) and isinstance(equation.op, Operation)):
+        return None
+    if equation.op.gains_when_small(closure.backend, values):
         return None
     with suspended():
         return equation.op.plan(closure.backend, values).run

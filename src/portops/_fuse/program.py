@@ -57,14 +57,15 @@ def _may_be_borrowed(node: Node) -> bool:
     )
 
 
-def _owning(graph: Graph, target: Target, outputs: list[Node]) -> list[Node]:
-    """Give each output memory of its own, that no argument or other output shares."""
+def _owning(graph: Graph, target: Target, outputs: list[Node], shared: bool) -> list[Node]:
+    """Give each output memory of its own; if `shared`, only one that later calls would share."""
     taken, owning = set(), []
     for node in outputs:
         source = viewed(node)
         made_here = not _may_be_borrowed(source) and source not in taken
         rearranged = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
-        if not is_host(node) and (not made_here or node.size != source.size or rearranged):
+        borrowed = not made_here or node.size != source.size or rearranged
+        if source.kind is Kind.CAPTURED or (borrowed and not (shared or is_host(node))):
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
             else:
@@ -98,7 +99,7 @@ class Program:
             )
         for node in lowered.draws:  # each is made, needed or not, as it would be unfused
             self._name(node)
-        outputs = lowered.outputs if shared else _owning(lowered.graph, target, lowered.outputs)
+        outputs = _owning(lowered.graph, target, lowered.outputs, shared)
         self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
         self._results = [self._result(node) for node in outputs]
 

@@ -22,7 +22,7 @@ from portops._core.operation import Derived, Operation, Reason
 from portops._core.plan import CompilingPlan, Plan
 from portops._core.results import finish, run_traced
 from portops._core.signature import Values
-from portops._core.trace import Box, Trace, stage
+from portops._core.trace import Trace, stage
 from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
 from portops._traced.record import Closure, Staged, record
 from portops._traced.surroundings import Surroundings
@@ -300,7 +300,7 @@ def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bo
 
 def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
     """Tell whether a later call can be trusted to find out if the trace is stale."""
-    if surroundings.is_partial or any(isinstance(each, Box) for each in closure.captured):
+    if surroundings.is_partial or closure.captures_box:
         return False
     # What it computed from an array around it would not follow a write to that array.
     read = {x for each in closure.function.equations for x in variables_in(each.args)}

@@ -183,6 +183,7 @@ class Closure:
     ) -> None:
         self.backend, self.device, self.positions = recorder.backend, recorder.device, tuple(inputs)
         self.captured = tuple([value for value, _ in recorder.captured.values()])
+        self.captures_box = any(isinstance(value, Box) for value in self.captured)
         self.draws, self.guards = recorder.draws, recorder.guards
         self.draws_inside_op = recorder.draws_inside_op
         lifted = [variable for _, variable in recorder.captured.values()]
