@@ -1,6 +1,7 @@
 """Cached plans give what the first call did, and never outlive what they rest on."""
 
 import contextvars
+import dataclasses
 import pickle
 import weakref
 
@@ -223,3 +224,74 @@ def test_a_constant_from_a_rule_is_the_callers_to_overwrite():
     trace.defvjp("x")(lambda g, xp: xp.eye(2))
     often(po.grad(trace), np.ones((2, 2)))[:] = 9
     assert_array_equal(po.grad(trace)(np.ones((2, 2))), np.eye(2))
+
+
+def _with_fallback(xp, x, k):
+    try:
+        return x / float(xp.max(x)) + 1
+    except TypeError:
+        return x + 1
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda xp, x, k: x * 2 + 1 if isinstance(x, np.ndarray) else x * 0 - 1,
+        lambda xp, x, k: x * 2 + 1 if type(k) is float else x * 0 - 1,
+        lambda xp, x, k: (x[1:], x * 2 + 1)[0],
+        _with_fallback,
+    ],
+)
+def test_a_forward_that_acts_otherwise_on_tracers_is_never_compiled(forward):
+    op, x = po.op(forward), np.arange(1.0, 4)
+    first, last = op(x, 2.0), often(op, x, 2.0)
+    assert_array_equal(last, first)
+    assert np.shares_memory(last, x) == np.shares_memory(first, x)
+
+
+def test_a_forward_that_writes_or_draws_goes_on_doing_so():
+    def fill(xp, x, out):
+        out[...] = x * 2 + 1
+        return x + 0
+
+    def noisy(xp, x):
+        import random
+
+        return x * x + random.random()
+
+    out, x = np.zeros(2), np.ones(2)
+    often(op := po.op(fill), x, out)
+    op(2 * x, out)
+    assert_array_equal(out, [5, 5])
+    op = po.op(noisy)
+    assert often(op, x)[0] != op(x)[0]
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_an_object_parameter_is_read_at_each_call(size):
+    @dataclasses.dataclass(frozen=True)
+    class Frozen:
+        by: object
+
+    class Options:
+        by = 1
+
+    scaled, x = po.op(lambda xp, x, options: x * options.by + 1), np.ones(size, int)
+    often(scaled, x, Options)
+    Options.by = 5
+    assert set(scaled(x, Options)) == {6}
+    assert [often(scaled, x, Frozen(by)).dtype for by in (2, 2.0)] == [np.int64, np.float64]
+
+
+def test_a_check_that_reads_around_it_runs_at_every_call():
+    limit, op = 5, po.elementwise(lambda xp, x, n: x + n)
+
+    @op.defcheck
+    def _(n):
+        if n > limit:
+            raise ValueError("n is too large")
+
+    op(np.ones(2), 3)
+    limit = 2
+    with pytest.raises(ValueError, match="too large"):
+        op(np.ones(2), 3)

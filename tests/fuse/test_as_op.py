@@ -211,3 +211,71 @@ def test_a_rule_that_cannot_be_traced_runs_op_by_op():
 def test_an_error_in_the_function_is_raised_as_it_is():
     with pytest.raises(ValueError, match="matmul: the inner dimensions"):
         po.grad(po.fuse(model))(X, X)
+
+
+def slope(f, *args):
+    return po.grad(lambda x: po.sum(f(x, *args)))(np.ones(2))[0]
+
+
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_number_taken_from_an_array_around_it_is_live(size):
+    held = np.full(size, 2.0)
+    fused = po.fuse(lambda x: x * float(held[0]))
+    assert slope(fused) == 2
+    held[0] = 5
+    assert slope(fused) == 5
+
+
+def test_new_attributes_and_other_containers_are_live():
+    class Model:
+        scale = 1.0
+
+    model, seen, numbers = Model(), set(), iter(range(9))
+    ways = [lambda x: x * model.scale, lambda x: x * (1 + len(seen)), lambda x: x * next(numbers)]
+    ways = list(map(po.fuse, ways))
+    assert list(map(slope, ways)) == [1, 1, 0]
+    model.scale = 3.0
+    seen.add(0)
+    assert list(map(slope, ways)) == [3, 2, 1]
+
+
+def test_draws_from_a_global_generator_are_fresh():
+    stats = pytest.importorskip("scipy.stats")
+    fused = po.fuse(lambda x: x * stats.norm.rvs(size=2))
+    assert slope(fused) != slope(fused)
+
+
+def test_a_method_may_store_a_running_statistic():
+    class Running:
+        mean = np.zeros(2)
+
+        @po.fuse
+        def centre(self, x):
+            self.mean = 0.5 * self.mean + 0.5 * po.stop_gradient(x)
+            return x - self.mean
+
+    running = Running()
+    running.mean = np.zeros(2)
+    assert [slope(running.centre) for _ in range(2)] == [1, 1]
+    assert_array_equal(running.mean, [0.75, 0.75])
+
+
+def test_a_buffer_may_be_refilled_between_calls():
+    fused, buffer = po.fuse(lambda x, b: x * (b + 1)), np.zeros(2)
+
+    def total(x):
+        first = fused(x, buffer)
+        buffer[:] = 1
+        return first + fused(x, buffer)
+
+    assert slope(total) == 3
+
+
+def test_a_caught_error_does_not_hide_that_a_value_was_needed():
+    def f(x):
+        try:
+            return x * (int(x[1]) + 1)
+        except TypeError:
+            return x
+
+    assert slope(po.fuse(f)) == 2

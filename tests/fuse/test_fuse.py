@@ -347,3 +347,17 @@ def test_calls_that_differ_in_the_sign_of_a_zero_are_not_merged():
 def test_a_result_is_not_a_view_that_the_back_end_took_of_an_argument():
     z = np.ones(3, complex)
     assert not np.shares_memory(po.fuse(lambda z: po.real(z) * 1)(z), z)
+
+
+def test_float_arithmetic_may_raise_or_give_a_complex_number():
+    def f(x, k):
+        try:
+            return x / k**0.5 * (1 / k)
+        except ZeroDivisionError:
+            return x
+
+    for order in ([4.0, 0.0, -4.0, 9.0], [0.0, -4.0, 4.0]):
+        fused = po.fuse(f)
+        for k in order:
+            with np.errstate(all="ignore"):
+                assert_allclose(fused(np.ones(2), k), f(np.ones(2), k), strict=True)

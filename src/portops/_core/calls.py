@@ -81,6 +81,8 @@ def _key_settles_checks(op: Op[..., Any], backend: Backend, given: Values) -> bo
             return op.builtin and not isinstance(value, np.generic)
         return type(value) is float or is_constant(value)
 
+    if not (op.builtin or op.check_rule is None or op.check_rule.is_self_contained):
+        return False
     seen = [given[at] if isinstance(at, slice) else (given[at],) for at in op.checked]
     return bool(backend.target) and all(is_settled(value) for part in seen for value in part)
 

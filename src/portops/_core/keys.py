@@ -6,6 +6,7 @@ an int, a string or a tuple of numbers, is in the key whole. Of any other object
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -17,23 +18,15 @@ from portops._core.tracer import Tracer
 
 #: Two values of one of these types can stand for each other if they are equal.
 SIMPLE = frozenset({int, bool, str, type(None), range, Spec})
-
-
-def _is_hashed_by_value(value: Any) -> bool:
-    if getattr(type(value), "__hash__", None) is object.__hash__:
-        return isinstance(value, type)
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return backend_of(value) is None
+#: Likewise. Other objects may be equal and yet differ, as ``Pair(2)`` and ``Pair(2.0)`` do.
+_NAMED = (np.dtype, type, Enum)
 
 
 def is_constant(value: Any) -> bool:
     """Tell whether the key holds all of `value`."""
     if isinstance(value, tuple) and type(value) is not Spec:
         return all(type(each) is float or is_constant(each) for each in value)
-    return type(value) in SIMPLE or (type(value) is not float and _is_hashed_by_value(value))
+    return type(value) in SIMPLE or type(value) is complex or isinstance(value, _NAMED)
 
 
 def exact_key(value: Any) -> Key:
@@ -60,7 +53,7 @@ def describe(value: Any) -> Key:
         return kind, value
     if kind is np.ndarray:
         return value.dtype, value.shape
-    if isinstance(value, (np.dtype, type)):
+    if isinstance(value, _NAMED):
         return kind, value
     if isinstance(value, (tuple, list)):
         kinds = tuple(map(type, value))
@@ -72,6 +65,4 @@ def describe(value: Any) -> Key:
         return kind, backend, value.dtype, backend.target and value.shape
     if (found := backend_of(value)) is not None:
         return found.describe(value)
-    if kind is complex:
-        return kind, repr(value)
-    return (kind, value) if _is_hashed_by_value(value) else kind
+    return (kind, repr(value)) if kind is complex else kind

@@ -107,8 +107,8 @@ def on_device_of(function: Run, values: Iterable[Any]) -> Run:
     if device is None:
         return function
 
-    def placed(*args: Any) -> Any:
+    def placed(*args: Any, **kwargs: Any) -> Any:
         with device:
-            return function(*args)
+            return function(*args, **kwargs)
 
     return placed

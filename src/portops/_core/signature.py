@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from operator import itemgetter
-from types import FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 Values = tuple[Any, ...]
@@ -117,6 +117,16 @@ class Rule:
         self._signature = signature
         # Each getter reads from ``(*values, xp, out, position)``.
         self._getters = [self._getter(name) for name in names[given:]]
+
+    @cached_property
+    def is_self_contained(self) -> bool:
+        """Whether its function reads no closure, and no global but modules."""
+        function = self.function
+        if type(function) is not FunctionType or function.__closure__:
+            return False
+        code, scope = function.__code__, function.__globals__
+        nested = any(isinstance(each, CodeType) for each in code.co_consts)
+        return not nested and all(type(scope[x]) is ModuleType for x in code.co_names if x in scope)
 
     def _getter(self, name: str) -> Callable[[Values], Any]:
         signature = self._signature

@@ -27,6 +27,8 @@ ACTIVE: ContextVar[Trace | None] = ContextVar("portops_trace", default=None)
 
 def value_needed(message: str) -> TypeError:
     """Return the error for code that wants an array's value, or a shape that depends on one."""
+    if (around := stage()) is not None:
+        around.lacked_a_value = True
     error = TypeError(message)
     vars(error)["_portops_value_needed"] = True
     return error
@@ -95,6 +97,9 @@ class Trace:
 
 class Stage(Trace):
     """A trace that puts work off. It also takes the ops that make an array from no other."""
+
+    #: Whether `value_needed` was raised in it, even if the code then caught that.
+    lacked_a_value = False
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

@@ -35,7 +35,7 @@ def load(module: str) -> Any:
 
 def compile_operation(*request: Any) -> Run | None:
     """Serve as `Hooks.compile`."""
-    return load("_fuse.compile").compile_operation(*request)
+    return load("_fuse.automatic").compile_operation(*request)
 
 
 def _describe(leaf: Any) -> Key:

@@ -28,6 +28,7 @@ def _merged_excess(xp: Namespace, a: Array, b: Array, a_excess: Array, b_excess:
 
 
 _merged_excess.defconstant("a", "b", "a_excess", "b_excess")
+_merged_excess.derivatives.detached = True
 
 
 @elementwise(widen=False)

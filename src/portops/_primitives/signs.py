@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from portops._core import Array, Namespace, elementwise, library_function
 from portops._core.aliasing import reshaped
 from portops._core.builtin import link
@@ -100,8 +102,12 @@ def imag(xp: Namespace, x: Array, /) -> Array:
     return xp.native.imag(x) if is_complex(xp, x) else xp.native.zeros_like(x)
 
 
+@imag.implement("numpy")
+def _(x: Array, /) -> Array:
+    return x.imag if x.dtype.kind == "c" else np.zeros(x.shape, x.dtype)
+
+
 imag.defjvp("x")(lambda t, xp: xp.imag(t))
-lower_elementwise(imag, numbers=lambda g, x: g.broadcast(g.literal(0, x.dtype), x.shape))
 imag.derivatives.same_as_library = True
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from portops._core.backend import Backend
 from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
@@ -23,6 +25,8 @@ from portops._core.plan import CompilingPlan, Plan
 from portops._core.results import finish, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Trace, stage
+from portops._core.tracer import Tracer
+from portops._core.tree import flatten
 from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
 from portops._traced.record import Closure, Staged, record
 from portops._traced.surroundings import Surroundings
@@ -33,6 +37,8 @@ from portops._transforms.tape import Backpropagation, Node, ReverseTrace, Step, 
 
 # Traces kept for one signature, which differ in what they observed of floats.
 _MAX_TRACES = 8
+# Up to this many elements, the backward pass has its own copy of an input that has no derivative.
+_COPIED = 2**16
 
 
 class FunctionOp(Derived):
@@ -210,7 +216,14 @@ class _Backward(FunctionOp):
 
     def retain(self, values: Sequence[Any], outs: Values) -> Values:
         """Return the inputs and the residuals."""
-        return (*values, *[outs[at] for at in self._residuals.values()])
+        # The rules alone might not keep a buffer that the caller goes on to refill.
+        inputs = [
+            x.copy("K")
+            if type(x) is np.ndarray and x.size <= _COPIED and at not in self.positions
+            else x
+            for at, x in enumerate(values)
+        ]
+        return (*inputs, *[outs[at] for at in self._residuals.values()])
 
     def _pull(self, xp: Namespace, *flat: Any) -> Values:
         """Tape the function again, with the residuals for the kept results, and carry back."""
@@ -282,28 +295,33 @@ class Tracings:
         if closure is not None:
             op = _op_of(closure)
             after = Surroundings(*self._roots, op)
-            if _stands_for_the_function(closure, after) and not before.generator_was_used():
-                if _can_be_kept(closure, after):
+            if _stands_for_the_function(closure, after) and not before.drew_at_random():
+                if _can_be_kept(closure, after) and before.contents_unchanged():
                     self._known = [(after, closure, op), *self._known[: _MAX_TRACES - 1]]
                 return closure, op
-        before.restore()
+        before.restore(_holds_staged)
         self._traceable = False
         return None
+
+
+def _holds_staged(value: Any) -> bool:
+    return any(isinstance(x, Tracer) and isinstance(x._value, Staged) for x in flatten(value)[0])
 
 
 def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bool:
     """Tell whether calling the closure does all that the function did."""
     escaped = any(isinstance(value, Staged) for _, value in surroundings.tracers)
     plain = all(type(each) is float or is_constant(each) for each in closure.fixed.values())
-    return plain and not (escaped or closure.draws_inside_op)
+    return plain and not (escaped or closure.draws_inside_op or closure.lacked_a_value)
 
 
 def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
     """Tell whether a later call can be trusted to find out if the trace is stale."""
     if surroundings.is_partial or closure.captures_box:
         return False
-    # What it computed from an array around it would not follow a write to that array.
+    # A large array is followed only if ops read it as it is, and the function derived no other.
     read = {x for each in closure.function.equations for x in variables_in(each.args)}
     pairs = zip(closure.captured, closure.function.inputs[len(closure.positions) :], strict=False)
-    around = {id(array) for array in surroundings.arrays}
-    return not around or all(id(array) in around for array, x in pairs if x in read)
+    taken = {id(array) for array, variable in pairs if variable in read}
+    large = set(map(id, surroundings.large_arrays))
+    return not large or large <= taken <= large | surroundings.small_arrays

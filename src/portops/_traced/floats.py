@@ -7,11 +7,20 @@ from collections.abc import Callable
 from typing import Any
 
 from portops._core.backend import is_scalar
+from portops._core.results import wrap
+from portops._core.trace import Box
 from portops._core.tracer import Tracer, unwrap
 
 
 def _float_operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     function, inherited = getattr(operator, name), getattr(Tracer, f"__{'r' * reflected}{name}__")
+    may_fail = name in ("truediv", "floordiv", "mod", "pow")
+
+    def gives_float(*operands: Any) -> bool:
+        try:
+            return type(function(*operands)) is float
+        except ArithmeticError:
+            return False
 
     def method(self: FloatTracer, *others: Any) -> Any:
         if not all(map(is_scalar, others)):
@@ -21,6 +30,9 @@ def _float_operator(name: str, *, reflected: bool = False) -> Callable[..., Any]
         operands = [self._value, *map(unwrap, others)][:: -1 if reflected else 1]
         if name in ("eq", "ne", "lt", "le", "gt", "ge"):
             return self._value.trace.observe(function, *operands)
+        if may_fail and not self._value.trace.observe(gives_float, *operands):
+            # It raises or gives a complex number: work with the values themselves.
+            return function(*[float(wrap(x)) if isinstance(x, Box) else x for x in operands])
         return self._value.trace.calculate(function, *operands).as_tracer()
 
     return method

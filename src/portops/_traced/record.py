@@ -186,6 +186,8 @@ class Closure:
         self.captures_box = any(isinstance(value, Box) for value in self.captured)
         self.draws, self.guards = recorder.draws, recorder.guards
         self.draws_inside_op = recorder.draws_inside_op
+        #: Whether the function took another course than it would on arrays, by catching an error.
+        self.lacked_a_value = recorder.lacked_a_value
         lifted = [variable for _, variable in recorder.captured.values()]
         lifted += [variable for _, variables in self.draws for variable in variables]
         self.function = TracedFunction([*inputs.values(), *lifted], variables_in(results))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from enum import Enum
 from functools import lru_cache, partial
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -23,6 +24,8 @@ _UNPREDICTABLE = ("numpy.random.", "random.", "_random.", "secrets.", "time.", "
 _IMMUTABLE = (int, float, complex, str, bytes, type(None), range, np.generic, np.dtype, Enum)
 # Past these the search gives up, since checking would cost more than tracing again.
 _MAX_OBJECTS, _MAX_ITEMS = 2000, 256
+# Up to this many bytes, a NumPy array's contents are compared too.
+_MAX_BYTES = 2**14
 
 
 @lru_cache(maxsize=4096)
@@ -50,6 +53,20 @@ def _module_of(value: Any) -> str:
     return str(getattr(named, "__module__", None) or type(value).__module__)
 
 
+def _global_random_state() -> tuple[Any, Any]:
+    """Return the states behind `random.random` and `numpy.random.rand`, as values to compare."""
+    python, numpy = (sys.modules.get(name) for name in ("random", "numpy.random"))
+    return python and python.getstate(), numpy and pickle.dumps(numpy.get_state(legacy=False))
+
+
+def _set_global_random_state(state: tuple[Any, Any]) -> None:
+    python, numpy = state
+    if python:
+        sys.modules["random"].setstate(python)
+    if numpy:
+        sys.modules["numpy.random"].set_state(pickle.loads(numpy))
+
+
 class Surroundings:
     """A snapshot of the globals, closures, attributes and items that some code may read.
 
@@ -63,11 +80,15 @@ class Surroundings:
         self.is_immutable = True
         #: Whether it reaches a clock, or random numbers other than through a generator.
         self.is_unpredictable = False
-        #: Whether the search was cut short.
+        #: Whether it reaches something whose changes would go unseen.
         self.is_partial = False
-        self.arrays: list[Any] = []
+        #: The arrays whose contents are too large to compare.
+        self.large_arrays: list[Any] = []
+        self._contents: list[tuple[Any, bytes]] = []
         self.tracers: list[tuple[Tracer, Any]] = []
         self._generators: list[tuple[Any, Any]] = []
+        self._random_state = _global_random_state()
+        self._setters: list[tuple[Callable[[], Any], Callable[[Any], None], Any]] = []
         self._lists: list[tuple[list[Any], list[Any]]] = []
         self._seen: list[tuple[Callable[[], Any], Any]] = []
         self._names = {"__call__"}
@@ -76,27 +97,44 @@ class Surroundings:
 
     def __bool__(self) -> bool:
         """Tell whether there is anything that could change."""
-        return bool(self._seen)
+        return bool(self._seen or self._contents)
 
     def unchanged(self) -> bool:
-        """Tell whether every name and item is still bound to the same object."""
-        for read, value in self._seen:  # noqa: SIM110 - a generator would take twice as long
+        """Tell whether every name and item is still bound to the same object, as it was."""
+        for read, value in self._seen:
             if read() is not value:
                 return False
-        return True
+        return not self._contents or self.contents_unchanged()
 
-    def generator_was_used(self) -> bool:
-        """Tell whether one of NumPy's generators has been drawn from since the snapshot."""
-        return any(repr(bits.state) != repr(state) for bits, state in self._generators)
+    @property
+    def small_arrays(self) -> set[int]:
+        """The `id` of each array whose contents are compared."""
+        return {id(array) for array, _ in self._contents}
 
-    def restore(self) -> None:
-        """Undo what a trace did to tracers, generators and lists, before the code runs again."""
+    def contents_unchanged(self) -> bool:
+        """Tell whether the small arrays hold what they did."""
+        return all(array.tobytes() == contents for array, contents in self._contents)
+
+    def drew_at_random(self) -> bool:
+        """Tell whether a generator of NumPy's or Python's has been drawn from since."""
+        moved = any(repr(bits.state) != repr(state) for bits, state in self._generators)
+        pairs = zip(self._random_state, _global_random_state(), strict=True)
+        return moved or any(then and then != now for then, now in pairs)
+
+    def restore(self, is_traced: Callable[[Any], bool]) -> None:
+        """Undo a trace's draws, and take back what it stored that `is_traced`."""
         for tracer, value in self.tracers:
             tracer._value = value
         for bits, state in self._generators:
             bits.state = state
+        if self.drew_at_random():
+            _set_global_random_state(self._random_state)
         for items, earlier in self._lists:
-            items[:] = earlier
+            if is_traced(items):
+                items[:] = earlier
+        for read, write, earlier in self._setters:
+            if (now := read()) is not earlier and is_traced(now):
+                write(earlier)
 
     def _search(self, unvisited: list[Any]) -> None:
         visited: dict[int, Any] = {}
@@ -112,13 +150,21 @@ class Surroundings:
                 unvisited += self._attributes(owner, self._names - asked)
                 asked |= self._names
 
-    def _watch(self, read: Callable[[], Any]) -> Any:
+    def _watch(self, read: Callable[[], Any], write: Callable[[Any], None] | None = None) -> Any:
         if not isinstance(value := read(), ModuleType):
             self._seen.append((read, value))
+        if write is not None:
+            self._setters.append((read, write, value))
         return value
 
+    def _watch_length(self, items: Sized) -> None:
+        length = len(items)
+        self._watch(lambda: len(items) == length)
+
     def _entries(self, space: Mapping[Any, Any], keys: Iterable[Any]) -> list[Any]:
-        return [self._watch(partial(space.get, key)) for key in keys if key in space]
+        write = getattr(space, "__setitem__", None)  # a class's entries are read-only
+        present = [key for key in keys if key in space]
+        return [self._watch(partial(space.get, x), write and partial(write, x)) for x in present]
 
     def _visit(self, value: Any) -> Iterable[Any]:
         if isinstance(value, Tracer):
@@ -139,7 +185,10 @@ class Surroundings:
         if isinstance(value, (tuple, frozenset, list, dict)):
             return self._items(value)
         if isinstance(value, np.ndarray) or backend_of(value) is not None:
-            self.arrays.append(value)
+            if type(value) is np.ndarray and value.nbytes <= _MAX_BYTES:
+                self._contents.append((value, value.tobytes()))
+            else:
+                self.large_arrays.append(value)
             self.is_immutable = False
             return ()
         return self._object(value)
@@ -151,7 +200,7 @@ class Surroundings:
         if isinstance(items, (tuple, frozenset)):
             return items
         self.is_immutable = False
-        self._watch(items.__len__)  # small ints are shared, so `is` can compare them
+        self._watch_length(items)
         if isinstance(items, dict):
             return self._entries(items, items)
         self._lists.append((items, items.copy()))
@@ -173,7 +222,12 @@ class Surroundings:
         elif isinstance(value, FunctionType):
             return list(self._function(value))
         self.has_user_code = True
-        self.is_immutable &= isinstance(value, (ModuleType, type))
+        if not isinstance(value, (ModuleType, type)):
+            self.is_immutable = False
+            if isinstance(getattr(value, "__dict__", None), dict):
+                self._watch_length(vars(value))  # a new attribute may hide its class's
+            elif not hasattr(type(value), "__slots__"):  # such as a set or an iterator
+                self.is_partial = True
         self._owners.append((value, set()))
         return value.__mro__[1:] if isinstance(value, type) else [type(value)]
 
@@ -192,7 +246,8 @@ class Surroundings:
         self.has_user_code = True
         self._names |= (names := _names_in(function.__code__))
         yield from self._entries(function.__globals__, names)
-        yield from [self._watch(partial(_contents, cell)) for cell in function.__closure__ or ()]
+        for cell in function.__closure__ or ():
+            yield self._watch(partial(_contents, cell), partial(setattr, cell, "cell_contents"))
         yield from (function.__defaults__, *(function.__kwdefaults__ or {}).values())
         yield from self._entries(vars(function), names)
 
@@ -200,5 +255,6 @@ class Surroundings:
         found = self._entries(getattr(owner, "__dict__", {}), names)
         for name in names:
             if type(getattr(type(owner), name, None)) is MemberDescriptorType:
-                found.append(self._watch(partial(getattr, owner, name, None)))
+                read, write = partial(getattr, owner, name, None), partial(setattr, owner, name)
+                found.append(self._watch(read, write))
         return found
