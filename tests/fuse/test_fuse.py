@@ -361,3 +361,8 @@ def test_float_arithmetic_may_raise_or_give_a_complex_number():
         for k in order:
             with np.errstate(all="ignore"):
                 assert_allclose(fused(np.ones(2), k), f(np.ones(2), k), strict=True)
+
+
+def test_a_library_call_may_have_a_parameter_that_cannot_be_hashed():
+    picked = po.op(primitive=True)(lambda xp, x, places: x[places])
+    assert_array_equal(po.fuse(lambda x: picked(x, [2, 0]) + 1)(np.arange(3.0)), [3, 1])

@@ -16,7 +16,7 @@ from portops._core.backend import (
     is_array,
     is_scalar,
 )
-from portops._core.dtypes import DType
+from portops._core.dtypes import DType, Spec
 from portops._core.namespace import Namespace
 from portops._core.results import finish, wrap
 from portops._core.signature import Values
@@ -116,7 +116,7 @@ def needs_promotion(op: Op[..., Any], backend: Backend, values: Values) -> bool:
     """Tell whether `promote` has anything to do."""
     seen = None
     for position, value in enumerate(values):
-        if type(value) is np.ndarray or is_array(value):
+        if (kind := type(value)) is np.ndarray or (kind is not Spec and is_array(value)):
             info = backend.dtypes[value.dtype]
             if info.inexact and info is not seen:
                 if seen is not None or info.bits == 16:

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from portops._core.arguments import promote
+from portops._core.arguments import needs_promotion, promote
 from portops._core.backend import Backend, device_of, is_array, is_scalar
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
@@ -138,7 +138,8 @@ class Derivatives:
                     result = self._fit(
                         functools.partial(unbroadcast, xp), result, tuple(primal.shape), position
                     )
-                result = cast_to(xp, result, primal.dtype)
+                if result.dtype is not primal.dtype:
+                    result = cast_to(xp, result, primal.dtype)
             results.append(result)
         return tuple(results)
 
@@ -176,9 +177,10 @@ class Derivatives:
     def _widened(
         self, xp: Namespace, values: Values, first: Values, second: Values
     ) -> tuple[Values, Values, Values]:
-        if not self.widens_rules():
+        flat = values + first + second
+        if not (self.widens_rules() and needs_promotion(self.op, xp._backend, flat)):
             return values, first, second
-        wide, _ = promote(xp, self.op, (*values, *first, *second))
+        wide, _ = promote(xp, self.op, flat)
         split = len(values) + len(first)
         return wide[: len(values)], wide[len(values) : split], wide[split:]
 

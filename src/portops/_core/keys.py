@@ -46,7 +46,8 @@ def describe(value: Any) -> Key:
         backend, held = value._backend, value._value if value._memory is None else value._read()
         # A box of the innermost trace goes straight to it, so there the type below counts too.
         below = isinstance(held, Box) and held.trace is ACTIVE.get() and type(held.value)
-        return backend, type(held), below, held.dtype, backend.target and held.shape
+        device = backend.has_current_device and value.device.id
+        return backend, type(held), below, held.dtype, backend.target and held.shape, device
     if kind is float:
         return kind
     if kind in SIMPLE:

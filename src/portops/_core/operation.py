@@ -177,13 +177,13 @@ class Derived(Operation):
 
     def __init__(self, name: str, function: Callable[..., Any], *origins: Operation) -> None:
         super().__init__(name, Tier.DERIVED)
-        self._function, self.origins = function, origins
+        self.function, self.origins = function, origins
 
     def evaluate(self, xp: Namespace, *values: Any) -> Any:
-        return self._function(xp, *values)
+        return self.function(xp, *values)
 
     def runner(self, backend: Backend, values: Values) -> Run:
-        return partial(self._function, backend.eager)
+        return partial(self.function, backend.eager)
 
     def sources(self) -> list[Any]:
         return list(self.origins)

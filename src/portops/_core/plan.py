@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 
 from portops._core.backend import BY_TYPE
 from portops._core.signature import Values
@@ -67,37 +68,37 @@ class CompilingPlan(Plan):
 _ERRSTATE: Any = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+_IGNORE_ALL, _quiet_context = _QUIET[_ERRSTATE], _QUIET.copy
 
 
 def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
     """Return `function` with NumPy's warnings off. `finish` gets any result but a NumPy array."""
-    ignore, restore, everything, array = (
-        _ERRSTATE.set,
-        _ERRSTATE.reset,
-        _QUIET[_ERRSTATE],
-        np.ndarray,
-    )
-    fresh_context = _QUIET.copy
-
-    # A ufunc reads no other context variable, so it can run in a context that is already quiet.
-    def unary(x: Any) -> Any:
-        out = fresh_context().run(function, x)
-        return out if type(out) is array or finish is None else finish(out)
-
-    def binary(x1: Any, x2: Any) -> Any:
-        out = fresh_context().run(function, x1, x2)
-        return out if type(out) is array or finish is None else finish(out)
+    if isinstance(function, np.ufunc) and function.nin <= 2 and finish is not None:
+        return _quiet_ufunc(function, finish)
 
     def run(*values: Any) -> Any:
-        token = ignore(everything)
+        token = _ERRSTATE.set(_IGNORE_ALL)
         try:
             out = function(*values)
         finally:
-            restore(token)
-        return out if type(out) is array or finish is None else finish(out)
+            _ERRSTATE.reset(token)
+        return out if type(out) is ndarray or finish is None else finish(out)
 
-    count = function.nin if isinstance(function, np.ufunc) else None
-    return unary if count == 1 else binary if count == 2 else run
+    return run
+
+
+def _quiet_ufunc(ufunc: np.ufunc, finish: Callable[[Any], Any]) -> Run:
+    """A ufunc reads no other context variable, so it can run in a context that is quiet already."""
+
+    def unary(x: Any) -> Any:
+        out = _quiet_context().run(ufunc, x)
+        return out if type(out) is ndarray else finish(out)
+
+    def binary(x1: Any, x2: Any) -> Any:
+        out = _quiet_context().run(ufunc, x1, x2)
+        return out if type(out) is ndarray else finish(out)
+
+    return unary if ufunc.nin == 1 else binary
 
 
 def on_device_of(function: Run, values: Iterable[Any]) -> Run:

@@ -50,9 +50,9 @@ class BoundPullback(Derived):
 
         def rules(xp: Namespace, *given: Any) -> Values:
             filled = template.copy()
-            for at, value in zip(varying, given[count:], strict=True):
-                filled[at] = value
-            return pullback.evaluate(xp, *given[:count], *filled)
+            for index, at in enumerate(varying, count):
+                filled[at] = given[index]
+            return pullback.function(xp, *given[:count], *filled)
 
         super().__init__(pullback.name, rules, pullback)
 

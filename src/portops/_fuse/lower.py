@@ -113,7 +113,7 @@ class Lowered:
         runner = op.runner(self._backend, tuple(map(_blank_like, args)))
         call = LibraryCall(op.name, Application(runner, blanked(args)), reason, bool(op.view))
         fixed = [x for x in args if not isinstance(x, Node)]
-        identity: Any = (call,)  # unless the parameters show that it repeats another
+        identity: Any = object()  # unless the parameters show that it repeats another
         if all(type(x) is float or is_constant(x) for x in fixed):
             identity = (op, *[None if isinstance(x, Node) else exact_key(x) for x in args])
         graph, inputs = self.graph, _nodes(args)

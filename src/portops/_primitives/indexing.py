@@ -23,6 +23,7 @@ from portops._core import (
 )
 from portops._core.backend import backend_of
 from portops._core.cache import BoundedCache
+from portops._core.results import finish
 from portops._core.shapes import inverse_order, replaced
 from portops._core.tracer import Tracer
 from portops._primitives.formats import is_complex
@@ -145,11 +146,13 @@ def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
 
 
 def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
-    """Apply the basic part. A tracer comes back as a new one, which shares no memory as yet."""
-    view = x if plan.whole else _slice(x, plan.ranges)
-    if view.shape != plan.shape:
-        view = reshape(view, plan.shape)
-    return view.copy() if isinstance(view, Tracer) else view
+    """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
+    value = finish(x)
+    if not plan.whole:
+        value = _slice.apply(xp._backend, (value, plan.ranges))
+    if value.shape != plan.shape:
+        value = reshape.apply(xp._backend, (value, plan.shape, None))
+    return Tracer(value, xp._backend) if isinstance(x, Tracer) else value
 
 
 class _Selection:

@@ -78,7 +78,7 @@ class TracedOp(FunctionOp):
 
         ops = {each.op for each in function.equations if type(each.op) is not Calculation}
         super().__init__("a fused function", evaluate, *ops)
-        self.function = function
+        self.traced = function
 
     def taped(self, trace: ReverseTrace, backend: Backend, values: Values) -> Any:
         backward = self.derived(_Backward, backend, trace.unboxed(values)[0])
@@ -87,7 +87,7 @@ class TracedOp(FunctionOp):
         return tuple(
             [
                 out.value if trace.owns(out) and variable not in backward.moving else out
-                for variable, out in zip(self.function.outputs, outs, strict=False)
+                for variable, out in zip(self.traced.outputs, outs, strict=False)
             ]
         )
 
@@ -181,12 +181,12 @@ class _Backward(FunctionOp):
 
     def __init__(self, op: TracedOp, backend: Backend, positions: Positions) -> None:
         super().__init__(op.name, self._pull, op)
-        self._traced, self.positions = op.function, positions
+        self._traced, self.positions = op.traced, positions
         #: The variables that have derivatives.
-        self.moving = {op.function.inputs[at] for at in positions}
+        self.moving = {op.traced.inputs[at] for at in positions}
         read = self._read_by_rules(backend)
         kept = []
-        for equation in reversed(op.function.equations):
+        for equation in reversed(op.traced.equations):
             if _is_recomputed(equation):
                 read.update(
                     () if read.isdisjoint(equation.results) else variables_in(equation.args)
@@ -194,11 +194,11 @@ class _Backward(FunctionOp):
             elif _is_foreign(equation) or not read.isdisjoint(equation.results):
                 kept.append(equation)
         residuals = [x for equation in kept for x in variables_in(equation.results)]
-        outputs = [*op.function.outputs, *[x for x in residuals if x not in op.function.outputs]]
+        outputs = [*op.traced.outputs, *[x for x in residuals if x not in op.traced.outputs]]
         self._residuals = {variable: outputs.index(variable) for variable in residuals}
         self._count = len(outputs)
         #: The function, made to return the residuals too.
-        self.forward = TracedOp(TracedFunction(op.function.inputs, outputs))
+        self.forward = TracedOp(TracedFunction(op.traced.inputs, outputs))
 
     def _read_by_rules(self, backend: Backend) -> set[Any]:
         """Find the variables that are `moving`, and return those that their VJP rules name."""
