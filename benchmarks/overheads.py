@@ -38,7 +38,7 @@ def _chain(xp, x, steps):
 
 
 def _microseconds(*calls):
-    return [1e6 * time for time in best_seconds(*calls)]
+    return [1e6 * time for time in best_seconds(*calls, turns=200)]
 
 
 def _tiny_fused(peer_name):

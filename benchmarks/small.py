@@ -19,18 +19,20 @@ from portops._core.operation import Tier
 from portops._core.plan import CALL_COST, WORTH_COMPILING
 
 #: The largest has 62,500 elements, just below the size at which a first call is compiled.
-SHAPES = ((4, 16), (4, 64), (64, 64), (250, 250))
+SHAPES = ((4, 16), (64, 64), (250, 250))
 #: Calls of the op in one gradient, so that it is the op's cost and not that of `grad` itself.
 _REPEATS = 10
 
 
-def best_seconds(*calls, work=CALL_COST):
+def best_seconds(*calls, work=CALL_COST, turns=7):
     """Time calls in turns, once they have done enough `work` for whatever pays to be compiled."""
     timers = [timeit.Timer(call) if callable(call) else call for call in calls]
     for timer in timers:
         timer.timeit(2 + WORTH_COMPILING // work)
-    counts = [max(int(1e-3 / (timer.timeit(3) / 3)), 1) for timer in timers]
-    rounds = [[x.timeit(n) / n for x, n in zip(timers, counts, strict=True)] for _ in range(7)]
+    once = [timer.timeit(1) for timer in timers]
+    counts = [max(int(1e-3 / seconds), 1) for seconds in once]
+    turns = range(turns if max(once) < 5e-3 else 2)
+    rounds = [[x.timeit(n) / n for x, n in zip(timers, counts, strict=True)] for _ in turns]
     return [min(times) for times in zip(*rounds, strict=True)]
 
 

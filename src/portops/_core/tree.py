@@ -41,7 +41,7 @@ def _open(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     kind = type(tree)
     if kind is tuple:
         return None, tree
-    if not is_container(kind):
+    if not (_BUILT_IN[kind] if kind in _BUILT_IN else is_container(kind)):
         return None
     if kind in _DICTS:
         return tuple(tree), tree.values()
@@ -70,6 +70,8 @@ def _collect(tree: Any, leaves: list[Any]) -> Structure:
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """Return the leaves of `tree`, and what `unflatten` needs to rebuild it."""
+    if _BUILT_IN.get(type(tree)) is False:
+        return [tree], None
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves)
 
@@ -78,9 +80,13 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, branches, default_factory = structure
-    children = [_build(branch, leaves) if branch else next(leaves) for branch in branches]
+    children = []
+    for branch in branches:
+        children.append(_build(branch, leaves) if branch else next(leaves))
+    if kind is tuple:
+        return tuple(children)
     if keys is None:
-        return kind(children) if kind in (tuple, list) else kind(*children)
+        return children if kind is list else kind(*children)
     if issubclass(kind, dict):
         make = partial(kind, default_factory) if kind is defaultdict else kind
         return make(zip(keys, children, strict=True))
@@ -115,6 +121,8 @@ def flatten_like(structure: Structure, tree: Any, name: str, *, spread: bool = F
     opened = _open(tree)
     children: Sequence[Any]
     if opened is None and (spread or tree is None):
+        if not any(branches):
+            return [tree] * len(branches)
         children = [tree] * len(branches)
     elif opened is not None and keys is None and opened[0] is None and len(tree) == len(branches):
         children = tree

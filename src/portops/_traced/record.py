@@ -194,7 +194,7 @@ class Closure:
         #: The results that are neither arrays nor traced floats, by their place.
         self.fixed = {at: x for at, x in enumerate(results) if type(x) is not Variable}
         #: Puts the function's outputs together as the Python function returned them.
-        self.finish = _finisher(self.fixed, len(results), tree)
+        self.finish = _finisher(self.fixed, tree)
         self.has_one_result = tree is None and not self.fixed
 
     @cached_property
@@ -211,21 +211,23 @@ class Closure:
 
     def inputs_for(self, values: Sequence[Any]) -> Values:
         """Return the function's inputs for a call with these arguments. This draws afresh."""
-        drawn = [number for draw, _ in self.draws for number in draw()]
-        return (*[values[at] for at in self.positions], *self.captured, *drawn)
+        inputs = (*map(values.__getitem__, self.positions), *self.captured)
+        for draw, _ in self.draws:
+            inputs += draw()
+        return inputs
 
 
-def _finisher(fixed: dict[int, Any], count: int, tree: Structure) -> Callable[[Values], Any]:
-    if not fixed:
-        if tree is None:
-            return itemgetter(0)
-        return tuple if tree.kind is tuple and not any(tree.children) else partial(unflatten, tree)
+def _finisher(fixed: dict[int, Any], tree: Structure) -> Callable[[Values], Any]:
+    is_flat = tree is not None and tree.kind is tuple and not any(tree.children)
+    arrange = itemgetter(0) if tree is None else tuple if is_flat else partial(unflatten, tree)
 
     def finish(outputs: Values) -> Any:
-        rest = iter(outputs)
-        return unflatten(tree, [fixed[at] if at in fixed else next(rest) for at in range(count)])
+        leaves = list(outputs)
+        for at, value in fixed.items():
+            leaves.insert(at, value)
+        return arrange(leaves)
 
-    return finish
+    return finish if fixed else arrange
 
 
 def is_input(value: Any) -> bool:

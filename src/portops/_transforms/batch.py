@@ -169,6 +169,8 @@ def _mapped_inputs(leaves: Sequence[Any], axes: Sequence[Any]) -> dict[int, Any]
 
 
 def _mapped_output(trace: BatchTrace, leaf: Any, axis: Any, neighbours: Sequence[Any]) -> Any:
+    if axis == 0 and type(axis) is int and trace.owns(leaf):
+        return leaf.value
     if axis is None:
         if trace.owns(leaf):
             raise ValueError("vmap: out_axes is None for a result that varies over the batch")
@@ -199,21 +201,25 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
     @functools.wraps(f, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        given, structure = flatten((args, kwargs))
-        leaves = [boundary.enter(leaf) for leaf in given]
-        assert structure is not None
-        axes = flatten_like(structure.children[0], in_axes, "vmap: in_axes", spread=True)
-        axes += [0 if is_array(leaf) else None for leaf in leaves[len(axes) :]]
+        given, structure = flatten(args)
+        axes = flatten_like(structure, in_axes, "vmap: in_axes", spread=True)
+        if kwargs:
+            named, named_structure = flatten(kwargs)
+            given += named
+            axes += [0 if is_array(leaf) else None for leaf in named]
+        leaves = list(map(boundary.enter, given))
         inputs = _mapped_inputs(leaves, axes)
         with BatchTrace(next(iter(inputs.values())).shape[0]) as trace:
-            boxed = [trace.box(inputs[at]) if at in inputs else x for at, x in enumerate(given)]
-            args, kwargs = unflatten(structure, map(boundary.as_tracer, boxed))
+            for at, value in inputs.items():
+                given[at] = trace.box(value)
+            tracers = map(boundary.as_tracer, given)
+            args = unflatten(structure, tracers)
+            kwargs = kwargs and unflatten(named_structure, tracers)
             results, out_structure = flatten(f(*args, **kwargs))
-            results = [boundary.enter(leaf) for leaf in results]
+            results = list(map(boundary.enter, results))
         targets = flatten_like(out_structure, out_axes, "vmap: out_axes", spread=True)
-        results = [
-            _mapped_output(trace, *pair, leaves) for pair in zip(results, targets, strict=True)
-        ]
+        for at, axis in enumerate(targets):
+            results[at] = _mapped_output(trace, results[at], axis, leaves)
         return unflatten(out_structure, map(boundary.leave, boundary.unshared(results, leaves)))
 
     return mapped

@@ -68,6 +68,8 @@ def standing_for(argument: Any, value: Any) -> Any:
 
 def as_tracer(leaf: Any) -> Any:
     """Wrap an array, since other libraries refuse tracers beside plain arrays."""
+    if isinstance(leaf, Box):
+        return wrap(leaf)
     if isinstance(leaf, SETTING_SCALARS) or is_not_numeric(leaf):
         return leaf
     return standing_for(leaf, enter(leaf)) if is_array(leaf) else leaf
@@ -83,7 +85,7 @@ def as_tracers(tree: Any) -> Any:
 
 def leave(leaf: Any) -> Any:
     """Return a result as the caller expects it: a tracer only inside another transform."""
-    leaf = finish(leaf)
+    leaf = leaf if isinstance(leaf, Box) else finish(leaf)
     return wrap(leaf) if isinstance(leaf, Box) or ACTIVE.get() is not None else leaf
 
 
@@ -137,12 +139,11 @@ class Outline(NamedTuple):
 
 def outline(value: Any) -> Outline | None:
     """Return the outline of a floating-point array, and None for anything else."""
-    backend = backend_of(value)
-    if backend is None or not is_inexact(value):
+    if not is_inexact(value):
         return None
-    if type(value) is np.ndarray:
-        return Outline(backend, value.shape, value.dtype, "cpu")
-    return Outline(backend, tuple(value.shape), value.dtype, device_of(value))
+    backend: Any = backend_of(value)
+    device = "cpu" if backend.on_host else device_of(value)
+    return Outline(backend, tuple(value.shape), value.dtype, device)
 
 
 def match(seed: Any, like: Outline, what: str) -> Array:
@@ -165,7 +166,7 @@ def match(seed: Any, like: Outline, what: str) -> Array:
 
 
 def _owner(array: Any) -> int:
-    base = getattr(array, "base", getattr(array, "_base", None))  # the second is PyTorch's
+    base = array.base if hasattr(array, "base") else getattr(array, "_base", None)  # PyTorch's
     return id(array if base is None else base)
 
 
@@ -187,7 +188,7 @@ def _copy(backend: Backend, array: Array) -> Array:
 
 def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
     """Copy each result that is a broadcast or shares memory, so that callers may write to it."""
-    owners = {_owner(each) for each in given}
+    owners = set(map(_owner, given))
     owned = []
     for result in results:
         backend = None if isinstance(result, (Box, Tracer)) else backend_of(result)
