@@ -116,12 +116,11 @@ def main(*paths):
     runs = [json.loads(Path(path).read_text()) for path in paths]
     kinds = ("throughput", "overheads", "small")
     every, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
-    rows, default = ([x for x in every if x["pages"] == pages] for pages in ("huge", "default"))
+    rows = [row for row in every if row["pages"] == "huge"]
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
     parts = {
         "machine": f"Measured on {runs[0]['machine']}.",
         "summary": summary_table(rows, sides),
-        "default pages": summary_table(default, sides),
         "small": small_table(groups),
         "cases": case_table(single, sides),
         "overheads": overhead_table(overheads),

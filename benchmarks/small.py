@@ -8,7 +8,7 @@ import statistics
 import timeit
 import warnings
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -64,26 +64,36 @@ def _gradient(transform, xp, function, listed, names):
     return partial(transform(total), names[moving])
 
 
-def _gradients(name, op, names):
+def _gradient_calls(name, op, names):
     import autograd
     import autograd.numpy as anp
     from autograd.scipy import special
 
     listed = table.listed_arguments(name)
     theirs = table.namesake(anp, name) or table.namesake(special, name)
-    if theirs is None or not listed.startswith(("x", "a", "row", "column", "[", "'")):
-        return
-    calls = [
+    return [
         _gradient(po.grad, po, op, listed, names),
         _gradient(autograd.grad, anp, theirs, listed, names),
     ]
+
+
+@cache
+def _autograd_agrees(name, op):
+    """Try it on tiny arrays, since what autograd lacks it may do element by element."""
+    if not table.listed_arguments(name).startswith(("x", "a", "row", "column", "[", "'")):
+        return False
+    calls = _gradient_calls(name, op, table.arguments(SHAPES[0], "float32"))
     try:
         ours, expected = calls[0](), calls[1]()
     except (AssertionError, NotImplementedError, TypeError, ValueError):
-        return  # autograd has no rule, or the result is not one real array
+        return False  # it has no such function or rule, or the result is not one real array
     # Its conventions may differ; and where the slope is zero, neither has anything to do.
-    if expected.any() and np.allclose(ours, expected, rtol=1e-2, atol=1e-3):
-        yield "unfused gradient, against autograd", 1, calls
+    return expected.any() and np.allclose(ours, expected, rtol=1e-2, atol=1e-3)
+
+
+def _gradients(name, op, names):
+    if name != "concat" and _autograd_agrees(name, op):  # it goes by elements there, yet agrees
+        yield "unfused gradient, against autograd", 1, _gradient_calls(name, op, names)
 
 
 def _users_own(name, op, names):

@@ -22,6 +22,7 @@ from portops._core.results import finish, holds_box, map_outputs, run_traced, wr
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, newest_trace, suspended
+from portops._core.tree import flatten
 
 if TYPE_CHECKING:
     from portops._core.derivatives import Derivatives
@@ -109,7 +110,9 @@ class Operation:
         large = size >= backend.compile_from
         if self.fusible and (large or settings.compile_all):
             return CompilingPlan(unfused, partial(hooks.compile, self, backend, Reason.LARGE))
-        if large or not self.gains_when_small(backend, values):
+        # One that is not fusible saves only its Python, which counts for little unless it is tiny.
+        too_large = large or (size > CALL_COST and not self.fusible)
+        if too_large or not self.gains_when_small(backend, values):
             return Plan(unfused)
         compile = partial(hooks.compile, self, backend, Reason.FREQUENT)
         if settings.compile_all:
@@ -191,7 +194,7 @@ class Derived(Operation):
 
 def _largest_size(values: Values) -> int:
     """Return the size of the largest array, or of what the arrays broadcast to."""
-    shapes = [each.shape for each in values if is_array(each)]
+    shapes = [each.shape for each in flatten(values)[0] if is_array(each)]
     try:
         return max(map(math.prod, (broadcast_shapes(*shapes), *shapes)))
     except ValueError:
