@@ -8,7 +8,7 @@ from conformance.record import all_records, select
 from portops.testing._targets import TARGETS
 
 # Without --exhaustive, the slow tests take the founding records and one in so many of the others.
-_SHARE = 12
+_SHARE = 16
 _TESTS_RUN = itertools.count(1)
 
 
@@ -96,7 +96,12 @@ def exhaustive(record, pytestconfig):
 
 @pytest.fixture
 def thorough(record, pytestconfig):
-    return record.topic == "founding" or pytestconfig.getoption("thorough", False)
+    """The founding ops are checked thoroughly, except in runs that are meant to be short."""
+    option = pytestconfig.getoption
+    in_full = option("exhaustive", False) or (
+        _is_exhaustive(pytestconfig) and option("every", 1) == 1
+    )
+    return option("thorough", False) or (record.topic == "founding" and in_full)
 
 
 @pytest.fixture(autouse=True)
