@@ -1,6 +1,6 @@
 """How a write to one tracer reaches the others that would share its memory in NumPy.
 
-A view that NumPy makes whatever the layout gets a `Link` to its base, and follows writes both
+A view that NumPy makes whatever the layout is a `Window` on its base, and follows writes both
 ways. Any other, such as a reshape that merges axes and so may copy, only knows when it is stale.
 """
 
@@ -10,7 +10,7 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from portops._core.dtypes import Shape
 from portops._core.namespace import OPS
@@ -26,35 +26,113 @@ class Memory:
     writes = 0
 
 
-class Link(NamedTuple):
-    #: Take the view again, from what the base now holds.
-    read: Callable[[], Tracer]
-    #: Put new contents of the view into the base.
-    write: Callable[[Tracer], None]
+class Window(NamedTuple):
+    """A view as a part of `base`. That of a view's view has the same base, so none is a chain."""
+
+    base: Tracer
+    #: The shape that `base` is taken in: its own, or with axes split.
+    shape: Shape
+    #: What the view holds of each of those axes.
+    ranges: tuple[range, ...]
+    #: For each axis of the view, which of those it runs along; None for a new axis.
+    axes: tuple[int | None, ...]
+
+    def read(self) -> Tracer:
+        """Take the view again, from what the base now holds."""
+        part = _in_shape(self.base.copy(), self.shape)
+        part = part if self._is_whole() else OPS["_slice"](part, self.ranges)
+        shape = tuple([1 if axis is None else len(self.ranges[axis]) for axis in self.axes])
+        return _in_shape(_in_order(part, self._order()), shape)
+
+    def write(self, contents: Tracer) -> None:
+        """Put new contents of the view into the base."""
+        order = self._order()
+        part = _in_shape(contents.copy(), tuple([len(self.ranges[axis]) for axis in order]))
+        part = _in_order(part, inverse_order(order))
+        if not self._is_whole():
+            part = OPS["_set_slice"](_in_shape(self.base.copy(), self.shape), part, self.ranges)
+        self.base._write(_in_shape(part, self.base.shape))
+
+    def _is_whole(self) -> bool:
+        return self.ranges == tuple(map(range, self.shape))
+
+    def _order(self) -> tuple[int, ...]:
+        """Return the base's axes in the view's order. Those that it lacks keep their places."""
+        moved = iter([axis for axis in self.axes if axis is not None])
+        return tuple([next(moved) if at in self.axes else at for at in range(len(self.shape))])
 
 
-def indexed(base: Tracer, index: Any) -> Link:
-    """Return the link of ``base[index]``."""
-    return Link(partial(base.__getitem__, index), partial(base.__setitem__, index))
+def _in_shape(x: Tracer, shape: Shape) -> Tracer:
+    return x if x.shape == shape else OPS["reshape"](x, shape)
 
 
-def _only_splits_axes(old: Shape, new: Shape) -> bool:
-    new_cuts = {1, *itertools.accumulate(new, operator.mul)}
-    return new_cuts.issuperset(itertools.accumulate(old, operator.mul))
+def _in_order(x: Tracer, order: tuple[int, ...]) -> Tracer:
+    return x if list(order) == sorted(order) else OPS["permute_dims"](x, order)
 
 
-def _undone_by(op: Any, base: Tracer, there: Any, back: Any) -> Link:
-    return Link(partial(op, base, there), lambda updated: base._write(op(updated, back)))
+#: From a tracer and its window to the window of a view of it.
+Link: TypeAlias = Callable[["Tracer", Window], Window]
 
 
-def permuted(base: Tracer, axes: Sequence[int]) -> Link:
-    """Return the link of `base` with its axes in the order `axes`."""
-    order = tuple([axis % base.ndim for axis in axes])
-    return _undone_by(OPS["permute_dims"], base, order, inverse_order(order))
+class Origin(NamedTuple):
+    """What a view was taken from, until its window is needed, which for most is never."""
+
+    parent: Tracer
+    link: Callable[[Tracer], Link | None]
+
+
+def _whole(base: Tracer, shape: Shape) -> Window:
+    return Window(base, shape, tuple(map(range, shape)), tuple(range(len(shape))))
+
+
+def window_of(view: Tracer) -> Window | None:
+    """Return None for a tracer that is no view, or whose writes cannot be followed."""
+    unsettled = []
+    while type(view._origin) is Origin:
+        unsettled.append((view, view._origin))
+        view = view._origin.parent
+    for view, (parent, find_link) in reversed(unsettled):
+        window: Any = parent._origin or _whole(parent, parent.shape)
+        view._origin = link(parent, window) if (link := find_link(view)) else None
+    return view._origin  # type: ignore[return-value]
+
+
+def indexed(index: tuple[Any, ...]) -> Link:
+    """Return the link of ``base[index]``, for ints, slices, None and an ellipsis."""
+    return partial(_indexed, index)
+
+
+def _indexed(index: tuple[Any, ...], parent: Tracer, window: Window) -> Window:
+    spare = parent.ndim - sum(item is not None and item is not Ellipsis for item in index)
+    ranges, axes, unread = list(window.ranges), list[int | None](), iter(window.axes)
+    for item in index:
+        if item is Ellipsis:
+            axes += itertools.islice(unread, spare)
+        elif item is None:
+            axes.append(None)
+        else:
+            axis = next(unread)
+            axes += [axis] if type(item) is slice else []
+            if axis is not None:
+                picked = ranges[axis][item]
+                ranges[axis] = picked if type(item) is slice else range(picked, picked + 1)
+    return window._replace(ranges=tuple(ranges), axes=(*axes, *unread))
+
+
+def permuted(axes: Sequence[int]) -> Link:
+    """Return the link of a view with the axes in this order."""
+    return lambda parent, window: window._replace(axes=tuple([window.axes[at] for at in axes]))
 
 
 def reshaped(base: Tracer, view: Tracer) -> Link | None:
     """Return the link of a view that has the elements of `base` in their order, if it has one."""
-    if view.dtype != base.dtype or not _only_splits_axes(base.shape, view.shape):
-        return None
-    return _undone_by(OPS["reshape"], base, view.shape, base.shape)
+    new_cuts = {1, *itertools.accumulate(view.shape, operator.mul)}
+    only_splits_axes = new_cuts.issuperset(itertools.accumulate(base.shape, operator.mul))
+    return partial(_reshaped, view.shape) if only_splits_axes and view.dtype == base.dtype else None
+
+
+def _reshaped(shape: Shape, parent: Tracer, window: Window) -> Window:
+    long = [axis for axis, size in zip(window.axes, parent.shape, strict=True) if size != 1]
+    if len(long) != len(shape) - shape.count(1):
+        return _whole(parent, shape)  # this can recur only as often as a size has factors
+    return window._replace(axes=tuple([None if size == 1 else long.pop(0) for size in shape]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from portops._core.backend import (
 from portops._core.dtypes import DType, Spec
 from portops._core.namespace import Namespace
 from portops._core.results import finish, wrap
+from portops._core.scalars import as_operand_of, is_numpy_scalar, other_library
 from portops._core.signature import Values
 from portops._core.tracer import Tracer
 
@@ -40,6 +42,7 @@ def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[C
     """Check a call's types. Return its back end, how to convert its values, and the outcome."""
     backend, conversions = None, []
     plain = list(values)
+    home = other_library(values)
 
     def convert(position: int, function: Callable[[Any], Any]) -> Any:
         conversions.append((position, function))
@@ -52,7 +55,12 @@ def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[C
             if position in op.operands:
                 _check_non_array(op, position, value)
             continue
-        if isinstance(value, Tracer):
+        if home and is_numpy_scalar(value) and op.takes_array_at(position):
+            if not is_array(value := convert(position, partial(as_operand_of, *home))):
+                _check_non_array(op, position, value)
+                continue
+            found = home[0]
+        elif isinstance(value, Tracer):
             if is_scalar(value := convert(position, Tracer._read)):
                 continue
         elif isinstance(value, np.generic) and not op.takes_array_at(position):

@@ -7,10 +7,13 @@ from functools import partial
 from typing import Any, Concatenate
 
 from portops._core.backend import BY_TYPE, Backend, common_backend, is_array, is_scalar
+from portops._core.config import SETTINGS
 from portops._core.keys import is_constant
 from portops._core.namespace import Namespace
 from portops._core.op import Op, P, R
 from portops._core.plan import Plan
+from portops._core.results import lifted
+from portops._core.scalars import is_numpy_scalar
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE
 from portops._core.tree import flatten
@@ -31,8 +34,11 @@ class Arrangement(Op[P, R]):
         super().__init__(forward, composite=True, widen=False, fusible=False, view=view)
 
     def plan_call(self, given: Values) -> Plan:
-        backend = common_backend(self._arrays_among(given))
+        arrays = self._arrays_among(given)
+        backend = common_backend([x for x in arrays if not is_numpy_scalar(x)])
         arranged = partial(self.evaluate, backend.namespace)
+        if SETTINGS.get().staging:
+            return Plan(lambda *values: arranged(*lifted(values)))
         if not all(BY_TYPE.get(type(x)) for x in flatten(given)[0] if hasattr(x, "dtype")):
             return Plan(arranged)
         if not (backend.target or backend.name in self.stand_ins):

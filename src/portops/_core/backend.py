@@ -13,6 +13,7 @@ import numpy as np
 
 from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable, Key
 from portops._core.namespace import EagerNamespace, Namespace
+from portops._core.pickling import has_own_name
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
 
@@ -38,6 +39,8 @@ class Backend:
     has_current_device = False
     #: Whether its elementwise functions take Python scalars, as the standard says.
     takes_scalars = True
+    #: Whether a NumPy scalar beside its arrays has a say in the dtype, as a 0-d array would.
+    types_numpy_scalars = False
     #: Whether its compiler rewrites arithmetic as if floats were real numbers.
     simplifies_arithmetic = False
     #: Whether its indices are int64 on every device.
@@ -66,6 +69,10 @@ class Backend:
         """Return what a plan may assume of an array. Where there is a `target`, shapes count."""
         return type(array), array.dtype
 
+    def count_writes(self, array: Array) -> int | None:
+        """Return a number that grows with each write to `array`, if the library keeps one."""
+        return None
+
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_named, (self.name,)
 
@@ -83,7 +90,7 @@ class _NumPy(Backend):
 class _CuPy(Backend):
     module, target = "array_api_compat.cupy", "cuda"
     compile_from = 1  # each unfused step is a launch of its own, so a kernel pays at any size
-    has_current_device = indexes_in_int64 = True
+    has_current_device = indexes_in_int64 = types_numpy_scalars = True
     strides_of = attrgetter("strides")
 
     def describe(self, array: Array) -> Key:
@@ -96,17 +103,20 @@ class _Torch(Backend):
     indexes_in_int64 = True
     strides_of = methodcaller("stride")
 
+    def count_writes(self, array: Array) -> int | None:
+        return 0 if array.is_inference() else array._version
+
 
 class _Jax(Backend):
     module, bridge = "jax.numpy", "portops._bridges.jax"
     has_views = False
-    simplifies_arithmetic = True
+    simplifies_arithmetic = types_numpy_scalars = True
 
 
 class _Dask(Backend):
     module, bridge = "array_api_compat.dask.array", "portops._bridges.dask"
     has_views = False
-    chunked = indexes_in_int64 = has_frexp = True
+    chunked = indexes_in_int64 = has_frexp = types_numpy_scalars = True
 
 
 _KNOWN = {"numpy": _NumPy, "cupy": _CuPy, "torch": _Torch, "jax": _Jax, "dask": _Dask}
@@ -194,7 +204,10 @@ def backend_of(value: Any) -> Backend | None:
         return value.backend
     if isinstance(value, Tracer):
         return value._backend
-    backend = BY_TYPE[kind] = _classify(value)
+    backend = _classify(value)
+    # A class made in a function, as each op's is, must be free to die with all that it holds.
+    if backend is not None or kind.__module__ == "builtins" or has_own_name(kind):
+        BY_TYPE[kind] = backend
     return backend
 
 
@@ -219,7 +232,8 @@ def device_of(value: Array) -> Device:
 
 def common_backend(values: Any, caller: str = "") -> Backend:
     """Return the one back end of the arrays among `values`; NumPy's if there are none."""
-    found = {backend for value in values if (backend := backend_of(value)) is not None}
+    arrays = [value for value in values if not isinstance(value, np.generic)]
+    found = {backend for value in arrays if (backend := backend_of(value)) is not None}
     if len(found) > 1:
         names = " and ".join(sorted(backend.name for backend in found))
         prefix = f"{caller}: " if caller else ""  # an op adds its own name
@@ -230,8 +244,8 @@ def common_backend(values: Any, caller: str = "") -> Backend:
 def namespace(*arrays: Array) -> Namespace:
     """Return the Array API namespace for these arrays' library, with portops' ops added.
 
-    There is one such object for each library. Python scalars and None are ignored; with no
-    array at all, the library is NumPy.
+    There is one such object for each library. Scalars, NumPy's too, and None are ignored; with
+    no array at all, the library is NumPy.
 
     Examples
     --------

@@ -19,8 +19,8 @@ from portops._core.keys import SIMPLE, describe, describe_checked, is_constant
 from portops._core.plan import Plan
 from portops._core.results import holds_box, map_outputs, wrap
 from portops._core.signature import Rule, Values
-from portops._core.trace import ACTIVE, Box
-from portops._core.tracer import Tracer
+from portops._core.trace import ACTIVE, Box, stage
+from portops._core.tracer import Tracer, as_numpy_gives
 
 if TYPE_CHECKING:
     from portops._core.op import Op
@@ -37,6 +37,8 @@ def __call__(_op, {parameters}):
 """
 _OF_ARRAY = "({0}.dtype, {0}.shape) if _type({0}) is _ndarray else {1}({0}), "
 _OF_PARAMETER = "(_type({0}), {0}) if _type({0}) in _simple else {1}({0}), "
+#: The functions whose 0-d results in NumPy are arrays.
+_NEVER_SCALARS = ("astype", "where")
 _NAMES = {
     "_settings": SETTINGS.get,
     "_describe": describe,
@@ -99,6 +101,8 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         plan = op.plan(backend, values)  # nothing is left to do at each call that could change it
         return Plan(partial(_run_normalized, plan, normalized)) if normalized else plan
     traced, apply = any(isinstance(value, Tracer) for value in given), None
+    staging = SETTINGS.get().staging
+    scalar_in_numpy = backend.on_host and op.name not in _NEVER_SCALARS
     trace = ACTIVE.get()  # the key tells which boxes are this trace's, and it is the newest
     only_reads = all(convert is Tracer._read for _, convert in conversions)
     if trace and settled and only_reads and not holds_box(given) and any(map(trace.owns, values)):
@@ -119,8 +123,18 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         if op.view and traced:
             return _as_view(op, out, given[0], values)
         if isinstance(out, Box) and not out._weak:
-            return Tracer(out, backend)
-        return map_outputs(wrap, out) if traced or holds_box(out) else out
+            tracer = Tracer(out, backend)
+            if not out.shape and scalar_in_numpy:
+                tracer._immutable = out.trace.outermost.gives_scalars
+            return tracer
+        if not (traced or holds_box(out)):
+            return out
+        if staging and is_array(out) and not any(out is each for each in values):
+            stage().note_made(out)  # type: ignore[union-attr]
+        out = map_outputs(wrap, out)
+        if scalar_in_numpy and (active := ACTIVE.get()) and active.outermost.gives_scalars:
+            return map_outputs(as_numpy_gives, out)
+        return out
 
     return Plan(run)
 

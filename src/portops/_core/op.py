@@ -88,7 +88,8 @@ class Op(Operation, Generic[P, R]):
         self.shape_rule: Rule | None = None
         self.expansion: Callable[..., Any] | None = None
         # The rest is declared by portops' own ops only.
-        self.builtin = False
+        #: Whether no shape rule could tell the shape of a primitive's result.
+        self.shape_depends_on_data = False
         #: By back end, a forward that suits it better. Unlike a stand-in, kernels may replace it.
         self.implementations: dict[str, Callable[..., Any]] = {}
         #: ``rule(graph, ...)`` gives a primitive's node in the compiler's graph.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,7 +21,7 @@ from portops._core.plan import CALL_COST, CompilingPlan, Plan, Run, on_device_of
 from portops._core.results import finish, holds_box, map_outputs, run_traced, wrap
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
-from portops._core.trace import Box, Trace, newest_trace, suspended
+from portops._core.trace import Box, Trace, newest_trace, next_level, suspended
 from portops._core.tree import flatten
 
 if TYPE_CHECKING:
@@ -59,6 +59,8 @@ class Operation:
     fusible = True
     #: Whether a result may share memory with an argument.
     shares_memory = False
+    #: Whether it is one of portops' own, which live as long as the process.
+    builtin = False
     #: The functions that a user has put in the place of its forward, by back end.
     stand_ins: dict[str, Callable[..., Any]]
 
@@ -66,6 +68,7 @@ class Operation:
         self.name, self.tier, self.stand_ins = name, tier, {}
         #: Whether something may have been cached from its definition.
         self.used = False
+        self._age = next_level()
         self._plans: PlanCache[Plan] = PlanCache(1024)
         self._derived: PlanCache[Any] = PlanCache(256)
 
@@ -190,6 +193,15 @@ class Derived(Operation):
 
     def sources(self) -> list[Any]:
         return list(self.origins)
+
+
+_BESIDE_BUILTINS: PlanCache[Any] = PlanCache(256)
+
+
+def cache_beside(ops: Iterable[Any]) -> PlanCache[Any]:
+    """Return a cache for what is made of `ops`. It dies with the newest of the user's own."""
+    mortal = [op for op in ops if isinstance(op, Operation) and not op.builtin]
+    return max(mortal, key=lambda op: op._age)._derived if mortal else _BESIDE_BUILTINS
 
 
 def _largest_size(values: Values) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 _IN_CLOUDPICKLE = ContextVar("portops_in_cloudpickle", default=False)
 
 
-def _has_own_name(value: Any) -> bool:
+def has_own_name(value: Any) -> bool:
     """Tell whether the module and the name that `value` claims lead back to it."""
     found: Any = sys.modules.get(getattr(value, "__module__", None) or "")
     for part in getattr(value, "__qualname__", "").split("."):
@@ -22,14 +22,14 @@ def by_name_or_value(value: Any, parts: tuple[Any, ...]) -> str | tuple[Any, ...
 
     The parts hold functions that have no name of their own, which only cloudpickle can write.
     """
-    if _has_own_name(value) and value.__module__ != "__main__":
+    if has_own_name(value) and value.__module__ != "__main__":
         return value.__qualname__
     if _IN_CLOUDPICKLE.get():
         return parts
     try:
         import cloudpickle  # noqa: PLC0415 - optional
     except ImportError:
-        return value.__qualname__ if _has_own_name(value) else parts
+        return value.__qualname__ if has_own_name(value) else parts
     token = _IN_CLOUDPICKLE.set(True)
     try:
         return cloudpickle.loads, (cloudpickle.dumps(value),)

@@ -27,6 +27,8 @@ class Pullback(Derived):
         rules = functools.partial(op.derivatives.transposed, self.positions, results)
         super().__init__(op.name, rules, op)
         kept, keeps_out = op.derivatives.needs(self.positions, values)
+        #: Where the values stand that are retained, and have no derivative.
+        self.constants = tuple(kept.difference(moving))
         self._unneeded = [results + at for at in range(values) if at not in kept]
         self._unneeded += [] if keeps_out else range(results)
 
@@ -45,6 +47,7 @@ class BoundPullback(Derived):
     def __init__(self, pullback: Pullback, values: Sequence[Any], outs: Values) -> None:
         retained, count = pullback.retain(values, outs), len(outs)
         self.positions = pullback.positions
+        self.constants = tuple([at for at in pullback.constants if is_array(values[at])])
         self._varying = varying = [at for at, x in enumerate(retained) if not is_constant(x)]
         template = [None if at in varying else x for at, x in enumerate(retained)]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from portops._core.backend import Backend, backend_of
 from portops._core.signature import Values
-from portops._core.trace import Box
+from portops._core.trace import Box, stage
 from portops._core.tracer import Tracer, unwrap
 
 
@@ -56,4 +56,29 @@ def holds_box(out: Any) -> bool:
 
 def run_traced(backend: Backend, function: Callable[..., Any], values: Values) -> Any:
     """Call ``function(xp, *values)`` on tracers, so that the traces of `values` see each op."""
+    if (around := stage()) is not None and holds_box(values):
+        values = tuple(map(around.lift, values))
     return map_outputs(finish, function(backend.namespace, *map(wrap, values)))
+
+
+def lifted(values: Any) -> Any:
+    """Return arguments, in tuples and lists, with their plain arrays lifted if one is traced.
+
+    Inside `fuse`, what is then done to those arrays is recorded, rather than done once.
+    """
+    if (around := stage()) is None or not _holds_traced(values):
+        return values
+
+    def lift(value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(lift, value))
+        plain = unwrap(value)
+        return value if (box := around.lift(plain)) is plain else wrap(box)
+
+    return lift(values)
+
+
+def _holds_traced(value: Any) -> bool:
+    if type(value) in (tuple, list):
+        return any(map(_holds_traced, value))
+    return isinstance(value, Tracer) and isinstance(value._read(), Box)

@@ -47,10 +47,14 @@ class Trace:
     name: ClassVar[str]
     #: Whether this trace, or one around it, rules out shapes that depend on data.
     fixed_shapes = False
+    #: Set on the outermost trace once code has asked a tracer for ``__array_namespace__()``.
+    #: Untraced it would have got NumPy itself, whose functions give scalars, not 0-d arrays.
+    gives_scalars = False
 
     def __enter__(self) -> Self:
         outer = ACTIVE.get()
         self.stage: Stage | None = None if outer is None else outer.stage
+        self._outermost = outer and outer.outermost
         self.fixed_shapes |= outer is not None and outer.fixed_shapes
         self.level = next_level()
         self.alive = True
@@ -60,6 +64,10 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         self.alive = False
         ACTIVE.reset(self._token)
+
+    @property
+    def outermost(self) -> Trace:
+        return self._outermost or self
 
     def owns(self, value: Any) -> bool:
         """Tell whether `value` is one of this trace's boxes."""
@@ -113,6 +121,13 @@ class Stage(Trace):
     def __exit__(self, *exception: object) -> None:
         SETTINGS.reset(self._settings_token)
         super().__exit__(*exception)
+
+    def lift(self, value: Any) -> Any:
+        """Return a plain array that has met a box as a box, so that work on it is put off too."""
+        return value
+
+    def note_made(self, array: Array) -> None:
+        """Hear of a plain array that only tracers hold, and that nothing can therefore change."""
 
     def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
         """Return `count` floats from a random `function`, which runs each time the work does."""

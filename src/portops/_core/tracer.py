@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from portops._core.aliasing import Link, Memory, indexed
+from portops._core.aliasing import Link, Memory, Origin, Window, indexed, window_of
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
 from portops._core.numpy_protocols import array_function, call_ufunc
-from portops._core.trace import Box
+from portops._core.trace import ACTIVE, Box
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
 
 
-def _as_numpy_gives(result: Any) -> Any:
+def as_numpy_gives(result: Any) -> Any:
     """Mark a 0-d result of an operator as the scalar that it would be in NumPy."""
     if type(result) is Tracer and result._memory is None and result._backend.on_host:
         result._immutable = not result._value.shape
@@ -27,12 +27,12 @@ def _as_numpy_gives(result: Any) -> Any:
 
 
 def _operator(name: str) -> Callable[[Tracer], Array]:
-    return lambda self: _as_numpy_gives(OPS[name](self))
+    return lambda self: as_numpy_gives(OPS[name](self))
 
 
 def _method(name: str) -> Callable[..., Array]:
     def method(self: Tracer, *args: Any, **kwargs: Any) -> Array:
-        return _as_numpy_gives(OPS[name](self, *args, **kwargs))
+        return as_numpy_gives(OPS[name](self, *args, **kwargs))
 
     return method
 
@@ -41,7 +41,7 @@ def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
     def compare(self: Tracer, other: Any) -> Array:
         if other is None or type(other) is str:
             return NotImplemented
-        return _as_numpy_gives(OPS[name](self, other))
+        return as_numpy_gives(OPS[name](self, other))
 
     return compare
 
@@ -50,12 +50,12 @@ def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
     def in_place(self: Tracer, other: Any) -> Array:
         result = OPS[name](self, other)
         if self._immutable or not self._backend.has_views:
-            return _as_numpy_gives(result)
+            return as_numpy_gives(result)
         return self._update(result, name)
 
     return (
-        lambda self, other: _as_numpy_gives(OPS[name](self, other)),
-        lambda self, other: _as_numpy_gives(OPS[name](other, self)),
+        lambda self, other: as_numpy_gives(OPS[name](self, other)),
+        lambda self, other: as_numpy_gives(OPS[name](other, self)),
         in_place,
     )
 
@@ -67,13 +67,12 @@ class Tracer:
     other's writes, as in NumPy, or else raise when they are read after one; see `aliasing`.
     """
 
-    __slots__ = ("_backend", "_immutable", "_link", "_memory", "_value", "_writes_seen")
+    __slots__ = ("_backend", "_immutable", "_memory", "_origin", "_value", "_writes_seen")
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
     _weak = False
     # These two are set along with `_memory`.
-    #: Works out its link to its base, which most views never need.
-    _link: Callable[[Tracer], Link | None] | None
+    _origin: Origin | Window | None
     _writes_seen: int
 
     def __init__(self, value: Any, backend: Backend) -> None:
@@ -86,35 +85,40 @@ class Tracer:
     def _read(self) -> Any:
         """Return the current value: a box or a plain array."""
         if self._memory is not None and self._writes_seen != self._memory.writes:
-            if (link := self._link and self._link(self)) is None:
+            if (window := window_of(self)) is None:
                 raise RuntimeError(
                     "this array shares memory with one that has since been written to, and "
                     "portops cannot follow a write through this kind of view; take the view "
                     "after the write, or copy with xp.asarray(x, copy=True)"
                 )
-            self._value, self._writes_seen = link.read()._value, self._memory.writes
+            self._value, self._writes_seen = window.read()._value, self._memory.writes
         return self._value
 
-    def _share_memory(self, base: Tracer, index: Any) -> None:
+    def _share_memory(self, base: Tracer, index: tuple[Any, ...]) -> None:
         """Record that this is the view ``base[index]``."""
-        self._join(base, lambda view: indexed(base, index))
+        self._join(base, lambda view: indexed(index))
 
-    def _join(self, base: Tracer, link: Callable[[Tracer], Link | None] | None) -> None:
-        """Record that this is a view of `base`. With no `link`, writes cannot be followed."""
-        if not self._backend.has_views:
-            return
-        if base._memory is None:
-            base._memory, base._writes_seen, base._link = Memory(), 0, None
-        self._memory, self._writes_seen, self._link = base._memory, base._writes_seen, link
+    def _join(self, base: Tracer, link: Callable[[Tracer], Link | None]) -> None:
+        """Record that this is a view of `base`. If `link` gives None, writes are not followed."""
+        if self._backend.has_views and 0 not in self._value.shape:
+            self._memory, self._writes_seen = base._own_memory(), base._writes_seen
+            self._origin = Origin(base, link)
+
+    def _own_memory(self) -> Memory:
+        if self._memory is None:
+            self._memory, self._writes_seen, self._origin = Memory(), 0, None
+        return self._memory
 
     def _write(self, updated: Tracer) -> None:
-        if self._memory is not None:
-            if (link := self._link and self._link(self)) is None:
-                self._memory.writes += 1
-            else:
-                link.write(updated)
-            self._writes_seen = self._memory.writes
-        self._value = updated._read()
+        value, memory = updated._read(), self._own_memory()
+        if (window := window_of(self)) is None:
+            memory.writes += 1
+        else:
+            window.write(updated)
+        self._value, self._writes_seen = value, memory.writes
+
+    def _was_written(self) -> bool:
+        return self._memory is not None and self._memory.writes > 0
 
     def _update(self, result: Tracer, name: str) -> Self:
         if result.shape != self.shape:
@@ -194,10 +198,12 @@ class Tracer:
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
         if api_version is not None and not "2021.12" <= api_version <= API_VERSION:
             raise ValueError(f"portops has Array API {API_VERSION}, not {api_version!r}")
+        if (trace := ACTIVE.get()) is not None and self._backend.on_host:
+            trace.outermost.gives_scalars = True
         return self._backend.namespace
 
     def __getitem__(self, index: Any) -> Array:
-        return _as_numpy_gives(FUNCTIONS["_getitem"](self._backend.namespace, self, index))
+        return as_numpy_gives(FUNCTIONS["_getitem"](self._backend.namespace, self, index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._write(FUNCTIONS["_setitem"](self._backend.namespace, self, index, value))
@@ -273,7 +279,7 @@ class Tracer:
         return self._reveal("DLPack export", smooth=True).__dlpack_device__()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return _as_numpy_gives(call_ufunc(ufunc, method, inputs, kwargs))
+        return as_numpy_gives(call_ufunc(ufunc, method, inputs, kwargs))
 
     __array_function__ = array_function
 

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from portops._core.dtypes import PYTHON_SCALARS, Spec
+from portops._core.trace import Box
 from portops._core.tracer import Tracer
+
+
+class Attributes(SimpleNamespace):
+    """Those of a dataclass instance's attributes that are not fields."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
 
 class Branch(NamedTuple):
     kind: Any  # the container's type
     keys: tuple[Any, ...] | None  # of a dict or a dataclass
     children: tuple[Structure, ...]
-    default_factory: Any = None
+    #: What else it takes to rebuild it: a default factory, or `Attributes`.
+    extra: Any = None
+    #: Tells apart keys that are equal and yet differ, as 1, 1.0 and True do.
+    spelling: tuple[Any, ...] | None = None
 
 
 #: Hashable. None marks a leaf.
@@ -53,46 +64,119 @@ def _open(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     return names, [getattr(tree, name) for name in names]
 
 
-def _collect(tree: Any, leaves: list[Any]) -> Structure:
+#: Takes from a dataclass's `Attributes` what should be children, and returns that by name.
+_Chooser: TypeAlias = Callable[[Attributes], dict[Any, Any]]
+_TEXT = frozenset({str})
+
+
+def _attributes(instance: Any, fields: tuple[str, ...]) -> Attributes | None:
+    state: Any = object.__getstate__(instance) or {}
+    state = {**(state[0] or {}), **state[1]} if type(state) is tuple else state  # it has slots
+    # A cached property is left to be worked out again, from fields that may now be traced.
+    others = {
+        name: value
+        for name, value in state.items()
+        if name not in fields and type(getattr(type(instance), name, None)) is not cached_property
+    }
+    return Attributes(**others) if others else None
+
+
+def _spelling(key: Any) -> Any:
+    return repr(key) if isinstance(key, (float, complex, tuple)) else type(key)
+
+
+def _collect(tree: Any, leaves: list[Any], choose: _Chooser | None) -> Structure:
     if (opened := _open(tree)) is None:
         leaves.append(tree)
         return None
+    kind, keys = type(tree), opened[0]
     children: list[Structure] = []
     for child in opened[1]:
         if _BUILT_IN.get(type(child)) is False:
             leaves.append(child)
             children.append(None)
         else:
-            children.append(_collect(child, leaves))
-    factory = tree.default_factory if type(tree) is defaultdict else None
-    return Branch(type(tree), opened[0], tuple(children), factory)
+            children.append(_collect(child, leaves, choose))
+    if keys is None:
+        return Branch(kind, None, tuple(children))
+    if kind in _DICTS:
+        spelling = None if _TEXT.issuperset(map(type, keys)) else tuple(map(_spelling, keys))
+        return Branch(kind, keys, tuple(children), getattr(tree, "default_factory", None), spelling)
+    if (attributes := _attributes(tree, keys)) is not None and choose is not None:
+        for name, child in choose(attributes).items():
+            keys += (name,)
+            children.append(_collect(child, leaves, None))  # an attribute may lead back here
+        attributes = attributes if vars(attributes) else None
+    return Branch(kind, keys, tuple(children), attributes)
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """Return the leaves of `tree`, and what `unflatten` needs to rebuild it."""
+def flatten(tree: Any, choose: _Chooser | None = None) -> tuple[list[Any], Structure]:
+    """Return the leaves of `tree`, and what `unflatten` needs to rebuild it.
+
+    A dataclass's attributes that are not fields stay in the structure, unless they are chosen.
+    """
     if _BUILT_IN.get(type(tree)) is False:
         return [tree], None
     leaves: list[Any] = []
-    return leaves, _collect(tree, leaves)
+    return leaves, _collect(tree, leaves, choose)
+
+
+def as_one_leaf(attributes: Attributes) -> dict[Any, Any]:
+    """Choose all the attributes, as one leaf."""
+    leaf = Attributes(**vars(attributes))
+    vars(attributes).clear()
+    return {None: leaf}
+
+
+def if_traced(attributes: Attributes) -> dict[Any, Any]:
+    """Choose the attributes that hold a traced value."""
+    return {
+        name: vars(attributes).pop(name)
+        for name, value in list(vars(attributes).items())
+        if any(isinstance(leaf, (Tracer, Box)) for leaf in flatten(value)[0])
+    }
+
+
+def branches(structure: Structure) -> Iterator[Branch]:
+    """Yield each container of a structure."""
+    if structure is not None:
+        yield structure
+        for child in structure.children:
+            yield from branches(child)
+
+
+def paths(structure: Structure, root: str) -> Iterator[str]:
+    """Yield the expression for each leaf of a tree named `root`."""
+    if structure is None:
+        yield root
+        return
+    is_dataclass = structure.keys is not None and structure.kind not in _DICTS
+    keys = structure.keys or range(len(structure.children))
+    for key, child in zip(keys, structure.children, strict=True):
+        step = (f".{key}" if key else "") if is_dataclass else f"[{key!r}]"
+        yield from paths(child, root + step)
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
-    kind, keys, branches, default_factory = structure
+    kind, keys, below, extra, _ = structure
     children = []
-    for branch in branches:
+    for branch in below:
         children.append(_build(branch, leaves) if branch else next(leaves))
     if kind is tuple:
         return tuple(children)
     if keys is None:
         return children if kind is list else kind(*children)
     if issubclass(kind, dict):
-        make = partial(kind, default_factory) if kind is defaultdict else kind
+        make = partial(kind, extra) if kind is defaultdict else kind
         return make(zip(keys, children, strict=True))
     # `__post_init__` is passed over: it may check or convert fields that now hold derivatives.
     instance = object.__new__(kind)
-    for name, child in zip(keys, children, strict=True):
+    members = dict(zip(keys, children, strict=True))
+    if attributes := members.pop(None, extra):
+        members |= vars(attributes)
+    for name, child in members.items():
         object.__setattr__(instance, name, child)
     return instance
 
@@ -106,8 +190,14 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     """Apply `function` to each leaf."""
     if not is_container(type(tree)):
         return function(tree)
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(tree, if_traced)
     return unflatten(structure, map(function, leaves))
+
+
+def _fields(branch: Branch) -> set[Any]:
+    """Return a container's keys, less any attributes that were chosen."""
+    keys = set(branch.keys or ())
+    return keys if branch.kind in _DICTS else keys & branch.kind.__dataclass_fields__.keys()
 
 
 def flatten_like(structure: Structure, tree: Any, name: str, *, spread: bool = False) -> list[Any]:
@@ -117,26 +207,26 @@ def flatten_like(structure: Structure, tree: Any, name: str, *, spread: bool = F
     """
     if structure is None:
         return [tree]
-    _, keys, branches, _ = structure
+    keys, below = structure.keys, structure.children
     opened = _open(tree)
     children: Sequence[Any]
     if opened is None and (spread or tree is None):
-        if not any(branches):
-            return [tree] * len(branches)
-        children = [tree] * len(branches)
-    elif opened is not None and keys is None and opened[0] is None and len(tree) == len(branches):
+        if not any(below):
+            return [tree] * len(below)
+        children = [tree] * len(below)
+    elif opened is not None and keys is None and opened[0] is None and len(tree) == len(below):
         children = tree
-    elif opened is not None and keys is not None and set(opened[0] or ()) == set(keys):
+    elif opened is not None and keys is not None and set(opened[0] or ()) == _fields(structure):
         by_key = dict(zip(opened[0] or (), opened[1], strict=True))
-        children = [by_key[key] for key in keys]
+        children = [by_key.get(key, 0 if spread else None) for key in keys]
     else:
-        wanted = f"{len(branches)} entries" if keys is None else f"keys {list(keys)}"
+        wanted = f"{len(below)} entries" if keys is None else f"keys {list(keys)}"
         raise ValueError(
             f"{name} does not match its values: expected a {structure.kind.__name__} with "
             f"{wanted}, got {type(tree).__name__}"
         )
     return [
         leaf
-        for branch, child in zip(branches, children, strict=True)
+        for branch, child in zip(below, children, strict=True)
         for leaf in flatten_like(branch, child, name, spread=spread)
     ]

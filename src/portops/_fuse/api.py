@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -14,18 +15,32 @@ from portops._core.backend import Backend, backend_of, common_backend
 from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
 from portops._core.dtypes import Key
-from portops._core.keys import describe
 from portops._core.pickling import by_name_or_value
-from portops._core.plan import CompilingPlan, Plan, Run
+from portops._core.plan import Run
+from portops._core.scalars import is_numpy_scalar
 from portops._core.signature import Values
-from portops._core.trace import ACTIVE, Trace
+from portops._core.trace import ACTIVE
 from portops._core.tracer import Tracer
-from portops._core.tree import Structure, flatten, is_container, tree_map, unflatten
+from portops._core.tree import (
+    Structure,
+    as_one_leaf,
+    branches,
+    flatten,
+    is_container,
+    tree_map,
+    unflatten,
+)
+from portops._fuse.signatures import Retraces, describe_argument, weak_parts
+from portops._fuse.uncompiled import on_copies, op_by_op
 from portops._transforms import boundary
-from portops._transforms.boundary import SETTING_SCALARS
+from portops._transforms.traps import argument_names, warn_of_lost_write
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_PLAIN = frozenset({np.ndarray, float})
+#: The types of argument that bring no code of their own.
+_INERT = frozenset({bool, int, float, complex, str, type(None)})
 
 
 def load(module: str) -> Any:
@@ -38,19 +53,10 @@ def compile_operation(*request: Any) -> Run | None:
     return load("_fuse.automatic").compile_operation(*request)
 
 
-def _describe(leaf: Any) -> Key:
-    """Return what a trace may assume of an argument: unlike an op's plan, all of an object."""
-    if type(leaf) is Tracer:
-        return describe(leaf), leaf._immutable, leaf._backend.on_host or str(leaf.device)
-    if type(leaf) is float or (backend_of(leaf) and not isinstance(leaf, SETTING_SCALARS)):
-        return describe(leaf)
-    return type(leaf), leaf
-
-
 def entered(leaves: Sequence[Any], caller: str) -> tuple[list[Any], Backend]:
     """Return arguments as the compiler takes them, and their back end."""
-    leaves = [x if isinstance(x, SETTING_SCALARS) else boundary.enter(x) for x in leaves]
-    return leaves, common_backend([x for x in leaves if not isinstance(x, SETTING_SCALARS)], caller)
+    leaves = boundary.read_all(leaves)
+    return leaves, common_backend(leaves, caller)
 
 
 def on_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..., Any]:
@@ -63,16 +69,15 @@ def on_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..
     return function if structure is None else call
 
 
-class _OpByOp(Trace):
-    """Stands in for `fuse` when nothing is compiled, so that writes still spare the arguments."""
+class _FusedPlan:
+    """``call(leaves)`` gives the result of every call with one signature."""
 
-    name = "fuse"
+    __slots__ = ("call", "references", "tracings")
 
-
-def _op_by_op(function: Callable[..., Any], *leaves: Any) -> Any:
-    with _OpByOp():
-        out = function(*map(boundary.as_tracer, leaves))
-    return tree_map(boundary.leave, out)
+    def __init__(self, tracings: Any, call: Callable[[Sequence[Any]], Any]) -> None:
+        self.tracings, self.call = tracings, call
+        #: To the objects in the signature. When one dies, the plan is dropped.
+        self.references: list[weakref.ref[Any]] = []
 
 
 class Fused(Generic[P, R]):
@@ -81,89 +86,123 @@ class Fused(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._plans: PlanCache[Plan] = PlanCache(64)
+        self._plans: PlanCache[_FusedPlan] = PlanCache(64)
+        self._retraces = Retraces()
+        self._may_write: Callable[[], bool] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         leaves: Sequence[Any] = args
         structure = None
-        if kwargs or True in map(is_container, map(type, args)):
-            leaves, structure = flatten((args, kwargs))
-        settings = SETTINGS.get()
-        parts: list[Key] = [
-            structure,
-            settings.train,
-            settings.jit,
-            settings.staging,
-            ACTIVE.get() is None,
-        ]
+        if kwargs or (
+            not _PLAIN.issuperset(map(type, args)) and True in map(is_container, map(type, args))
+        ):
+            leaves, structure = flatten((args, kwargs), as_one_leaf)
+        now = SETTINGS.get()
+        parts: list[Key] = [structure, now.train, now.jit, now.staging, ACTIVE.get() is None]
         for leaf in leaves:
-            parts.append((leaf.dtype, leaf.shape) if type(leaf) is np.ndarray else _describe(leaf))
+            is_plain = type(leaf) is np.ndarray
+            parts.append((leaf.dtype, leaf.shape) if is_plain else describe_argument(leaf))
         try:
             plan = self._plans.get(key := tuple(parts))
         except TypeError:  # an argument cannot be hashed
             plan, key = None, ()
-        if plan is None:
-            if (plan := self._new_plan(leaves, structure, hashable=bool(key))) is None:
-                return self._uncompiled(leaves, structure, args, kwargs)
-            self._plans.put(key, plan)
-        return plan.run(*leaves)
+        if plan is None and (plan := self._new_plan(leaves, structure, key)) is None:
+            return self._uncompiled(leaves, structure, args, kwargs)
+        self._retraces.calls += 1
+        return plan.call(leaves)
 
-    def _new_plan(self, given: Sequence[Any], structure: Structure, *, hashable: bool) -> Any:
+    def _new_plan(self, given: Sequence[Any], structure: Structure, key: Values) -> Any:
         """Return the plan for such arguments, or None if the function must simply run."""
-        (leaves, backend), settings = entered(given, "fuse"), SETTINGS.get()
         # Inside another `fuse`, its ops are simply recorded with the rest.
-        if settings.staging or not settings.jit or not _has_kernels(backend, leaves):
+        if SETTINGS.get().staging or not SETTINGS.get().jit:
             return None
-        function = on_leaves(self._function, structure)
+        leaves, backend = entered(given, "fuse")
+        if not _has_kernels(backend, leaves):
+            return None
+        if not _is_traced(given) and backend.target is not None:
+            _check_arguments(given, hashable=bool(key))
+        elif not (key and _is_traced(given)) or any(map(boundary.is_not_numeric, leaves)):
+            return None
+        subject, parts = self._subject(structure, len(given)), key[len(key) - len(given) :]
+        self._retraces.note_signature(structure, parts, subject.names, given)
+        unfused = functools.partial(op_by_op, subject.function, self._retraces, subject.lost)
         if _is_traced(given):
-            usable = hashable and not any(map(boundary.is_not_numeric, leaves))
-            return self._as_op(backend, function, leaves) if usable else None
-        if backend.target is None:
-            return None
-        for leaf in leaves:
-            if isinstance(leaf, np.void):
-                raise TypeError("fuse: an array argument has a dtype that is not supported")
-            if not (hashable or backend_of(leaf) or isinstance(leaf, Hashable)):
-                raise TypeError(
-                    f"fuse: a {type(leaf).__name__} argument cannot be hashed, so a change in "
-                    "it would go unseen; pass arrays, numbers and containers of them"
-                )
-        hash(tuple(map(_describe, given)))  # raises for an object that only claims it can be
-        unfused = functools.partial(_op_by_op, function)
-        compiler = functools.partial(
-            load("_fuse.compile").compile_function, id(self), backend, function, unfused
+            plan = _under_a_transform(backend, subject, unfused)
+        else:
+            converts = any(new is not old for new, old in zip(leaves, given, strict=True))
+            kind = load("_fuse.outermost").OutermostTracings
+            tracings = kind(backend, subject, self._retraces, unfused, converts=converts)
+            plan = _FusedPlan(tracings, tracings.call)
+        forget = functools.partial(self._plans.pop, key)  # the reference serves as the default
+        plan.references = [weakref.ref(each, forget) for each in weak_parts(parts)]
+        return self._plans.put(key, plan)
+
+    def _subject(self, structure: Structure, count: int) -> Any:
+        # The methods of a container's class, and of its keys, are code that the function may run.
+        reached = [x for each in branches(structure) for x in (each.kind, *(each.keys or ()))]
+        return load("_traced.tracings").Subject(
+            on_leaves(self._function, structure),
+            [self._function, *[each for each in reached if type(each) is not str]],
+            _names(self._function, structure, count),
+            self._retraces.note,
+            self._lost(structure, count),
         )
-        plan = CompilingPlan(unfused, compiler)
-        if all(new is old for new, old in zip(leaves, given, strict=True)):
-            return plan
-        return Plan(lambda *leaves: plan.run(*entered(leaves, "fuse")[0]))
 
-    def _as_op(self, backend: Backend, function: Callable[..., Any], leaves: list[Any]) -> Plan:
-        objects = [leaf for leaf in leaves if backend_of(leaf) is None and type(leaf) is not float]
-        tracings = load("_traced.as_op").Tracings(backend, function, self._function, *objects)
-
-        def run(*leaves: Any) -> Any:
-            if (out := tracings.call(leaves)) is NotImplemented:
-                return _op_by_op(function, *leaves)
-            return tree_map(boundary.leave, out)
-
-        return Plan(run)
+    def _lost(self, structure: Structure, count: int) -> Callable[[int], None]:
+        warner, function = self._retraces, self._function
+        return lambda at: warn_of_lost_write(warner, "fuse", _names(function, structure, count)[at])
 
     def _uncompiled(
         self, leaves: Sequence[Any], structure: Structure, args: Values, kwargs: dict[str, Any]
     ) -> Any:
-        backend = entered(leaves, "fuse")[1]
+        backend = common_backend([x for x in leaves if not is_numpy_scalar(x)], "fuse")
+        function, lost = on_leaves(self._function, structure), self._lost(structure, len(leaves))
         if backend.target is not None or _is_traced(leaves):
-            return _op_by_op(on_leaves(self._function, structure), *leaves)
+            return op_by_op(function, self._retraces, lost, *leaves)
         if backend.intercept_fused is not None:
             return backend.intercept_fused(self._function, args, kwargs)
+        if backend.has_views and self._could_write_to(leaves):
+            return on_copies(backend, function, lost, leaves)
         return self._function(*args, **kwargs)
+
+    def _could_write_to(self, leaves: Sequence[Any]) -> bool:
+        if any(backend_of(leaf) is None and type(leaf) not in _INERT for leaf in leaves):
+            return True
+        self._may_write = self._may_write or load("_traced.watch").may_write(self._function)
+        return self._may_write()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return by_name_or_value(self, (Fused, (self._function,)))
+
+
+def _names(function: Callable[..., Any], structure: Structure, count: int) -> list[str]:
+    return argument_names(function, structure or flatten(((None,) * count, {}))[1])
+
+
+def _check_arguments(leaves: Sequence[Any], *, hashable: bool) -> None:
+    for leaf in leaves:
+        if isinstance(leaf, np.void):
+            raise TypeError("fuse: an array argument has a dtype that is not supported")
+        if not (hashable or backend_of(leaf) or isinstance(leaf, Hashable)):
+            raise TypeError(
+                f"fuse: a {type(leaf).__name__} argument cannot be hashed, so a change in "
+                "it would go unseen; pass arrays, numbers and containers of them"
+            )
+    hash(tuple(map(describe_argument, leaves)))  # raises for an object that only claims it can be
+
+
+def _under_a_transform(backend: Backend, subject: Any, unfused: Run) -> _FusedPlan:
+    kind, op_of = load("_traced.tracings").InnerTracings, load("_traced.as_op").op_of
+    tracings = kind(backend, subject, op_of, converts=True)
+
+    def call(leaves: Sequence[Any]) -> Any:
+        out = tracings.call(leaves)
+        return unfused(*leaves) if out is NotImplemented else tree_map(boundary.leave, out)
+
+    return _FusedPlan(tracings, call)
 
 
 def _is_traced(leaves: Sequence[Any]) -> bool:

@@ -20,6 +20,7 @@ from portops._fuse.program import Program
 from portops._traced.function import Equation, equations_for
 from portops._traced.record import Closure
 from portops._traced.surroundings import Surroundings
+from portops._traced.watch import is_compared_whole, watch
 
 # With more library calls than this and no kernel, a program is slower than the forward, which
 # may look at the data and skip its rare cases.
@@ -51,8 +52,11 @@ def compile_operation(
         return None
     classes = [each for each in values if isinstance(each, type)]
     before, small = Surroundings(op, *classes), reason is Reason.FREQUENT
-    if small and not before.is_immutable:
+    if not (reason is Reason.ASKED or _can_be_watched(before)) or (
+        small and not before.is_immutable
+    ):
         return None
+    generators = before.random_states() if before.has_user_code else None
     leaves, places, rebuild = _leaves_of(values)
 
     given: list[tuple[Tracer, Any]] = []
@@ -64,20 +68,22 @@ def compile_operation(
         return op.evaluate(backend.namespace, *rebuild(tracers))
 
     try:
-        closure = record_on_device(backend, function, leaves, probes=not small)
+        trusted = not before.has_user_code
+        closure = record_on_device(backend, function, leaves, probes=not small, trusted=trusted)
     except Exception as error:
+        if generators:
+            generators.restore()
         # A user's code need not be traceable. If this is a real error, the unfused run raises it.
         if before.has_user_code or comes_from_needing_a_value(error):
             return None
         with override(jit=False):
             op.run_unfused(backend, values)
         return after_fault(error, op.name, op.name, op.unfused(backend, values))
-    if before.has_user_code and before.drew_at_random():
-        before.restore(lambda value: False)
+    if generators and generators.drawn_from():
+        generators.restore()
         return None
-    wrote = any(tracer._value is not value for tracer, value in given)
-    had_an_effect = small and before.has_user_code and (wrote or not before.unchanged())
-    if closure.captures_box or closure.lacked_a_value or had_an_effect:
+    wrote = before.has_user_code and any(tracer._value is not value for tracer, value in given)
+    if closure.captures_box or closure.lacked_a_value or (wrote and reason is not Reason.ASKED):
         return None
     run = _same_as_one_primitive(closure, values) if small else None
     try:
@@ -91,6 +97,13 @@ def compile_operation(
     if small and before.has_user_code and not _agrees(run, op, closure, values):
         return None
     return _while_unchanged(Surroundings(op, *classes), run, otherwise)
+
+
+def _can_be_watched(surroundings: Surroundings) -> bool:
+    """Tell whether a trace can be dropped as soon as it stops doing what the code would."""
+    if surroundings.is_partial or surroundings.is_unpredictable or surroundings.may_have_effects:
+        return False
+    return all(is_compared_whole(place.value) for place in surroundings.arrays)
 
 
 def _same_as_one_primitive(closure: Closure, values: Values) -> Run | None:
@@ -139,7 +152,6 @@ def _pays(program: Program, reason: Reason) -> bool:
 
 
 def _while_unchanged(surroundings: Surroundings, run: Run, otherwise: Run) -> Run:
-    if not surroundings:
+    if (changed := watch(surroundings)) is None:
         return run
-    unchanged = surroundings.unchanged
-    return lambda *values: (run if unchanged() else otherwise)(*values)
+    return lambda *values: (otherwise if changed(values) else run)(*values)

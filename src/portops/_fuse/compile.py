@@ -10,7 +10,6 @@ from portops._core.backend import Backend
 from portops._core.cache import PlanCache
 from portops._core.config import override
 from portops._core.plan import Run, on_device_of, quiet
-from portops._core.signature import Values
 from portops._core.warn import warn_caller
 from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
@@ -58,11 +57,11 @@ def after_fault(error: Exception, owner: Hashable, name: str, unfused: Run) -> R
 
 
 def record_on_device(
-    backend: Backend, function: Callable[..., Any], values: Sequence[Any], *, probes: bool = True
+    backend: Backend, function: Callable[..., Any], values: Sequence[Any], **options: Any
 ) -> Closure:
     """Like `record`, with the values' device current, so that constants are made there."""
     recording = on_device_of(record, values) if backend.has_current_device else record
-    return recording(backend, function, values, probes=probes)
+    return recording(backend, function, values, **options)
 
 
 def load(program: Program, closure: Closure, values: Sequence[Any], otherwise: Run) -> Run:
@@ -71,23 +70,3 @@ def load(program: Program, closure: Closure, values: Sequence[Any], otherwise: R
     if not closure.backend.has_current_device:
         return program.load(finish, otherwise)
     return on_device_of(on_device_of(program.load, values)(finish, otherwise), values)
-
-
-def compile_function(
-    owner: Hashable,
-    backend: Backend,
-    function: Callable[..., Any],
-    unfused: Run,
-    leaves: Values,
-    otherwise: Run,
-) -> Run:
-    """Compile a function given to `fuse`. What it raises while it is traced is the caller's."""
-    closure = record_on_device(backend, function, leaves)
-    if closure.captures_box:
-        raise TypeError("the function uses a value that another transform is tracing")
-    try:
-        target = target_for(backend)
-        assert target is not None
-        return load(program_for(closure, target, leaves), closure, leaves, otherwise)
-    except Exception as error:
-        return after_fault(error, owner, "a fused function", unfused)

@@ -100,7 +100,7 @@ class Lowered:
         operands = as_wide_operands(self.graph, args, out.dtype)
         blanks = list(map(_blank_like, operands))
         expansion = partial(op.expansion, self._backend.namespace)
-        closure = record(self._backend, expansion, blanks, device=self._device)
+        closure = record(self._backend, expansion, blanks, trusted=op.builtin, device=self._device)
         operands += [
             self.graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured
         ]

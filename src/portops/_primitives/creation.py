@@ -26,7 +26,8 @@ from portops._core.builtin import builtin
 from portops._core.define import Forward
 from portops._core.dtypes import PYTHON_SCALARS, Spec
 from portops._core.op import Op, P, R
-from portops._core.results import wrap
+from portops._core.results import lifted, wrap
+from portops._core.scalars import is_numpy_scalar, without_numpy_scalars
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, stage
 from portops._core.tracer import Tracer, unwrap
@@ -43,6 +44,13 @@ def created(xp: Namespace, array: Array) -> Array:
     """Return a new plain array as the caller of a creation function expects it."""
     plain = xp is xp._backend.eager or ACTIVE.get() is None
     return array if plain else wrap(array)
+
+
+def _made(xp: Namespace, array: Array) -> Array:
+    """Like `created`, for an array that shares memory with no other."""
+    if (around := stage()) is not None:
+        around.note_made(array)
+    return created(xp, array)
 
 
 class _Creation(Op[P, R]):
@@ -136,6 +144,9 @@ def full(
 ) -> Array:
     """Return an array filled with one value."""
     shape = normalize_shape(shape)
+    if is_numpy_scalar(fill_value) and not xp._backend.on_host:
+        dtype = getattr(xp, fill_value.dtype.name) if dtype is None else dtype
+        fill_value = fill_value.item()
     if is_array(fill_value):
         dtype = fill_value.dtype if dtype is None else dtype
         return xp.astype(xp.broadcast_to(fill_value, shape), dtype, device=device)
@@ -175,7 +186,7 @@ def eye(
 ) -> Array:
     """Return a matrix with ones on its `k`-th diagonal."""
     with on_device(xp, device):
-        return created(xp, xp.native.eye(n_rows, n_cols, k=k, dtype=dtype, device=device))
+        return _made(xp, xp.native.eye(n_rows, n_cols, k=k, dtype=dtype, device=device))
 
 
 @member("empty")
@@ -240,7 +251,7 @@ def arange(
     """Return the values from `start` up to `stop`, `step` apart."""
     bounds = map(_number, (0, start, step) if stop is None else (start, stop, step))
     with on_device(xp, device):
-        return created(xp, xp.native.arange(*bounds, dtype=dtype, device=device))
+        return _made(xp, xp.native.arange(*bounds, dtype=dtype, device=device))
 
 
 @member("linspace")
@@ -260,7 +271,7 @@ def linspace(
         placed = {} if device is None else {"device": device}
         with on_device(xp, device):
             values = xp.native.linspace(start, stop, num, dtype=dtype, endpoint=endpoint, **placed)
-        return created(xp, values)
+        return _made(xp, values)
     ends = xp.stack(xp.broadcast_arrays(*as_arrays(xp, (start, stop))))
     wide = ends.dtype if xp._info(ends.dtype).inexact else None
     share = linspace(xp, 0.0, 1.0, num, dtype=wide, device=device_of(ends), endpoint=endpoint)
@@ -273,6 +284,7 @@ def linspace(
 
 def as_arrays(xp: Namespace, values: Any) -> list[Array]:
     """Return `values` with each Python number as the 0-d array that it acts as among them."""
+    values = without_numpy_scalars(values)
     like = next(filter(is_array, values), None)
     if like is None:
         return [asarray(xp, each) for each in values]
@@ -305,7 +317,8 @@ def asarray(
         if isinstance(obj, Tracer):
             obj = obj._reveal("conversion to another library", smooth=True)
         with on_device(xp, device):
-            return created(xp, xp.native.asarray(obj, dtype=dtype, device=device, copy=copy))
+            array = xp.native.asarray(obj, dtype=dtype, device=device, copy=copy)
+        return (_made if isinstance(obj, (list, tuple)) or is_scalar(obj) else created)(xp, array)
     unchanged = (
         is_array(obj)
         and (dtype is None or dtype == obj.dtype)
@@ -323,7 +336,7 @@ def asarray(
     device = device_of(found) if device is None and is_array(found) else device
     rows = [
         each if is_scalar(each) and dtype is None else asarray(xp, each, dtype=dtype, device=device)
-        for each in obj
+        for each in lifted(obj)
     ]
     return asarray(xp, xp.stack(as_arrays(xp, rows)), device=device)
 

@@ -23,8 +23,10 @@ from portops._core import (
 )
 from portops._core.backend import backend_of
 from portops._core.cache import BoundedCache
-from portops._core.results import finish
+from portops._core.results import finish, lifted
+from portops._core.scalars import is_numpy_scalar
 from portops._core.shapes import inverse_order, replaced
+from portops._core.trace import stage
 from portops._core.tracer import Tracer
 from portops._primitives.formats import is_complex
 from portops._primitives.views import Ranges, _slice, reshape
@@ -155,6 +157,12 @@ def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
     return Tracer(value, xp._backend) if isinstance(x, Tracer) else value
 
 
+def _lifted(x: Array, plan: _Plan, *values: Any) -> Any:
+    """Return the arguments with their arrays `lifted`, the index arrays among them."""
+    x, indices, *rest = lifted([x, list(plan.arrays.values()), *values])
+    return x, plan._replace(arrays=dict(zip(plan.arrays, indices, strict=True))), *rest
+
+
 class _Selection:
     """The index arrays of a plan, merged into one `index` along one `axis`."""
 
@@ -196,10 +204,11 @@ def getitem(xp: Namespace, x: Array, index: Any) -> Array:
     """Return ``x[index]``."""
     items = _items(xp, index, x)
     plan = _plan(xp, items, tuple(x.shape))
-    view = _view(xp, x, plan)
     if plan.arrays:
+        x, plan = _lifted(x, plan)
         selection = _Selection(xp, plan)
-        return xp._gather(selection.merge(view), selection.index, selection.axis)
+        return xp._gather(selection.merge(_view(xp, x, plan)), selection.index, selection.axis)
+    view = _view(xp, x, plan)
     # NumPy gives no view of a scalar, nor of one element picked by ints alone.
     if isinstance(x, Tracer) and not x._immutable and (plan.shape or Ellipsis in items):
         view._share_memory(x, items)
@@ -208,7 +217,7 @@ def getitem(xp: Namespace, x: Array, index: Any) -> Array:
 
 def _as_value(xp: Namespace, value: Any, x: Array) -> Array:
     """Return what is assigned as an array with the dtype of `x`."""
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) or (is_numpy_scalar(value) and not xp._backend.on_host):
         value = value.item()
     if is_scalar(value):
         return xp.full((), value, dtype=x.dtype, device=device_of(x))
@@ -262,6 +271,8 @@ def _write_selection(xp: Namespace, view: Array, plan: _Plan, value: Array) -> A
 def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     """Return a new array: `x` as it would be after ``x[index] = value``."""
     plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
+    if stage() is not None:
+        x, plan, value = _lifted(x, plan, value)
     value = _as_value(xp, value, x)
     if plan.arrays:
         view = _view(xp, x, plan)

@@ -61,7 +61,7 @@ def matrix_transpose(xp: Namespace, x: Array, /) -> Array:
 
 
 matrix_transpose.defcheck(check_matrices)
-link(matrix_transpose)(lambda base, view: permuted(base, (*range(base.ndim - 2), -1, -2)))
+link(matrix_transpose)(lambda base, view: permuted((*range(base.ndim - 2), -1, -2)))
 
 
 @op(primitive=True, fusible=False)

@@ -36,6 +36,7 @@ def shape_depends_on_data(
             f"the shape of {what} depends on the data, which is not supported {where}; {instead}"
         )
 
+    primitive.shape_depends_on_data = True
     primitive.defshape(lambda: refuse("under fuse"))
     primitive.defbatch(lambda size: refuse("under vmap"))
     if not on_dask:

@@ -91,7 +91,7 @@ def _(g: Graph, x: Node, axes: tuple[int, ...]) -> Node:
     return g.permute(x, resolve_order(axes, len(x.shape)))
 
 
-link(permute_dims)(lambda base, view, axes: permuted(base, axes))
+link(permute_dims)(lambda base, view, axes: permuted(axes))
 
 
 @permute_dims.deftranspose("x")

@@ -10,35 +10,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from portops._core.backend import Backend
-from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
 from portops._core.derivatives import Positions
 from portops._core.hooks import hooks
-from portops._core.keys import describe, is_constant
+from portops._core.keys import describe
 from portops._core.kinds import Elementwise
 from portops._core.namespace import Namespace
-from portops._core.operation import Derived, Operation, Reason
+from portops._core.operation import Derived, Operation, Reason, cache_beside
 from portops._core.plan import CompilingPlan, Plan
 from portops._core.results import finish, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Trace, stage
-from portops._core.tracer import Tracer
-from portops._core.tree import flatten
 from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
-from portops._traced.record import Closure, Staged, record
-from portops._traced.surroundings import Surroundings
-from portops._transforms import boundary
+from portops._traced.record import Closure
+from portops._traced.tracings import InnerTracings, Subject
 from portops._transforms.batch import Batched, BatchTrace
 from portops._transforms.forward import Dual, ForwardTrace
 from portops._transforms.tape import Backpropagation, Node, ReverseTrace, Step, Taped
-
-# Traces kept for one signature, which differ in what they observed of floats.
-_MAX_TRACES = 8
-# Up to this many elements, the backward pass has its own copy of an input that has no derivative.
-_COPIED = 2**16
 
 
 class FunctionOp(Derived):
@@ -65,8 +54,9 @@ class FunctionOp(Derived):
         return run_traced(backend, self.evaluate, values) if out is NotImplemented else out
 
 
-def _tracings(op: FunctionOp, backend: Backend, signature: Any) -> Tracings:
-    return Tracings(backend, partial(op.evaluate, backend.namespace), op)
+def _tracings(op: FunctionOp, backend: Backend, signature: Any) -> InnerTracings:
+    subject = Subject(partial(op.evaluate, backend.namespace), [op])
+    return InnerTracings(backend, subject, op_of, converts=False)
 
 
 class TracedOp(FunctionOp):
@@ -182,6 +172,7 @@ class _Backward(FunctionOp):
     def __init__(self, op: TracedOp, backend: Backend, positions: Positions) -> None:
         super().__init__(op.name, self._pull, op)
         self._traced, self.positions = op.traced, positions
+        self.constants = range(len(op.traced.inputs))
         #: The variables that have derivatives.
         self.moving = {op.traced.inputs[at] for at in positions}
         read = self._read_by_rules(backend)
@@ -216,14 +207,7 @@ class _Backward(FunctionOp):
 
     def retain(self, values: Sequence[Any], outs: Values) -> Values:
         """Return the inputs and the residuals."""
-        # The rules alone might not keep a buffer that the caller goes on to refill.
-        inputs = [
-            x.copy("K")
-            if type(x) is np.ndarray and x.size <= _COPIED and at not in self.positions
-            else x
-            for at, x in enumerate(values)
-        ]
-        return (*inputs, *[outs[at] for at in self._residuals.values()])
+        return (*values, *[outs[at] for at in self._residuals.values()])
 
     def _pull(self, xp: Namespace, *flat: Any) -> Values:
         """Tape the function again, with the residuals for the kept results, and carry back."""
@@ -251,77 +235,9 @@ class _Backward(FunctionOp):
         return tuple([reached[node][0] if node in reached else None for node in inputs])
 
 
-_BY_EQUATIONS: PlanCache[TracedOp] = PlanCache(128)
-
-
-def _op_of(closure: Closure) -> TracedOp:
+def op_of(closure: Closure) -> TracedOp:
     """Return a closure's function as an op: the same one, with its kernels, if traced anew."""
     if (key := closure.function.key()) is None:
         return TracedOp(closure.function)
-    key = (closure.backend, key)
-    return _BY_EQUATIONS.get(key) or _BY_EQUATIONS.put(key, TracedOp(closure.function))
-
-
-class Tracings:
-    """Calls a Python function, with arguments of one signature, as a `TracedOp`.
-
-    A trace is used again only while the function's `roots` lead to the same objects.
-    """
-
-    def __init__(self, backend: Backend, function: Callable[..., Any], *roots: Any) -> None:
-        self._backend, self._function, self._roots = backend, function, roots
-        self._known: list[tuple[Surroundings, Closure, TracedOp]] = []
-        self._traceable = True
-
-    def call(self, arguments: Sequence[Any]) -> Any:
-        """Return the results as boxes and arrays, or NotImplemented if they must come op by op."""
-        values = list(map(boundary.enter, arguments))
-        for surroundings, closure, op in self._known:  # noqa: B007
-            if surroundings.unchanged() and closure.holds(values):
-                break
-        else:
-            if not self._traceable or (found := self._trace(arguments)) is None:
-                return NotImplemented
-            closure, op = found
-        return closure.finish(op.apply(self._backend, closure.inputs_for(values)))
-
-    def _trace(self, arguments: Sequence[Any]) -> tuple[Closure, TracedOp] | None:
-        before = Surroundings(*self._roots)
-        self._traceable = not before.is_unpredictable
-        try:
-            closure = record(self._backend, self._function, arguments) if self._traceable else None
-        except Exception:  # if it is a real error, the function raises it again, op by op
-            closure = None
-        if closure is not None:
-            op = _op_of(closure)
-            after = Surroundings(*self._roots, op)
-            if _stands_for_the_function(closure, after) and not before.drew_at_random():
-                if _can_be_kept(closure, after) and before.contents_unchanged():
-                    self._known = [(after, closure, op), *self._known[: _MAX_TRACES - 1]]
-                return closure, op
-        before.restore(_holds_staged)
-        self._traceable = False
-        return None
-
-
-def _holds_staged(value: Any) -> bool:
-    return any(isinstance(x, Tracer) and isinstance(x._value, Staged) for x in flatten(value)[0])
-
-
-def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bool:
-    """Tell whether calling the closure does all that the function did."""
-    escaped = any(isinstance(value, Staged) for _, value in surroundings.tracers)
-    plain = all(type(each) is float or is_constant(each) for each in closure.fixed.values())
-    return plain and not (escaped or closure.draws_inside_op or closure.lacked_a_value)
-
-
-def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
-    """Tell whether a later call can be trusted to find out if the trace is stale."""
-    if surroundings.is_partial or closure.captures_box:
-        return False
-    # A large array is followed only if ops read it as it is, and the function derived no other.
-    read = {x for each in closure.function.equations for x in variables_in(each.args)}
-    pairs = zip(closure.captured, closure.function.inputs[len(closure.positions) :], strict=False)
-    taken = {id(array) for array, variable in pairs if variable in read}
-    large = set(map(id, surroundings.large_arrays))
-    return not large or large <= taken <= large | surroundings.small_arrays
+    key, cache = (closure.backend, key), cache_beside(x.op for x in closure.function.equations)
+    return cache.get(key) or cache.put(key, TracedOp(closure.function))

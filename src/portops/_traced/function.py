@@ -89,6 +89,12 @@ class TracedFunction:
         """Those that an output needs."""
         return equations_for(self.outputs, lambda equation: equation.args)
 
+    def inputs_read(self) -> set[Variable]:
+        """Return the inputs that an output depends on, those read inside an op's forward too."""
+        equations = equations_for(self.outputs, lambda each: (*each.args, *(each.body or ())))
+        read = [*self.outputs, *[x for each in equations for x in (*each.args, *(each.body or ()))]]
+        return {each for each in variables_in(read) if each.source is None}
+
     def evaluate(
         self, backend: Backend, values: Values, run: Callable[[Equation, Values], Any] | None = None
     ) -> Values:

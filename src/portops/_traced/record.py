@@ -9,19 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.backend import Backend, backend_of, device_of, is_array
+from portops._core.backend import BY_TYPE, Backend, backend_of, device_of, is_array
+from portops._core.contents import owner_of
 from portops._core.dtypes import Array, Device
+from portops._core.kinds import Elementwise
 from portops._core.operation import Operation, Tier
 from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Stage, suspended, value_needed
 from portops._core.tracer import Tracer
-from portops._core.tree import Structure, flatten, unflatten
+from portops._core.tree import Structure, flatten, if_traced, unflatten
+from portops._traced.captures import Captures
 from portops._traced.floats import FloatTracer
 from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
 from portops._traced.result_shapes import blank_like, blank_results
 from portops._transforms import boundary
 from portops._transforms.tape import REGIONS
+from portops._transforms.traps import lost_writes
 
 _FLOAT = np.dtype(float)
 
@@ -68,17 +72,29 @@ def _number() -> Variable:
     return Variable((), None, varies=True)
 
 
+def _needs_data(op: Any) -> bool:
+    """Tell whether only running `op` on the real data is sure to give its result's shape."""
+    if op.tier is not Tier.PRIMITIVE:
+        return False
+    return op.shape_depends_on_data or not (
+        op.builtin or op.shape_rule or isinstance(op, Elementwise)
+    )
+
+
 class Recorder(Stage):
     name = "fuse"
     fixed_shapes = True
 
-    def __init__(self, backend: Backend, device: Device, *, probes: bool) -> None:
-        """With `probes`, it may run a user's primitive on blank arrays to learn its shapes."""
+    def __init__(self, backend: Backend, device: Device, *, probes: bool, trusted: bool) -> None:
+        """With `probes`, it may run a user's primitive on blank arrays to learn its shapes.
+
+        A `trusted` function is portops' own.
+        """
         super().__init__(backend)
         self.device, self._probes, self._depth = device, probes, 0
         self._regions = len(REGIONS.get())
-        #: By `id`, each array or box that the function closed over, and the input that it became.
-        self.captured: dict[int, tuple[Any, Variable]] = {}
+        #: Each array or box that the function closed over.
+        self.captures = Captures(backend, trusted=trusted)
         #: Each random function, and the inputs that its floats become.
         self.draws: list[tuple[Callable[[], tuple[float, ...]], list[Variable]]] = []
         #: Numbers, each with the value that it must have for this trace to hold.
@@ -100,16 +116,24 @@ class Recorder(Stage):
             return value
         if backend is not self.backend:
             raise TypeError(f"fuse: got a {backend.name} array beside {self.backend.name} arrays")
-        if id(value) not in self.captured:
-            if isinstance(value, Box):
-                value.trace.check_alive()
-            variable = Variable(tuple(value.shape), value.dtype, varies=isinstance(value, Box))
-            self.captured[id(value)] = value, variable
-        return self.captured[id(value)][1]
+        if isinstance(value, Box):
+            value.trace.check_alive()
+        return self.captures.variable_for(value)
+
+    def lift(self, value: Any) -> Any:
+        if BY_TYPE.get(type(value)) is not self.backend or isinstance(value, np.generic):
+            return value
+        # What is done to a constant of portops' own may as well be done once.
+        return value if self.captures.is_private(value) else Staged(self, self.variable_of(value))
+
+    def note_made(self, array: Array) -> None:
+        self.captures.keep_private(array)
 
     def process(self, op: Operation, backend: Backend, values: Values) -> Any:
         args, body = tuple(map(self.variable_of, values)), None
         op.used = True
+        if _needs_data(op) and not any(each.varies for each in variables_in(args)):
+            return self._computed_now(op, args)
         if op.tier is Tier.PRIMITIVE or backend.name in op.stand_ins:
             outs = list_outputs(out := self._blank_results(op, values))
             varies = any(each.varies for each in variables_in(args))
@@ -133,7 +157,8 @@ class Recorder(Stage):
 
     def _blank_results(self, op: Any, values: Values) -> Any:
         if op.tier is not Tier.PRIMITIVE:
-            with suspended(), Recorder(self.backend, self.device, probes=self._probes) as scratch:
+            scratch = Recorder(self.backend, self.device, probes=self._probes, trusted=True)
+            with suspended(), scratch:
                 blanks = map(blank_like, values)
                 boxes = tuple([scratch.input(x) if is_array(x) else x for x in blanks])
                 return map_outputs(blank_like, run_traced(self.backend, op.evaluate, boxes))
@@ -143,10 +168,19 @@ class Recorder(Stage):
 
     def constant(self, variable: Variable) -> Array:
         """Compute, now, a value that depends on nothing that varies."""
-        pairs = [pair for pair in self.captured.values() if not pair[1].varies]
-        function = TracedFunction([each for _, each in pairs], [variable])
+        arrays = self.captures.as_they_were()
+        function = TracedFunction(list(arrays), [variable])
+        self.captures.revealed.update(function.inputs_read())
         with suspended():
-            return function.evaluate(self.backend, tuple([array for array, _ in pairs]))[0]
+            return function.evaluate(self.backend, tuple(arrays.values()))[0]
+
+    def _computed_now(self, op: Operation, args: Values) -> Any:
+        values = tuple([self.constant(x) if type(x) is Variable else x for x in args])
+        with suspended():
+            out = op.apply(self.backend, values)
+        if op.builtin:
+            map_outputs(self.note_made, out)
+        return out
 
     def calculate(self, function: Callable[..., Any], *operands: Any) -> StagedFloat:
         """Record arithmetic on Python numbers."""
@@ -182,15 +216,18 @@ class Closure:
         self, recorder: Recorder, inputs: dict[int, Variable], results: list[Any], tree: Structure
     ) -> None:
         self.backend, self.device, self.positions = recorder.backend, recorder.device, tuple(inputs)
-        self.captured = tuple([value for value, _ in recorder.captured.values()])
-        self.captures_box = any(isinstance(value, Box) for value in self.captured)
+        captured, self.relied_on = recorder.captures.settle()
         self.draws, self.guards = recorder.draws, recorder.guards
         self.draws_inside_op = recorder.draws_inside_op
         #: Whether the function took another course than it would on arrays, by catching an error.
         self.lacked_a_value = recorder.lacked_a_value
-        lifted = [variable for _, variable in recorder.captured.values()]
-        lifted += [variable for _, variables in self.draws for variable in variables]
-        self.function = TracedFunction([*inputs.values(), *lifted], variables_in(results))
+        #: The positions of the arguments that it wrote to, and did not return.
+        self.lost_writes: list[int] = []
+        drawn = [variable for _, variables in self.draws for variable in variables]
+        self.function = TracedFunction([*inputs.values(), *captured, *drawn], variables_in(results))
+        self.captured = tuple(captured.values())
+        self.captures_box = any(isinstance(value, Box) for value in self.captured)
+        self._private = [recorder.captures.is_private(each) for each in self.captured]
         #: The results that are neither arrays nor traced floats, by their place.
         self.fixed = {at: x for at, x in enumerate(results) if type(x) is not Variable}
         #: Puts the function's outputs together as the Python function returned them.
@@ -202,8 +239,29 @@ class Closure:
         arguments = self.function.inputs[: len(self.positions)]
         return TracedFunction(arguments, [variable for variable, _ in self.guards])
 
+    def owners_read(self, *, private: bool = True) -> set[int]:
+        """Return the `id` of the owner of each captured array that an op reads.
+
+        Without `private`, those that portops made are left out.
+        """
+        read = self.function.inputs_read().union([each.variable for each in self.relied_on])
+        inputs = self.function.inputs[len(self.positions) :]
+        return {
+            id(owner_of(array))
+            for array, variable, is_private in zip(
+                self.captured, inputs, self._private, strict=False
+            )
+            if variable in read and (private or not is_private)
+        }
+
+    def contents_hold(self) -> bool:
+        """Tell whether the arrays that settled a shape or a branch hold what they did."""
+        return all(each.is_intact() for each in self.relied_on)
+
     def holds(self, values: Sequence[Any]) -> bool:
         """Tell whether the trace holds for these arguments, given that their types match."""
+        if self.relied_on and not self.contents_hold():
+            return False
         if not self.guards:
             return True
         facts = self._facts.evaluate(self.backend, tuple([values[at] for at in self.positions]))
@@ -250,17 +308,24 @@ def record(
     function: Callable[..., Any],
     values: Sequence[Any],
     *,
+    given: Sequence[Any] | None = None,
     probes: bool = True,
+    trusted: bool = False,
     device: Device = None,
 ) -> Closure:
-    """Trace ``function(*values)``. Of the arrays among them, only shapes and dtypes are used."""
-    recorder = Recorder(backend, _one_device(values) if device is None else device, probes=probes)
-    with suspended(), recorder:
+    """Trace ``function(*values)``. Of the arrays among them, only shapes and dtypes are used.
+
+    `given` has the values as the caller passed them, if that differs.
+    """
+    device = _one_device(values) if device is None else device
+    with suspended(), Recorder(backend, device, probes=probes, trusted=trusted) as recorder:
         boxes = {at: recorder.input(x) for at, x in enumerate(values) if is_input(x)}
         tracers = [
             boundary.standing_for(value, boxes[at]) if at in boxes else value
-            for at, value in enumerate(values)
+            for at, value in enumerate(given or values)
         ]
-        results, tree = flatten(function(*tracers))
-        results = [recorder.variable_of(boundary.enter(result)) for result in results]
-    return Closure(recorder, {at: box.variable for at, box in boxes.items()}, results, tree)
+        results, tree = boundary.results_of(out := function(*tracers))
+        results = list(map(recorder.variable_of, results))
+    closure = Closure(recorder, {at: box.variable for at, box in boxes.items()}, results, tree)
+    closure.lost_writes = lost_writes(tracers, flatten(out, if_traced)[0])
+    return closure

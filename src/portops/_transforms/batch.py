@@ -19,7 +19,10 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._core.tracer import unwrap
 from portops._core.tree import flatten, flatten_like, unflatten
+from portops._core.warn import Warner
 from portops._transforms import boundary
+from portops._transforms.transformed import Transformed
+from portops._transforms.traps import any_written, check_escapes, check_writes
 
 Mask = tuple[bool, ...]
 
@@ -198,28 +201,31 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     >>> po.vmap(po.logsumexp)(np.zeros((2, 1)))
     array([0., 0.])
     """
+    return Transformed(_vmap, f, in_axes, out_axes, Warner())
 
-    @functools.wraps(f, updated=())
-    def mapped(*args: Any, **kwargs: Any) -> Any:
-        given, structure = flatten(args)
-        axes = flatten_like(structure, in_axes, "vmap: in_axes", spread=True)
-        if kwargs:
-            named, named_structure = flatten(kwargs)
-            given += named
-            axes += [0 if is_array(leaf) else None for leaf in named]
-        leaves = list(map(boundary.enter, given))
-        inputs = _mapped_inputs(leaves, axes)
-        with BatchTrace(next(iter(inputs.values())).shape[0]) as trace:
-            for at, value in inputs.items():
-                given[at] = trace.box(value)
-            tracers = map(boundary.as_tracer, given)
-            args = unflatten(structure, tracers)
-            kwargs = kwargs and unflatten(named_structure, tracers)
-            results, out_structure = flatten(f(*args, **kwargs))
-            results = list(map(boundary.enter, results))
-        targets = flatten_like(out_structure, out_axes, "vmap: out_axes", spread=True)
-        for at, axis in enumerate(targets):
-            results[at] = _mapped_output(trace, results[at], axis, leaves)
-        return unflatten(out_structure, map(boundary.leave, boundary.unshared(results, leaves)))
 
-    return mapped
+def _vmap(
+    f: Callable[..., Any], in_axes: Any, out_axes: Any, warner: Warner, /, *args: Any, **kwargs: Any
+) -> Any:
+    given, structure = flatten(args)
+    axes = flatten_like(structure, in_axes, "vmap: in_axes", spread=True)
+    if kwargs:
+        named, named_structure = flatten(kwargs)
+        given += named
+        axes += [0 if is_array(leaf) else None for leaf in named]
+    leaves = list(map(boundary.enter, given))
+    inputs = _mapped_inputs(leaves, axes)
+    with BatchTrace(next(iter(inputs.values())).shape[0]) as trace:
+        for at, value in inputs.items():
+            given[at] = trace.box(value)
+        unplaced = iter(tracers := list(map(boundary.as_tracer, given)))
+        args = unflatten(structure, unplaced)
+        kwargs = kwargs and unflatten(named_structure, unplaced)
+        results, out_structure = boundary.results_of(out := f(*args, **kwargs))
+    if any_written(tracers):
+        check_writes(warner, "vmap", f, (args, kwargs), out)
+    check_escapes(warner, "vmap", results)
+    targets = flatten_like(out_structure, out_axes, "vmap: out_axes", spread=True)
+    for at, axis in enumerate(targets):
+        results[at] = _mapped_output(trace, results[at], axis, leaves)
+    return unflatten(out_structure, map(boundary.leave, boundary.unshared(results, leaves)))

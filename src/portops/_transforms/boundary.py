@@ -15,13 +15,20 @@ from portops._core.backend import (
     is_array,
     is_scalar,
 )
+from portops._core.contents import owner_of
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import OPS
 from portops._core.results import finish, wrap
+from portops._core.scalars import (
+    as_operand_of,
+    is_numpy_scalar,
+    other_library,
+    without_numpy_scalars,
+)
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer, unwrap
-from portops._core.tree import flatten, is_container, unflatten
+from portops._core.tree import Structure, flatten, if_traced, is_container, unflatten
 from portops._primitives.creation import _full
 
 #: The kinds of NumPy dtype that no op takes: objects, strings and times.
@@ -41,8 +48,8 @@ def is_not_numeric(leaf: Any) -> bool:
     return _is_numpy(leaf, _NOT_NUMBERS)
 
 
-def enter(leaf: Any) -> Any:
-    """Return an argument as a box, a plain array in native byte order, or as it is."""
+def read(leaf: Any) -> Any:
+    """Return a value as a box, a plain array in native byte order, or as it is."""
     if isinstance(leaf, Tracer):
         leaf = leaf._read()
     if leaf is None or (type(leaf) is np.ndarray and leaf.dtype.isnative):
@@ -52,6 +59,29 @@ def enter(leaf: Any) -> Any:
     elif _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
         return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     return leaf
+
+
+def enter(leaf: Any) -> Any:
+    """Like `read`, for an argument. Inside `fuse`, a plain array becomes a box, to stay live."""
+    if (trace := ACTIVE.get()) is None or trace.stage is None or is_not_numeric(leaf):
+        return read(leaf)
+    return trace.stage.lift(read(leaf))
+
+
+def read_all(leaves: Sequence[Any]) -> list[Any]:
+    """`read` a fused function's arguments. NumPy's floats join the arrays of another library."""
+    home = other_library(leaves)
+
+    def converted(leaf: Any) -> Any:
+        return as_operand_of(*home, leaf) if home and is_numpy_scalar(leaf) else read(leaf)
+
+    return [leaf if isinstance(leaf, SETTING_SCALARS) else converted(leaf) for leaf in leaves]
+
+
+def results_of(out: Any) -> tuple[list[Any], Structure]:
+    """Take apart what the user's function returned, and `read` each leaf."""
+    leaves, structure = flatten(out, if_traced)
+    return list(map(read, leaves)), structure
 
 
 def standing_for(argument: Any, value: Any) -> Any:
@@ -99,7 +129,7 @@ def is_inexact(value: Any) -> bool:
 
 def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Array:
     """Make a 0-d array of a Python number, so that it changes no neighbour's dtype."""
-    arrays = [each for each in neighbours if is_array(each)]
+    arrays = [each for each in without_numpy_scalars(neighbours) if is_array(each)]
     xp = common_backend(arrays, caller).namespace
     like = max(filter(is_inexact, arrays), key=lambda x: xp._info(x.dtype).bits, default=None)
     if like is None:
@@ -114,7 +144,7 @@ def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Arra
 
 def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) -> list[Any]:
     """Return `leaves` as floating-point arrays, or raise. None stays None."""
-    entered = [enter(leaf) for leaf in leaves]
+    entered = [enter(leaf) for leaf in without_numpy_scalars(leaves, others)]
     for index, leaf in enumerate(entered):
         if is_scalar(leaf) and type(leaf) not in (int, bool):
             entered[index] = scalar_to_array(leaf, [*entered, *others], caller)
@@ -148,6 +178,7 @@ def outline(value: Any) -> Outline | None:
 
 def match(seed: Any, like: Outline, what: str) -> Array:
     """Return a tangent or a cotangent in the dtype of its value, or raise."""
+    seed = seed.item() if isinstance(seed, np.inexact) and not like.backend.on_host else seed
     seed, xp = enter(seed), like.backend.namespace
     if is_scalar(seed) and like.shape == ():
         return like.full(seed)
@@ -165,11 +196,6 @@ def match(seed: Any, like: Outline, what: str) -> Array:
     return seed if seed.dtype == like.dtype else unwrap(cast_to(xp, wrap(seed), like.dtype))
 
 
-def _owner(array: Any) -> int:
-    base = array.base if hasattr(array, "base") else getattr(array, "_base", None)  # PyTorch's
-    return id(array if base is None else base)
-
-
 def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
     """Tell whether writing to `array` could fail, or change some other element or array."""
     if not backend.has_views:
@@ -177,7 +203,7 @@ def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
     if backend.strides_of is None:  # the standard has no way to ask
         return True
     read_only = backend.on_host and not array.flags.writeable
-    return 0 in backend.strides_of(array) or read_only or _owner(array) in owners
+    return 0 in backend.strides_of(array) or read_only or id(owner_of(array)) in owners
 
 
 def _copy(backend: Backend, array: Array) -> Array:
@@ -188,14 +214,14 @@ def _copy(backend: Backend, array: Array) -> Array:
 
 def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
     """Copy each result that is a broadcast or shares memory, so that callers may write to it."""
-    owners = set(map(_owner, given))
+    owners = set(map(id, map(owner_of, given)))
     owned = []
     for result in results:
         backend = None if isinstance(result, (Box, Tracer)) else backend_of(result)
         if backend is not None:
             if _may_be_borrowed(backend, result, owners):
                 result = _copy(backend, result)
-            owners.add(_owner(result))
+            owners.add(id(owner_of(result)))
         owned.append(result)
     return owned
 

@@ -13,6 +13,7 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._core.tree import flatten, flatten_like, unflatten
 from portops._transforms import boundary
+from portops._transforms.traps import check_escapes
 
 
 class Dual(Box):
@@ -77,8 +78,9 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
                 seeds[at] = boundary.match(seeds[at], like, "jvp: a tangent")
                 dual = Dual(trace, like.backend, value, seeds[at])
                 leaves[at] = boundary.standing_for(leaves[at], dual)
-        results, out_structure = flatten(f(*unflatten(structure, map(boundary.as_tracer, leaves))))
-        results = [boundary.enter(leaf) for leaf in results]
+        args = unflatten(structure, map(boundary.as_tracer, leaves))
+        results, out_structure = boundary.results_of(f(*args))
+    check_escapes(None, "jvp", results)
     pairs = [_split(trace, leaf, entered) for leaf in results]
     values = [value for value, _ in pairs]
     derivatives = boundary.unshared([tangent for _, tangent in pairs], [*seeds, *entered, *values])

@@ -10,26 +10,42 @@ from typing import Any
 from portops._core.backend import is_array
 from portops._core.dtypes import Array
 from portops._core.namespace import OPS
-from portops._core.tree import flatten, flatten_like, tree_map, unflatten
+from portops._core.tracer import Tracer
+from portops._core.tree import Structure, flatten, flatten_like, tree_map, unflatten
+from portops._core.warn import Warner
 from portops._transforms import boundary
 from portops._transforms.batch import vmap
 from portops._transforms.forward import jvp
 from portops._transforms.reverse import Recording
+from portops._transforms.transformed import Transformed
+from portops._transforms.traps import any_written, check_escapes, check_writes
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
 # Up to this many rows, a Jacobian is cheap to build row by row, however few its columns.
 _FEW_ROWS = 128
+_ONE_LEAF = frozenset({Tracer, type(None), int, float})
+
+
+def _is_number(leaf: Any) -> bool:
+    return not (is_array(leaf) and leaf.ndim)
+
+
+class _Options:
+    """What a transform, the `caller`, was given besides the function."""
+
+    def __init__(self, caller: str, argnums: Argnums, has_aux: bool) -> None:
+        self.caller, self.argnums, self.has_aux, self.warner = caller, argnums, has_aux, Warner()
 
 
 class _Call:
     """A call of `f`, seen as a function of the leaves of the arguments at `argnums`."""
 
-    def __init__(
-        self, f: Function, argnums: Argnums, has_aux: bool, caller: str, args: Any, kwargs: Any
-    ) -> None:
-        self.f, self.has_aux, self.caller, self.args, self.kwargs = f, has_aux, caller, args, kwargs
+    def __init__(self, f: Function, options: _Options, args: Any, kwargs: Any) -> None:
+        self.f, self.args, self.kwargs, self.warner = f, args, kwargs, options.warner
+        self.caller, self.has_aux = options.caller, options.has_aux
+        caller, argnums = options.caller, options.argnums
         self.single = not isinstance(argnums, (tuple, list))
         numbers: Any = (argnums,) if self.single else argnums
         for number in numbers:
@@ -41,7 +57,8 @@ class _Call:
         if len(set(self.positions)) < len(self.positions):
             raise ValueError(f"{caller}: argnums {argnums} repeats an argument")
         self.leaves, self.structure = flatten(tuple([args[at] for at in self.positions]))
-        everything = () if all(map(is_array, self.leaves)) else flatten((args, kwargs))[0]
+        # A number takes its precision and its device from the arrays beside it.
+        everything = flatten((args, kwargs))[0] if any(map(_is_number, self.leaves)) else ()
         self.inputs = boundary.differentiable(self.leaves, everything, caller)
 
     def __call__(self, tracers: list[Any]) -> tuple[Any, Any]:
@@ -52,11 +69,23 @@ class _Call:
         ]
         kwargs = self.kwargs and {key: boundary.as_tracers(x) for key, x in self.kwargs.items()}
         out = self.f(*args, **kwargs)
+        if kwargs or len(args) > len(self.positions):
+            # What is being differentiated is the function's own to work in.
+            others = [None if at in self.positions else arg for at, arg in enumerate(args)]
+            if kwargs or not _ONE_LEAF.issuperset(map(type, others)) or any_written(others):
+                check_writes(self.warner, self.caller, self.f, (others, kwargs), out)
         if not self.has_aux:
             return out, None
         if not isinstance(out, (tuple, list)) or len(out) != 2:
             raise TypeError(f"{self.caller}: with has_aux, the function must return (value, aux)")
         return out[0], out[1]
+
+    def auxiliary(self, structure: Structure, leaves: list[Any]) -> Any:
+        """Return what the function gave beside its value, as the caller expects it."""
+        if not self.has_aux:
+            return None
+        check_escapes(self.warner, self.caller, leaves)
+        return unflatten(structure, map(boundary.leave, leaves))
 
     def like_arguments(self, leaves: list[Any]) -> Any:
         """Arrange one value for each input as the arguments were."""
@@ -64,7 +93,7 @@ class _Call:
         return arranged[0] if self.single else arranged
 
 
-def _value_and_grad(call: _Call) -> tuple[Any, Any, Any]:
+def _pulled_back(call: _Call) -> tuple[Any, Any, Any]:
     recording = Recording(call, call.inputs)
     assert recording.structure is not None
     value_structure, aux_structure = recording.structure.children
@@ -84,8 +113,7 @@ def _value_and_grad(call: _Call) -> tuple[Any, Any, Any]:
             "sum it, or use jacobian or vjp"
         )
     gradients = recording.pull([like.full(1), *[None] * len(aux)], consume=True)
-    aux = unflatten(aux_structure, map(boundary.leave, aux))
-    return boundary.leave(value), aux, call.like_arguments(gradients)
+    return boundary.leave(value), call.auxiliary(aux_structure, aux), call.like_arguments(gradients)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -98,14 +126,12 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     >>> po.value_and_grad(po.sqrt)(4.0)
     (array(2.), array(0.25))
     """
+    return Transformed(_value_and_grad, f, _Options("value_and_grad", argnums, has_aux))
 
-    @functools.wraps(f, updated=())
-    def both(*args: Any, **kwargs: Any) -> Any:
-        call = _Call(f, argnums, has_aux, "value_and_grad", args, kwargs)
-        value, aux, gradient = _value_and_grad(call)
-        return ((value, aux) if has_aux else value), gradient
 
-    return both
+def _value_and_grad(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
+    value, aux, gradient = _pulled_back(_Call(f, options, args, kwargs))
+    return ((value, aux) if options.has_aux else value), gradient
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -126,13 +152,12 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     >>> po.grad(po.logsumexp)(np.zeros(2))
     array([0.5, 0.5])
     """
+    return Transformed(_grad, f, _Options("grad", argnums, has_aux))
 
-    @functools.wraps(f, updated=())
-    def gradient_of(*args: Any, **kwargs: Any) -> Any:
-        _, aux, gradient = _value_and_grad(_Call(f, argnums, has_aux, "grad", args, kwargs))
-        return (gradient, aux) if has_aux else gradient
 
-    return gradient_of
+def _grad(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
+    _, aux, gradient = _pulled_back(_Call(f, options, args, kwargs))
+    return (gradient, aux) if options.has_aux else gradient
 
 
 def _stacked(linear: Callable[[list[Any]], list[Any]], outlines: list[Any], index: int) -> Any:
@@ -180,7 +205,8 @@ def _by_columns(pull: Function, outputs: list[Any], inputs: list[Any]) -> list[A
     ]
 
 
-def _jacobian(call: _Call) -> Any:
+def _jacobian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
+    call = _Call(f, options, args, kwargs)
     recording = Recording(call, call.inputs)
     assert recording.structure is not None
     out_structure, aux_structure = recording.structure.children
@@ -201,7 +227,7 @@ def _jacobian(call: _Call) -> Any:
     else:
         blocks = [like and _stacked(pull, outputs, at) for at, like in enumerate(outputs)]
     result = unflatten(out_structure, [row and call.like_arguments(row) for row in blocks])
-    return (result, unflatten(aux_structure, map(boundary.leave, aux))) if call.has_aux else result
+    return (result, call.auxiliary(aux_structure, aux)) if call.has_aux else result
 
 
 def _size(outlines: list[Any]) -> int:
@@ -225,12 +251,7 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     array([[2., 0.],
            [0., 4.]])
     """
-
-    @functools.wraps(f, updated=())
-    def jacobian_of(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(_Call(f, argnums, has_aux, "jacobian", args, kwargs))
-
-    return jacobian_of
+    return Transformed(_jacobian, f, _Options("jacobian", argnums, has_aux))
 
 
 def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -242,15 +263,11 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])
     """
+    return Transformed(_hessian, f, _Options("hessian", argnums, has_aux))
 
-    def first(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(_Call(f, argnums, has_aux, "hessian", args, kwargs))
 
-    @functools.wraps(f, updated=())
-    def hessian_of(*args: Any, **kwargs: Any) -> Any:
-        return _jacobian(_Call(first, argnums, has_aux, "hessian", args, kwargs))
-
-    return hessian_of
+def _hessian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
+    return _jacobian(functools.partial(_jacobian, f, options), options, *args, **kwargs)
 
 
 def hvp(f: Function) -> Function:
@@ -261,17 +278,15 @@ def hvp(f: Function) -> Function:
     >>> po.hvp(po.logsumexp)(np.zeros(2), np.array([1.0, 0.0]))
     array([ 0.25, -0.25])
     """
-    gradient = grad(f)
+    return Transformed(_hvp, f, _Options("grad", 0, False))
 
-    @functools.wraps(f, updated=())
-    def product(x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # SciPy probes a Hessian's dtype with a vector of integers.
-        v = tree_map(
-            lambda leaf: leaf * 1.0 if is_array(leaf) and not boundary.is_inexact(leaf) else leaf, v
-        )
-        return jvp(lambda x: gradient(x, *args, **kwargs), (x,), (v,))[1]
 
-    return product
+def _hvp(f: Function, options: _Options, x: Any, v: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # SciPy probes a Hessian's dtype with a vector of integers.
+    v = tree_map(
+        lambda leaf: leaf * 1.0 if is_array(leaf) and not boundary.is_inexact(leaf) else leaf, v
+    )
+    return jvp(lambda x: _grad(f, options, x, *args, **kwargs), (x,), (v,))[1]
 
 
 def stop_gradient(x: Any) -> Any:

@@ -14,6 +14,8 @@ from portops._core.trace import next_level
 from portops._core.tree import flatten, flatten_like, unflatten
 from portops._transforms import boundary
 from portops._transforms.tape import REGIONS, Backpropagation, Node, ReverseTrace, Taped
+from portops._transforms.transformed import Transformed
+from portops._transforms.traps import check_escapes
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -31,9 +33,8 @@ class Recording:
                 like and wrap(Taped(trace, like.backend, inputs[at], (node, 0)))
                 for at, (node, like) in enumerate(self._inputs)
             ]
-            leaves, self.structure = flatten(f(tracers))
-            boxed = tuple(map(boundary.enter, leaves))
-        own, results = trace.unboxed(boxed)
+            boxed, self.structure = boundary.results_of(f(tracers))
+        own, results = trace.unboxed(tuple(boxed))
         self._edges, self.results = {at: boxed[at].edge for at in own}, list(results)
 
     def pull(self, seeds: list[Any], *, consume: bool = False) -> list[Any]:
@@ -53,6 +54,7 @@ class Recording:
 def _with_pullback(
     recording: Recording, rebuild: Callable[[list[Any]], Any], caller: str
 ) -> tuple[Any, Callable[[Any], Any]]:
+    check_escapes(None, caller, recording.results)
     out = unflatten(recording.structure, map(boundary.leave, recording.results))
     # Only the results' outlines are kept, so that dropping `out` frees it.
     outlines = [boundary.outline(result) for result in recording.results]
@@ -123,13 +125,12 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
     >>> po.grad(po.checkpoint(lambda x: po.sqrt(po.sqrt(x))))(1.0)
     array(0.25)
     """
+    return Transformed(_checkpoint, f)
 
-    @functools.wraps(f, updated=())
-    def checkpointed(*args: P.args, **kwargs: P.kwargs) -> R:
-        token = REGIONS.set((*REGIONS.get(), next_level()))
-        try:
-            return f(*args, **kwargs)
-        finally:
-            REGIONS.reset(token)
 
-    return checkpointed
+def _checkpoint(f: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+    token = REGIONS.set((*REGIONS.get(), next_level()))
+    try:
+        return f(*args, **kwargs)
+    finally:
+        REGIONS.reset(token)

@@ -12,7 +12,9 @@ import numpy as np
 
 from portops._core.backend import Backend, backend_of
 from portops._core.cache import BoundedCache
+from portops._core.contents import owner_of, same_bits
 from portops._core.derivatives import Positions
+from portops._core.dtypes import Array
 from portops._core.keys import describe
 from portops._core.operation import Operation
 from portops._core.plan import Run
@@ -22,10 +24,16 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace, next_level
 from portops._core.walk import reachable
 from portops._primitives.arithmetic import add
+from portops._primitives.casting import astype
 from portops._transforms.boundary import is_inexact
 
 #: The levels at which the `checkpoint` calls now running began, outermost first.
 REGIONS: ContextVar[tuple[int, ...]] = ContextVar("portops_checkpoints", default=())
+
+# Up to this many elements, the tape has its own copy of a NumPy array that has no derivative...
+_COPIED = 2**16
+# ...and up to this many, a new copy is cheaper than a comparison with the last.
+_ALWAYS_COPIED = 256
 
 #: A node, and which of its results.
 Edge = tuple["Node", int]
@@ -100,6 +108,9 @@ class Step:
             node.parents.append(values[position].edge)
         if regions := REGIONS.get():
             node.regions = tuple([level for level in regions if level > box.trace.level])
+        for position in range(len(below)) if regions else pullback.constants:
+            if position not in self.own:
+                below[position] = box.trace.kept(below[position])
         node.saved = node.keep(below, outs, 0) if regions else pullback.retain(below, outs)
         if not several:
             return Taped(box.trace, self.backend, out, (node, 0))
@@ -134,6 +145,27 @@ _UNSEEN = object()
 class ReverseTrace(Trace):
     name = "grad or vjp"
 
+    def __init__(self) -> None:
+        self._copies: dict[Any, Array] = {}
+
+    def __exit__(self, *exception: object) -> None:
+        self._copies.clear()
+        super().__exit__(*exception)
+
+    def kept(self, constant: Any) -> Any:
+        """Return what to hold of a value with no derivative, which the function may overwrite."""
+        if self.stage is not None:
+            return self.stage.lift(constant)
+        if type(constant) is not np.ndarray or constant.size > _COPIED:
+            return constant
+        if constant.size <= _ALWAYS_COPIED:
+            return constant.copy("K")
+        # A loop may use one matrix at every step.
+        place = id(owner_of(constant)), constant.shape, constant.strides
+        if (copy := self._copies.get(place)) is None or not same_bits(copy, constant):
+            copy = self._copies[place] = constant.copy("K")
+        return copy
+
     def process(self, op: Operation, backend: Backend, values: Values) -> Any:
         return op.derived(Step, backend, self.unboxed(values)[0]).tape(*values)
 
@@ -144,12 +176,37 @@ class ReverseTrace(Trace):
         return _PlannedStep(op, backend, own, below).tape
 
 
+class _NarrowSum:
+    """A sum of 16-bit cotangents, which is rounded once: in float16, 2048 + 1 is 2048."""
+
+    def __init__(self, backend: Backend, first: Any, second: Any) -> None:
+        # The last term waits, since a sum of only two need not be widened.
+        self._backend, self._total, self._last = backend, first, second
+
+    def add(self, term: Any) -> None:
+        wide = self._backend.namespace.float32
+        terms = (self._cast(self._total, wide), self._cast(self._last, wide))
+        self._total, self._last = add.apply(self._backend, terms), term
+
+    def rounded(self) -> Any:
+        terms = (self._total, self._cast(self._last, self._total.dtype))
+        return self._cast(add.apply(self._backend, terms), self._last.dtype)
+
+    def _cast(self, x: Any, dtype: Any) -> Any:
+        return x if x.dtype == dtype else astype.apply(self._backend, (x, dtype, True, None))
+
+
+def _rounded(cotangents: list[Any]) -> list[Any]:
+    return [each.rounded() if type(each) is _NarrowSum else each for each in cotangents]
+
+
 class Backpropagation:
     """One backward pass. With `consume`, it frees the graph on its way."""
 
     def __init__(self, *, consume: bool) -> None:
         self._consume = consume
         self._cotangents: dict[Node, list[Any]] = {}
+        self._has_narrow_sums = False
         #: A heap, newest first: by its turn, a node has had all its cotangents.
         self._waiting: list[tuple[int, Node]] = []
         #: What `Node.keep` gave for each node and depth, as regions ran again.
@@ -166,15 +223,22 @@ class Backpropagation:
         earlier = slots[index]
         if earlier is None:
             slots[index] = cotangent
+        elif type(earlier) is _NarrowSum:
+            earlier.add(cotangent)
         else:
             backend: Any = backend_of(cotangent)
-            slots[index] = add.apply(backend, (earlier, cotangent))
+            if backend.dtypes[cotangent.dtype].bits == 16:
+                slots[index], self._has_narrow_sums = _NarrowSum(backend, earlier, cotangent), True
+            else:
+                slots[index] = add.apply(backend, (earlier, cotangent))
 
     def run(self) -> dict[Node, list[Any]]:
         """Return the cotangent of each input that is reached."""
         waiting, cotangents = self._waiting, self._cotangents
         while waiting:
             node = heapq.heappop(waiting)[1]
+            if self._has_narrow_sums:
+                cotangents[node] = _rounded(cotangents[node])
             given = (*cotangents.pop(node), *(self._restore(node) if node.regions else node.saved))
             if self._consume:
                 del node.saved
@@ -184,6 +248,8 @@ class Backpropagation:
                 if results[index] is not None:
                     self.send(edge, results[index])
             del results
+        if self._has_narrow_sums:
+            return {node: _rounded(slots) for node, slots in cotangents.items()}
         return cotangents
 
     def _restore(self, node: Node) -> Values:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Self
 
 import dask.array as da
@@ -29,7 +29,7 @@ from portops._core.config import config, override
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.namespace import OPS
 from portops._core.op import Op
-from portops._core.operation import Derived, Tier
+from portops._core.operation import Derived, Tier, cache_beside
 from portops._core.results import finish, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Stage, next_level, suspended
@@ -104,9 +104,9 @@ class Group:
         return known[here]
 
 
-@lru_cache(maxsize=256)
 def _as_operation(group: Group) -> Derived:
-    return Derived("a group of ops", group.replay, *[op for op, _ in group.steps])
+    cache = cache_beside(ops := [op for op, _ in group.steps])
+    return cache.get(group) or cache.put(group, Derived("a group of ops", group.replay, *ops))
 
 
 @dataclass(frozen=True)
