@@ -11,6 +11,7 @@ from portops._core.dtypes import Array
 from portops._core.hooks import hooks as _hooks
 from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._debug import checks as _checks
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
 from portops._fuse.explain import explain
@@ -152,6 +153,7 @@ from portops._transforms.reverse import op_vjp as _op_vjp
 
 __version__ = "0.1.0"
 
+_hooks.checked, _hooks.checked_result = _checks.checked, _checks.result
 _hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
 
 if _TYPE_CHECKING:

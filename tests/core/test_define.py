@@ -188,12 +188,13 @@ def test_only_what_a_rule_names_is_retained(rule, kept):
     product = product_op()
     product.defvjp("a")(rule)
     product.defvjp("b")(lambda g, a, b, out: g)
-    arrays = {"a": X.copy(), "b": X.copy()}
+    x = np.ones(2**16 + 1)  # a smaller `b` would be copied
+    arrays = {"a": x.copy(), "b": x.copy()}
     arrays["out"], pullback = po.vjp(lambda a: product(a, arrays["b"]), arrays["a"])
     references = {name: weakref.ref(array) for name, array in arrays.items()}
     arrays.clear()
     assert {name for name, reference in references.items() if reference() is not None} == kept
-    assert pullback(X)[0].shape == (3,)
+    assert pullback(x)[0].shape == x.shape
 
 
 def test_a_registered_function_stands_in_on_its_back_end_only():

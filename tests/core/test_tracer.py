@@ -11,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import portops as po
+from portops._core.backend import backend_named
+from portops._traced.record import record
 
 X = np.array([1.0, 2.0, 4.0])
 
@@ -310,3 +312,41 @@ def test_what_numpy_gives_as_a_scalar_has_no_views():
     assert f(np.ones(2)) == 1
     value, gradient = po.value_and_grad(f)(np.ones(2))
     assert (value, gradient.tolist()) == (1, [1, 0])
+
+
+def test_each_write_through_a_chain_of_views_takes_a_few_ops():
+    def f(x):
+        view = y = x * 1
+        for _ in range(1500):
+            view = view[1:][None].T[:, 0]
+        for _ in range(20):
+            view = view[1:]
+            view[0] *= 2
+        return po.sum(y)
+
+    x = np.ones(1600)
+    assert_array_equal(po.grad(f)(x), np.repeat([1, 2, 1], [1501, 20, 79]))
+    closure = record(backend_named("numpy"), f, [x])
+    assert len(closure.function.equations) < 20 * 10 + 3 * 1500
+
+
+@pytest.mark.parametrize("transform", [po.fuse, lambda f: lambda x: po.jvp(f, (x,), (x,))[0]])
+@pytest.mark.parametrize(
+    "first",
+    [
+        lambda x: x.__array_namespace__().sum(x),
+        lambda x: x.__array_namespace__().exp(x[0]),
+        lambda x: x.__array_namespace__().vecdot(x, x),
+        lambda x: x.__array_namespace__().asarray(x[0]),
+        lambda x: x.__array_namespace__().where(x[0] > 0, x[0], 0),
+        lambda x: x.__array_namespace__().zeros(()),
+        po.sum,
+    ],
+)
+def test_plus_equals_on_a_0d_result_acts_as_it_does_untraced(first, transform):
+    def f(x):
+        total = before = first(x)
+        total += x[1]
+        return total - before
+
+    assert transform(f)(np.array([1.0, 2.0])) == f(np.array([1.0, 2.0]))

@@ -243,8 +243,8 @@ def test_a_long_graph_needs_no_deep_recursion():
 
 def test_the_cache_is_bounded():
     fused = po.fuse(po.negative)
-    for size in range(2, 100):
-        fused(np.ones(size))
+    with pytest.warns(RuntimeWarning, match="again and again"):
+        [fused(np.ones(size)) for size in range(2, 100)]
     assert len(fused._plans) == 64
 
 

@@ -126,3 +126,19 @@ def test_checkpoint_replays_random_draws_and_settings(rng):
     with po.using_config(train=False):
         for _ in range(2):
             assert_allclose(pullback(X)[0], 2 * y)
+
+
+@pytest.mark.parametrize("transform", [po.grad, lambda f: po.grad(po.checkpoint(f))])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda w: sum(po.astype(w[0], np.float32) for _ in range(2500)),
+        lambda w: (lambda v: sum(po.astype(v, np.float32)[0] for _ in range(2500)))(w * 1),
+        lambda w: po.sum(po.astype(w[np.zeros(2500, int)], np.float32)),
+        lambda w: po.sum(po.astype(po.repeat(w, np.array([2500])), np.float32)),
+        lambda w: po.sum(po.astype(po.tile(w, (2500, 1)), np.float32)),
+        lambda w: po.sum(po.astype(po.take_along_axis(w, np.zeros(2500, int)), np.float32)),
+    ],
+)
+def test_float16_cotangents_do_not_stick_at_2048(f, transform):
+    assert transform(f)(np.ones(1, np.float16)).tolist() == [2500]

@@ -69,6 +69,10 @@ class Backend:
         """Return what a plan may assume of an array. Where there is a `target`, shapes count."""
         return type(array), array.dtype
 
+    def has_elements(self, array: Array) -> bool:
+        """Tell whether the elements of `array` can be looked at now, if only after a wait."""
+        return not self.chunked
+
     def count_writes(self, array: Array) -> int | None:
         """Return a number that grows with each write to `array`, if the library keeps one."""
         return None
@@ -103,6 +107,10 @@ class _Torch(Backend):
     indexes_in_int64 = True
     strides_of = methodcaller("stride")
 
+    def has_elements(self, array: Array) -> bool:
+        transformed = sys.modules["torch"]._C._are_functorch_transforms_active()
+        return not transformed and array.untyped_storage().device.type != "meta"
+
     def count_writes(self, array: Array) -> int | None:
         return 0 if array.is_inference() else array._version
 
@@ -111,6 +119,9 @@ class _Jax(Backend):
     module, bridge = "jax.numpy", "portops._bridges.jax"
     has_views = False
     simplifies_arithmetic = types_numpy_scalars = True
+
+    def has_elements(self, array: Array) -> bool:
+        return not isinstance(array, sys.modules["jax"].core.Tracer)
 
 
 class _Dask(Backend):
@@ -191,7 +202,13 @@ def _classify(value: Any) -> Backend | None:
     if issubclass(kind, np.generic):
         is_label = issubclass(kind, (np.character, np.datetime64, np.timedelta64))
         return None if is_label else backend_named("numpy")
-    if isinstance(value, type) or not array_api_compat.is_array_api_obj(value):
+    # array-api-compat would remember the class, and so keep it alive.
+    could_be_array = hasattr(kind, "dtype") or hasattr(kind, "__array_namespace__")
+    if (
+        not could_be_array
+        or isinstance(value, type)
+        or not array_api_compat.is_array_api_obj(value)
+    ):
         return None
     return _backend_for(array_api_compat.array_namespace(value))
 

@@ -30,7 +30,7 @@ _CALL = """
 def __call__(_op, {parameters}):
     try:
         _key = (_settings(), {descriptions})
-        return (_find(_key) or _store(_key, _op.plan_call(({values})))).run({values})
+        return (_find(_key) or _store(_key, _plan(_op, ({values})))).run({values})
     except _Exception as _error:
         _op.reword(_error, ({values}))
         raise
@@ -71,8 +71,18 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
     if hooks.see_code is not None:
         hooks.see_code(_code(source))
     plans: PlanCache[Plan] = PlanCache(1024)
-    names = _NAMES | {"_find": plans.get, "_store": plans.put}
+    names = _NAMES | {"_find": plans.get, "_store": plans.put, "_plan": _plan}
     return signature.with_defaults(FunctionType(_code(source), names))
+
+
+def _plan(op: Op[..., Any], given: Values) -> Plan:
+    plan = op.plan_call(given)
+
+    def checked(*values: Any) -> Any:
+        out = plan.run(*values)
+        return map_outputs(hooks.checked_result, out) if ACTIVE.get() is None else out
+
+    return Plan(checked) if SETTINGS.get().debug else plan
 
 
 def _key_settles_checks(op: Op[..., Any], backend: Backend, given: Values) -> bool:

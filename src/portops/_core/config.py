@@ -17,9 +17,15 @@ class Settings:
     """
 
     def __init__(
-        self, train: bool, jit: bool, num_threads: int | None, compile_all: bool, staging: bool
+        self,
+        train: bool,
+        jit: bool,
+        num_threads: int | None,
+        debug: bool,
+        compile_all: bool,
+        staging: bool,
     ) -> None:
-        self.train, self.jit, self.num_threads = train, jit, num_threads
+        self.train, self.jit, self.num_threads, self.debug = train, jit, num_threads, debug
         #: Compile ops at their first call, at any size. The test kit sets it to reach the kernels.
         self.compile_all = compile_all
         #: Whether there is a `trace.stage`.
@@ -36,7 +42,7 @@ def _settings_from_environment() -> Settings:
     threads = os.environ.get("PORTOPS_NUM_THREADS")
     if threads and not (threads.isdecimal() and int(threads) > 0):
         raise ValueError(f"PORTOPS_NUM_THREADS must be a positive integer, got {threads!r}")
-    return _settings(True, jit == "1", int(threads) if threads else None, False, False)
+    return _settings(True, jit == "1", int(threads) if threads else None, False, False, False)
 
 
 SETTINGS = ContextVar("portops_settings", default=_settings_from_environment())  # noqa: B039
@@ -67,7 +73,11 @@ def override(**changes: Any) -> Iterator[None]:
 
 
 def using_config(
-    *, train: bool | None = None, jit: bool | None = None, num_threads: int | None = None
+    *,
+    train: bool | None = None,
+    jit: bool | None = None,
+    num_threads: int | None = None,
+    debug: bool | None = None,
 ) -> AbstractContextManager[None]:
     """Change settings inside a ``with`` block, for this thread or asyncio task only.
 
@@ -80,6 +90,10 @@ def using_config(
     num_threads
         Threads for CPU kernels. Default ``PORTOPS_NUM_THREADS``, or else the cores that this
         process may use, at most ``OMP_NUM_THREADS``.
+    debug
+        Whether to run op by op, waiting for a GPU, and raise for what is otherwise taken on trust:
+        a NaN made from other numbers that reaches a result, a zero that won over an infinity by
+        accident, a stale trace, and an array overwritten while a pullback held it. Default False.
 
     Examples
     --------
@@ -87,7 +101,7 @@ def using_config(
     ...     po.config.train
     False
     """
-    for name, flag in (("train", train), ("jit", jit)):
+    for name, flag in (("train", train), ("jit", jit), ("debug", debug)):
         if flag is not None and type(flag) is not bool:
             raise TypeError(f"using_config: {name} must be True or False, got {flag!r}")
     if num_threads is not None:
@@ -95,7 +109,7 @@ def using_config(
             raise TypeError(f"using_config: num_threads must be an int, got {num_threads!r}")
         if num_threads < 1:
             raise ValueError(f"using_config: num_threads must be positive, got {num_threads}")
-    given = {"train": train, "jit": jit, "num_threads": num_threads}
+    given = {"train": train, "jit": jit, "num_threads": num_threads, "debug": debug}
     return override(**{name: value for name, value in given.items() if value is not None})
 
 
@@ -119,8 +133,14 @@ class Config:
         """How many threads a CPU kernel may use."""
         return thread_count()
 
+    @property
+    def debug(self) -> bool:
+        """Whether the slow checks are on."""
+        return SETTINGS.get().debug
+
     def __repr__(self) -> str:
-        return f"config(train={self.train}, jit={self.jit}, num_threads={self.num_threads})"
+        names = ("train", "jit", "num_threads", *["debug"] * self.debug)
+        return f"config({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
 
 config = Config()

@@ -9,6 +9,10 @@ class Hooks:
     #: ``(operation, backend, reason, values, otherwise)``: compile an operation for these values.
     #: See `plan.Compiler`.
     compile: Callable[..., Any]
+    #: ``(operation, backend, run, *values)``: call ``run(*values)`` with the checks of `debug`.
+    checked: Callable[..., Any]
+    #: Returns a result that is leaving portops, or raises for what those checks found.
+    checked_result: Callable[[Any], Any]
     #: The transforms behind `Op.vjp` and `Op.jvp`.
     vjp: Callable[..., Any]
     jvp: Callable[..., Any]

@@ -235,8 +235,8 @@ class Op(Operation, Generic[P, R]):
         """Return the result and its pullback.
 
         ``pullback(g)`` has one entry for each positional argument: None for one that is not
-        a floating-point array. It holds the arrays it needs by reference, so overwriting one
-        of them changes what it returns.
+        a floating-point array. It holds the arguments and the result by reference, so
+        overwriting one of them changes what it returns.
         """
         return hooks.vjp(self, args, kwargs)
 

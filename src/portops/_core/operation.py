@@ -107,7 +107,9 @@ class Operation:
         """Choose between the library's functions and kernels."""
         self.used = True
         settings, unfused = SETTINGS.get(), self.unfused(backend, values)
-        if not (backend.target and settings.jit and self.may_compile(backend, values)):
+        if settings.debug or not (
+            backend.target and settings.jit and self.may_compile(backend, values)
+        ):
             return Plan(unfused)
         size = _largest_size(values)
         large = size >= backend.compile_from
@@ -145,7 +147,7 @@ class Operation:
             run = on_device_of(run, values)
         if SETTINGS.get().staging and self.tier is not Tier.COMPOSITE:
             run = suspended()(run)  # the arrays that it makes must be plain too
-        return run
+        return partial(hooks.checked, self, backend, run) if SETTINGS.get().debug else run
 
     def run_unfused(self, backend: Backend, values: Values) -> Any:
         """Run on plain arrays in the library's own functions, with no plan."""

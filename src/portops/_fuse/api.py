@@ -109,6 +109,9 @@ class Fused(Generic[P, R]):
         if plan is None and (plan := self._new_plan(leaves, structure, key)) is None:
             return self._uncompiled(leaves, structure, args, kwargs)
         self._retraces.calls += 1
+        if now.debug:
+            plan.tracings.check(leaves)
+            return self._uncompiled(leaves, structure, args, kwargs)
         return plan.call(leaves)
 
     def _new_plan(self, given: Sequence[Any], structure: Structure, key: Values) -> Any:
@@ -220,8 +223,10 @@ def fuse(f: Callable[P, R]) -> Callable[P, R]:
 
     `f` is traced once for each combination of shapes, strides, dtypes, ``config.train`` and
     other hashable arguments. Floats are run-time inputs, random draws are fresh at each call,
-    and kernels are shared between sizes. Arrays that `f` closes over are held by reference, but
-    what it works out from them alone, or reads from other objects, is fixed when it is traced.
+    and kernels are shared between sizes. What ops read from closed-over arrays is live, and `f` is
+    traced again when a global, a closure variable or an attribute that it names is rebound. What
+    it works out from closed-over arrays alone is fixed when it is traced. Arguments are never
+    changed.
 
     The result is an op: `grad`, `jvp` and `vmap` of it run as kernels too. There, a function that
     cannot be traced runs op by op. On PyTorch's and JAX's arrays, `f` simply runs.

@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from portops._core.backend import Backend
+from portops._core.backend import Backend, is_array
+from portops._core.config import override
 from portops._core.contents import owner_of
 from portops._core.plan import Run
-from portops._core.warn import Warner
+from portops._core.tree import Structure, flatten, paths
+from portops._core.warn import Warner, frames_to_caller
+from portops._debug.checks import unchecked
+from portops._debug.held import same_values
 from portops._fuse.compile import after_fault, load, program_for, record_on_device, target_for
 from portops._traced.as_op import op_of
+from portops._traced.places import SCALARS
 from portops._traced.record import Closure
 from portops._traced.surroundings import Surroundings
 from portops._traced.tracings import MISSED, Kept, Subject, Tracings, as_calls_of
 from portops._traced.watch import Change, Watch, fingerprints, watch
+from portops._transforms.boundary import read_all
 from portops._transforms.traps import check_escapes, holds_stranded
 
 # After this many traces that went stale, the function's equations are looked up before it is
@@ -42,15 +48,34 @@ class OutermostTracings(Tracings):
         if (cause := self.drop_stale(arguments)) is not None:
             self._stale += 1
             self.subject.retraced(cause)
-        closure, changed = self.record(arguments, values)
+        closure, changed = self._record(arguments, values)
         if self._stale >= _RESTLESS and not closure.draws_inside_op:
             run = as_calls_of(op_of(closure), closure)
         else:
             run = self._compiled(closure, values)
+            closure.function.forget_rules()  # it is kept only for `check`
         self.keep(Kept(changed, closure, run))
         return run(*values)
 
-    def record(
+    def check(self, arguments: Sequence[Any]) -> None:
+        values = read_all(arguments) if self.converts else arguments
+        self.drop_stale(arguments)
+        kept = [x.closure for x in self.kept if not (x.changed and x.changed(arguments))]
+        generators = self.subject.surroundings(arguments).random_states()
+        with override(debug=False):
+            fresh, changed = self._record(arguments, values)
+        generators.restore()  # the run that gives the result comes next
+        if (used := next((each for each in kept if each.holds(values)), None)) is None:
+            self.keep(Kept(changed, fresh, _missed))  # a call without `debug` will compile it
+        elif not _give_the_same(used, fresh, values):
+            *_, caller = frames_to_caller()
+            raise RuntimeError(
+                "portops: the trace of the fused function called at "
+                f"{caller.f_code.co_filename}:{caller.f_lineno} no longer gives what the function "
+                "gives, so something that tracing fixed has changed; pass that as an argument"
+            )
+
+    def _record(
         self, arguments: Sequence[Any], values: Sequence[Any]
     ) -> tuple[Closure, Watch | None]:
         """Trace the function. Return that with its `Watch`, if anything could change."""
@@ -107,3 +132,23 @@ class OutermostTracings(Tracings):
 
 def _always(change: Change) -> Watch:
     return lambda arguments: change
+
+
+def _give_the_same(first: Closure, second: Closure, values: Sequence[Any]) -> bool:
+    def results(closure: Closure) -> tuple[list[Any], Structure]:
+        # Both get the same key for each draw, and the generators are left alone.
+        inputs = closure.function.inputs
+        given = (*[values[at] for at in closure.positions], *closure.captured)
+        keys = map(float, range(len(inputs) - len(given)))
+        return flatten(
+            closure.finish(closure.function.evaluate_bodies(closure.backend, (*given, *keys)))
+        )
+
+    def same(one: Any, other: Any) -> bool:
+        if is_array(one) and is_array(other):
+            return same_values(first.backend, one, other)
+        return not isinstance(one, SCALARS) or (type(one), repr(one)) == (type(other), repr(other))
+
+    (old, old_tree), (new, new_tree) = map(unchecked(results, tuple(values)), (first, second))
+    same_tree = list(paths(old_tree, "")) == list(paths(new_tree, ""))
+    return same_tree and all(map(same, old, new))

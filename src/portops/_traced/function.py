@@ -89,6 +89,22 @@ class TracedFunction:
         """Those that an output needs."""
         return equations_for(self.outputs, lambda equation: equation.args)
 
+    def evaluate_bodies(self, backend: Backend, values: Values) -> Values:
+        """Apply only the primitives, as a program would."""
+        known = dict(zip(self.inputs, values, strict=True))
+        for equation in equations_for(self.outputs, lambda each: each.body or each.args):
+            args = looked_up(known, equation.body or equation.args)
+            outs = args if equation.body else list_outputs(equation.op.apply(backend, args))
+            known.update(zip(equation.results, outs, strict=True))
+        return looked_up(known, self.outputs)
+
+    def forget_rules(self) -> None:
+        """Keep only what `evaluate_bodies` needs, so that the other ops are free to die."""
+        for equation in equations_for(self.outputs, lambda each: each.body or each.args):
+            if equation.body is not None:
+                equation.op, equation.args = None, ()
+        vars(self).pop("equations", None)
+
     def inputs_read(self) -> set[Variable]:
         """Return the inputs that an output depends on, those read inside an op's forward too."""
         equations = equations_for(self.outputs, lambda each: (*each.args, *(each.body or ())))

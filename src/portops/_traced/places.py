@@ -60,7 +60,7 @@ class Place:
         self, owner: Place | None, access: Access, key: Any, value: Any, name: str | None = None
     ) -> None:
         self.owner, self.access, self.key, self.value, self.name = owner, access, key, value, name
-        #: False if code only assigns to it.
+        #: False if code only writes to it.
         self.watched = True
         #: Where the same object was found first, if not here.
         self.same_as: Place | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
@@ -79,13 +79,13 @@ class Surroundings:
         self.is_partial = False
         #: Whether the code may change some object in place, if only one of its own.
         self.mutates = False
-        self._read, self._assigned = set[str](), set[str]()
+        self._read, self._assigned, self._appended = {"append"}, set[str](), set[str]()
         self._generators: list[tuple[str, Any]] = []
         #: Each object with attributes, and the names found in it: True for those that are read.
         self._owners: list[tuple[Place, dict[str, bool]]] = []
         given = [Place(None, places.ARGUMENT, at, x, name) for at, (name, x) in arguments.items()]
         self._search([*given, *[Place(None, places.ROOT, None, root) for root in roots]])
-        self._saved = [(x.value, x.value.copy()) for x in self.containers if type(x.value) is list]
+        self._saved = [(x.value, x.value.copy()) for x in self.places if type(x.value) is list]
         self._held = [(x.value, x.value._value) for x in self.tracers]
 
     @property
@@ -219,12 +219,14 @@ class Surroundings:
         mentions = mentions_in(function.__code__)
         self._read |= mentions.attributes | (mentions.globals & _READS_ANY_ATTRIBUTE)
         self._assigned |= mentions.assigned
+        self._appended |= mentions.appended
         self.mutates |= mentions.mutates
         self.is_partial |= not _READS_ANYTHING.isdisjoint(mentions.globals)
         module = Place(None, places.ROOT, None, function.__globals__)
         yield from self._named(module, places.GLOBAL, function.__globals__, mentions.globals)
         for at, value in _cells(function):
-            yield Place(place, places.CELL, at, value, function.__code__.co_freevars[at])
+            name = function.__code__.co_freevars[at]
+            yield self._used(Place(place, places.CELL, at, value, name), name, mentions.variables)
         for name in ("__defaults__", "__kwdefaults__"):
             yield Place(place, places.PART, name, getattr(function, name), "a default argument")
         for name in mentions.imports & sys.modules.keys():
@@ -232,13 +234,20 @@ class Surroundings:
         self._owners.append((place, {}))
 
     def _named(
-        self, owner: Place, access: Access, space: Mapping[str, Any], read: Iterable[str]
+        self, owner: Place, access: Access, space: Mapping[str, Any], read: Collection[str]
     ) -> Iterator[Place]:
-        """Yield the entries that code reads, and those that it only assigns to."""
-        for name in sorted(space.keys() & {*read, *self._assigned}):
-            place = Place(owner, access, name, space[name])
-            place.watched = name in read
-            yield place
+        """Yield the entries that code reads, and those that it only writes to."""
+        for name in sorted(space.keys() & {*read, *self._assigned, *self._appended}):
+            yield self._used(Place(owner, access, name, space[name]), name, read)
+
+    def _used(self, place: Place, name: str, read: Container[str]) -> Place:
+        """Settle whether a place is watched. A list that is only appended to is a log."""
+        place.watched = name in read
+        if name in self._appended:
+            place.watched |= not isinstance(place.value, (list, deque))
+            self.mutates |= place.watched
+            self.is_immutable = False
+        return place
 
     def _with_attributes(self, place: Place) -> Iterator[Place]:
         value, self.has_user_code = place.value, True

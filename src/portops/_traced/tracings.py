@@ -70,13 +70,13 @@ class Tracings:
 
     def __init__(self, backend: Backend, subject: Subject, *, converts: bool) -> None:
         """`converts` says that ops cannot take the arguments as they come."""
-        self.backend, self.subject, self._converts = backend, subject, converts
+        self.backend, self.subject, self.converts = backend, subject, converts
         self.kept: list[Kept] = []
         self._floats: dict[int, float] = {}
 
     def call(self, arguments: Sequence[Any]) -> Any:
         """Return what the function gives."""
-        values = read_all(arguments) if self._converts else arguments
+        values = read_all(arguments) if self.converts else arguments
         for changed, _, run in self.kept:
             if (changed is None or changed(arguments) is None) and (
                 out := run(*values)
@@ -87,6 +87,9 @@ class Tracings:
     def trace(self, arguments: Sequence[Any], values: Sequence[Any]) -> Any:
         """Return the function's results from a new trace, and keep that if it may serve again."""
         raise NotImplementedError
+
+    def check(self, arguments: Sequence[Any]) -> None:
+        """Raise if the trace that a call would use no longer gives what the function does."""
 
     def drop_stale(self, arguments: Sequence[Any]) -> str | None:
         """Forget the traces that will not hold again. Return what ended the newest, if it has."""

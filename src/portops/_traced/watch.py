@@ -9,7 +9,7 @@ import operator
 import weakref
 from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,6 +112,10 @@ class _Writer:
             self.unless(place, f"type({{0}}) is {self.constant(type(value))}")
         elif _is_weak(value):
             self.unless(place, f"{{0}} is {self.constant(weakref.ref(value))}() is not None")
+        elif hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
+            # Should another take its address, that one's attributes are checked too.
+            kind = self.constant(type(value))
+            self.unless(place, f"id({{0}}) == {self.constant(id(value))} and type({{0}}) is {kind}")
         else:
             self.unless(place, f"{{0}} is {self.constant(value)}")
 
@@ -132,8 +136,7 @@ def _may_change(place: Place) -> bool:
     """Tell whether `place` may come to hold another value."""
     if place.access is places.ITEM and place.owner is not None and place.owner.has_fixed_items:
         return _may_change(place.owner)
-    is_import = isinstance(place.value, ModuleType) and place.access is places.GLOBAL
-    return place.access is places.ARGUMENT or (place.access.write is not None and not is_import)
+    return place.access is places.ARGUMENT or place.access.write is not None
 
 
 def watch(surroundings: Surroundings, *, skip: Container[int] = ()) -> Watch | None:

@@ -15,6 +15,7 @@ from portops._core.backend import (
     is_array,
     is_scalar,
 )
+from portops._core.config import SETTINGS
 from portops._core.contents import owner_of
 from portops._core.derivatives import cast_to
 from portops._core.dtypes import Array, Device, DType, Shape
@@ -29,6 +30,7 @@ from portops._core.scalars import (
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer, unwrap
 from portops._core.tree import Structure, flatten, if_traced, is_container, unflatten
+from portops._debug import checks
 from portops._primitives.creation import _full
 
 #: The kinds of NumPy dtype that no op takes: objects, strings and times.
@@ -116,7 +118,9 @@ def as_tracers(tree: Any) -> Any:
 def leave(leaf: Any) -> Any:
     """Return a result as the caller expects it: a tracer only inside another transform."""
     leaf = leaf if isinstance(leaf, Box) else finish(leaf)
-    return wrap(leaf) if isinstance(leaf, Box) or ACTIVE.get() is not None else leaf
+    if isinstance(leaf, Box) or ACTIVE.get() is not None:
+        return wrap(leaf)
+    return checks.result(leaf) if SETTINGS.get().debug else leaf
 
 
 def is_inexact(value: Any) -> bool:
@@ -207,7 +211,7 @@ def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
 
 
 def _copy(backend: Backend, array: Array) -> Array:
-    if backend.on_host:
+    if backend.on_host and not SETTINGS.get().debug:  # whose checks follow only ops
         return array.copy()
     return unwrap(backend.namespace.astype(array, array.dtype, copy=True))
 

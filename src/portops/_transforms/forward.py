@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from portops._core.backend import Backend, is_scalar
+from portops._core.config import SETTINGS
 from portops._core.op import Op
 from portops._core.operation import Operation
 from portops._core.results import list_outputs, rebuild_outputs
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._core.tree import flatten, flatten_like, unflatten
+from portops._debug import checks
 from portops._transforms import boundary
 from portops._transforms.traps import check_escapes
 
@@ -72,6 +74,7 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     moving = [at for at, seed in enumerate(seeds) if seed is not None]
     arrays = [*leaves, *(seed for seed in seeds if not is_scalar(seed))]
     entered = boundary.differentiable([leaves[at] for at in moving], arrays, "jvp")
+    entered = list(map(checks.varying, entered)) if SETTINGS.get().debug else entered
     with ForwardTrace() as trace:
         for at, value in zip(moving, entered, strict=True):
             if (like := boundary.outline(value)) is not None:

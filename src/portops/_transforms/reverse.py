@@ -7,11 +7,13 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from portops._core.backend import is_array
+from portops._core.config import SETTINGS
 from portops._core.op import Op
 from portops._core.results import wrap
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._core.tree import flatten, flatten_like, unflatten
+from portops._debug import checks
 from portops._transforms import boundary
 from portops._transforms.tape import REGIONS, Backpropagation, Node, ReverseTrace, Taped
 from portops._transforms.transformed import Transformed
@@ -26,6 +28,7 @@ class Recording:
 
     def __init__(self, f: Callable[[list[Any]], Any], inputs: list[Any]) -> None:
         """Call `f` with a list of tracers, one for each of `inputs` that is not None."""
+        inputs = list(map(checks.varying, inputs)) if SETTINGS.get().debug else inputs
         #: For each input, its node and its outline.
         self._inputs = [(Node(), boundary.outline(value)) for value in inputs]
         with ReverseTrace() as trace:
@@ -75,8 +78,8 @@ def _with_pullback(
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """Return ``f(*primals)`` and its pullback, which maps a cotangent to one for each argument.
 
-    The pullback may be called many times. It holds the arrays it needs by reference, the
-    arguments and the result among them: overwriting one changes what it returns.
+    The pullback may be called many times. It holds the arguments and the result by reference,
+    so overwriting one changes what it returns.
 
     Examples
     --------

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.backend import Backend, backend_of
+from portops._core.backend import Backend, backend_named, backend_of
 from portops._core.cache import BoundedCache
+from portops._core.config import SETTINGS
 from portops._core.contents import owner_of, same_bits
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Array
@@ -23,6 +24,7 @@ from portops._core.results import holds_box, list_outputs, rebuild_outputs
 from portops._core.signature import Values
 from portops._core.trace import Box, Trace, next_level
 from portops._core.walk import reachable
+from portops._debug.held import Witness
 from portops._primitives.arithmetic import add
 from portops._primitives.casting import astype
 from portops._transforms.boundary import is_inexact
@@ -46,13 +48,14 @@ class Node:
     op's arguments, less those that the outermost region made, so that the op can run again.
     """
 
-    __slots__ = ("count", "order", "parents", "pullback", "regions", "saved", "step")
+    __slots__ = ("count", "order", "parents", "pullback", "regions", "saved", "step", "witness")
     saved: Values
 
     def __init__(self, step: Any = None, pullback: Any = None, count: int = 1) -> None:
         self.step, self.pullback, self.count, self.order = step, pullback, count, next_level()
         self.parents: list[Edge] = []
         self.regions: tuple[int, ...] = ()
+        self.witness: Witness | None = None
 
     def lies_in(self, regions: tuple[int, ...]) -> bool:
         """Tell whether the op ran inside all these nested regions."""
@@ -112,6 +115,8 @@ class Step:
             if position not in self.own:
                 below[position] = box.trace.kept(below[position])
         node.saved = node.keep(below, outs, 0) if regions else pullback.retain(below, outs)
+        if box.trace.debug:
+            node.witness = Witness(self.op, self.backend, node.saved)
         if not several:
             return Taped(box.trace, self.backend, out, (node, 0))
         taped = [
@@ -146,6 +151,7 @@ class ReverseTrace(Trace):
     name = "grad or vjp"
 
     def __init__(self) -> None:
+        self.debug = SETTINGS.get().debug
         self._copies: dict[Any, Array] = {}
 
     def __exit__(self, *exception: object) -> None:
@@ -158,6 +164,8 @@ class ReverseTrace(Trace):
             return self.stage.lift(constant)
         if type(constant) is not np.ndarray or constant.size > _COPIED:
             return constant
+        if self.debug:  # its checks follow only ops
+            return astype.apply(backend_named("numpy"), (constant, constant.dtype, True, None))
         if constant.size <= _ALWAYS_COPIED:
             return constant.copy("K")
         # A loop may use one matrix at every step.
@@ -242,7 +250,10 @@ class Backpropagation:
             given = (*cotangents.pop(node), *(self._restore(node) if node.regions else node.saved))
             if self._consume:
                 del node.saved
-            results = node.pullback.apply(node.step.backend, given)
+            if node.witness is None:
+                results = node.pullback.apply(node.step.backend, given)
+            else:
+                results = node.witness.pull(node.pullback.apply, node.step.backend, given)
             del given  # before `send` allocates
             for index, edge in enumerate(node.parents):
                 if results[index] is not None:

@@ -7,6 +7,8 @@ elementwise ops, and reductions over axes that are in one chunk. Any other op en
 
 from __future__ import annotations
 
+import os
+import uuid
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -38,6 +40,7 @@ from portops._primitives.views import broadcast_to, reshape
 
 #: Of an array filled with one number, these give another such array.
 _KEEP_CONSTANTS = (reshape, broadcast_to)
+_PROCESS = uuid.uuid4().hex
 
 
 class Deferred(Box):
@@ -89,6 +92,12 @@ class Group:
         values = (*map(np.asanyarray, blocks), *parameters.values)
         with suspended(), override(jit=self.jit, num_threads=1):  # the threads are Dask's
             return _as_operation(self).apply(backend_named("numpy"), values)
+
+    def __dask_tokenize__(self) -> Any:
+        # Dask's own way would have it remember each op's class, and so keep the op alive.
+        ours = (_PROCESS, os.getpid())
+        names = [op.name if op.builtin else (ours, op._age) for op, _ in self.steps]
+        return names, [places for _, places in self.steps], self.jit
 
     def replay(self, xp: Namespace, *inputs: Any) -> Any:
         known = dict(enumerate(inputs))

@@ -1,0 +1,1 @@
+"""The checks of ``using_config(debug=True)``."""

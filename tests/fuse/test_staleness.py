@@ -1,0 +1,293 @@
+"""Whatever changes around a traced function, it gives what the plain call gives."""
+
+import dataclasses
+import decimal
+import functools
+import os
+import sys
+import types
+from collections import deque
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import portops as po
+
+pytest.importorskip("llvmlite")
+
+X = np.arange(1.0, 4.0)
+RNG = np.random.default_rng(0)
+SCALE = 2.0
+
+
+def slope(f):
+    return po.grad(lambda x, *args: po.sum(f(x, *args) * x))
+
+
+@pytest.mark.parametrize("rows", [4, 5000])
+@pytest.mark.parametrize("compose", [lambda f: po.fuse(po.grad(f)), lambda f: po.grad(po.fuse(f))])
+def test_a_refilled_batch_is_live(compose, rows):
+    data, labels, w = np.zeros((rows, 3)), np.zeros(rows, int), RNG.random((3, 3))
+
+    def loss(w):
+        return po.sum(po.cross_entropy(data @ w, labels)) + po.sum(w[labels] * (w @ data.T).T)
+
+    step = compose(loss)
+    for _ in range(3):
+        data[...], labels[...] = RNG.random(data.shape), RNG.integers(3, size=rows)
+        assert_allclose(step(w), po.grad(loss)(w))
+
+
+def test_refilling_costs_no_new_trace():
+    data, labels, traces = np.zeros((4, 3)), np.zeros(4, int), []
+    step = po.fuse(
+        po.grad(lambda w: traces.append(1) or po.sum(po.cross_entropy(data @ w, labels)))
+    )
+    for label in range(3):
+        data[...], labels[...] = label, label
+        step(np.eye(3))
+    assert len(traces) == 1
+
+
+def _assigned(x, values, index):
+    y = x * 1
+    y[index] = values
+    return y
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, a, i: po.concat([x, a]),
+        lambda x, a, i: po.stack([x, po.namespace(x).asarray(a)]),
+        lambda x, a, i: po.namespace(x).asarray([x, a]),
+        lambda x, a, i: x[:, None][i, i * 0] + x[i],
+        _assigned,
+        lambda x, a, i: po.vmap(po.exp)(a) * x,
+        lambda x, a, i: po.grad(lambda a: po.sum(a * a))(a) * x,
+        lambda x, a, i: po.grad(lambda x, a: po.sum(x * (a + 1)))(x, a),
+        lambda x, a, i: po.repeat(x, i),
+        lambda x, a, i: po.segment_sum(x, i),
+        lambda x, a, i: x * (a + i).max(),
+    ],
+)
+def test_what_is_done_to_other_arrays_follows_them(f):
+    a, index = np.ones(3, np.float32), np.array([0, 1, 2])
+    fused = po.fuse(lambda x: f(x, a, index))
+    for new in ([0, 1, 2], [2, 0, 1], [1, 0, 0]):
+        a[...], index[...] = RNG.random(3), new
+        assert_allclose(fused(X), f(X, a, index), rtol=1e-6)
+
+
+def test_one_element_of_a_large_mask_changes_the_shape():
+    mask, x = np.ones(100_000, bool), np.arange(100_000.0)
+    fused = po.fuse(lambda x: x[mask])
+    for at in (1, 2):
+        mask[at] = False
+        assert_array_equal(fused(x), x[mask])
+
+
+def _reuses_a_buffer(x):
+    buffer, total = np.zeros(x.shape), 0.0
+    for step in range(3):
+        buffer[step:] = step + 1
+        total = total + po.sum(buffer * x * x) + po.sum(buffer[::-1][:2] * x[:2])
+    buffer[...] = np.nan
+    return total
+
+
+@pytest.mark.parametrize("size", [3, 1000, 2**16, 2**18])
+def test_a_buffer_is_taken_as_it_was_at_each_use(size):
+    x = RNG.random(size)
+    expected = 2 * x * np.array([3, 5, *[6] * (size - 2)])
+    expected[:2] += [6, 6 - (size == 3)]
+    assert_allclose(po.fuse(_reuses_a_buffer)(x), _reuses_a_buffer(x))
+    gradients = [po.fuse(po.grad(_reuses_a_buffer))]
+    if size <= 2**16:
+        wrappers = (po.fuse, po.checkpoint, lambda f: f)
+        gradients += [po.grad(wrap(_reuses_a_buffer)) for wrap in wrappers]
+    for gradient in gradients:
+        assert_allclose(gradient(x), expected)
+
+
+def test_a_buffer_that_outlives_the_call():
+    scratch = np.zeros(3)
+
+    def f(x):
+        scratch[:] = 3
+        return x * scratch
+
+    fused = po.fuse(f)
+    for _ in range(4):
+        assert_array_equal(fused(X), 3 * X)
+        assert_array_equal(fused(X), 3 * X)
+        scratch[:] = 7
+
+
+def test_a_loop_keeps_one_copy_of_its_matrix():
+    import tracemalloc
+
+    matrix = np.eye(200)
+    tracemalloc.start()
+    _held = po.vjp(lambda x: functools.reduce(lambda x, _: matrix @ x, range(50), x), np.ones(200))
+    assert tracemalloc.get_traced_memory()[0] < 3 * matrix.nbytes
+    tracemalloc.stop()
+
+
+class Layer:
+    bias = 0.0
+
+    def __init__(self):
+        self.w, self.settings, self.history = np.ones(3), {"gain": 1.0}, deque([1.0])
+
+    def __getitem__(self, name):
+        return self.settings[name]
+
+    @property
+    def last(self):
+        return self.history[-1]
+
+    def apply(self, x):
+        return x * self.w * self["gain"] * self.last + self.bias * SCALE
+
+
+class Slotted:
+    __slots__ = ("layers",)
+
+
+CHANGES = [
+    lambda layer, patch: setattr(layer, "w", np.full(3, 2.0)),
+    lambda layer, patch: setattr(layer, "w", np.full((2, 1), 3, np.int8)),
+    lambda layer, patch: setattr(layer, "bias", 1.0),
+    lambda layer, patch: patch.setattr(sys.modules[__name__], "SCALE", 5.0),
+    lambda layer, patch: layer.settings.update(gain=-0.5),
+    lambda layer, patch: setattr(layer, "settings", {"gain": 4}),
+    lambda layer, patch: layer.history.append(7.0),
+    lambda layer, patch: patch.setattr(Layer, "last", 9.0),
+    lambda layer, patch: setattr(layer, "apply", lambda x: -x),
+]
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, slope])
+@pytest.mark.parametrize("way", ["argument", "closure", "nested", "method", "by name"])
+def test_whatever_is_rebound_is_seen(way, outer, monkeypatch):
+    layer, model = Layer(), Slotted()
+    model.layers = [(layer,)]
+    f, *args = {
+        "argument": (lambda x, layer: layer.apply(x), layer),
+        "closure": (lambda x: layer.apply(x),),
+        "nested": (lambda x, model: model.layers[0][0].apply(x), model),
+        "method": (lambda x, apply: apply(x), layer.apply),
+        "by name": (lambda x, layer, name: getattr(layer, name)(x), layer, "apply"),
+    }[way]
+    fused = outer(po.fuse(f))
+    for change in [lambda layer, patch: None, *CHANGES]:
+        change(layer, monkeypatch)
+        assert_array_equal(fused(X, *args), outer(f)(X, *args))
+
+
+def test_what_is_not_read_costs_no_trace_and_flags_keep_theirs():
+    layer, traces = Layer(), []
+    fused = po.fuse(lambda x, layer: traces.append(1) or x * layer.bias)
+    layer.step = layer.bias = 0
+    for step in range(10):
+        layer.step, layer.bias = step, step % 2
+        assert_array_equal(fused(X, layer), X * (step % 2))
+    assert len(traces) == 2
+
+
+@dataclasses.dataclass
+class Config:
+    w: object
+
+    def __post_init__(self):
+        self.scale, self.table, self.seen = len(self.w) ** -0.5, np.arange(len(self.w)), set()
+        self.doubled = self.w * 2
+
+    @functools.cached_property
+    def norm(self):
+        return po.sum(self.w * self.w)
+
+
+def test_attributes_of_a_dataclass_that_are_not_fields():
+    def f(config):
+        return po.sum(config.w * config.table) * config.scale + config.norm
+
+    fused = po.fuse(f)
+    for scale in (None, 3.0):
+        config = Config(X)
+        config.scale = scale or config.scale
+        assert_allclose(fused(config), f(config))
+        assert_allclose(po.vmap(lambda x, c: x * f(c), (0, None))(X, config), X * f(config))
+        for gradient in (po.grad(f), po.grad(fused), po.fuse(po.grad(f))):
+            assert_allclose(gradient(config).w, np.arange(3) * config.scale + 2 * X)
+    for transform in (po.fuse, lambda f: lambda x: po.vjp(f, x)[0]):
+        assert_array_equal(transform(Config)(X).doubled, 2 * X, strict=True)
+
+
+class Pair:
+    def __init__(self, value):
+        self.value = value
+
+    def __eq__(self, other):
+        return self.value == other.value
+
+    def __hash__(self):
+        return hash(self.value)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (2, 2.0),
+        (1, True),
+        (complex(-4, 0.0), complex(-4, -0.0)),
+        ({2: 0}, {2.0: 0}),
+        ({(0.0,): 0}, {(-0.0,): 0}),
+        (frozenset([2]), frozenset([2.0])),
+        (decimal.Decimal("0"), decimal.Decimal("-0")),
+        (range(0, 3, 2), range(0, 4, 2)),
+        (Pair(2), Pair(2.0)),
+    ],
+)
+def test_arguments_that_are_equal_but_differ(first, second):
+    def f(x, key):
+        return x, type(key + 0) is int if isinstance(key, float) else repr(
+            getattr(key, "value", key)
+        )
+
+    fused = po.fuse(f)
+    for key in (first, second, first):
+        assert fused(X, key)[1] == f(X, key)[1]
+
+
+@pytest.mark.parametrize("size", [100, 2**16])
+@pytest.mark.parametrize(
+    "kind",
+    ["global", "item", "array", "large array", "environment", "counter", "iterator", "object"],
+)
+def test_an_op_compiled_unasked_reads_what_the_plain_one_would(kind, size, monkeypatch):
+    state, small, large = {"w": 0.0, "n": 0}, np.zeros(2), np.zeros(2**16)
+    holder, numbers = types.SimpleNamespace(w=0.0), iter(range(1000))
+
+    def counted():
+        state["n"] += 1
+        return state["n"] - 1
+
+    read = {
+        "global": lambda _: SCALE,
+        "item": lambda _: state["w"],
+        "array": lambda _: float(small[1]),
+        "large array": lambda _: float(large[1]),
+        "environment": lambda _: float(os.environ["PORTOPS_TEST_WEIGHT"]),
+        "counter": lambda _: counted(),
+        "iterator": lambda _: next(numbers),
+        "object": lambda given: given.w,
+    }[kind]
+    scaled = po.elementwise(lambda xp, x, given: x * read(given) + 1)
+    for step in range(3 if size > 100 else 150):
+        state["w"] = small[1] = large[1] = holder.w = float(step)
+        monkeypatch.setattr(sys.modules[__name__], "SCALE", float(step))
+        monkeypatch.setenv("PORTOPS_TEST_WEIGHT", str(step))
+        assert scaled(np.ones(size), holder if kind == "object" else None)[0] == step + 1
