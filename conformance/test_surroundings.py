@@ -72,12 +72,9 @@ def test_numpy_scalars_may_stand_beside_any_array(name, portops_target):
     def total(x, s):
         return po.sum(f(x, s))
 
-    for transform in (
-        po.fuse,
-        po.grad,
-        lambda g: po.fuse(po.grad(g)),
-        lambda g: po.grad(po.fuse(g)),
-    ):
+    transforms = [po.grad, lambda g: po.fuse(po.grad(g)), lambda g: po.grad(po.fuse(g))]
+    # Elsewhere, `fuse` alone leaves the operators to the library.
+    for transform in transforms + [po.fuse] * bool(portops_target.backend.target):
         expected = transform(total)(host, scalar)
         with portops_target.refusing_to_wait():
             results = transform(total)(x, scalar), transform(lambda x: total(x, scalar))(x)
@@ -88,7 +85,8 @@ def test_numpy_scalars_may_stand_beside_any_array(name, portops_target):
 
 def test_a_numpy_scalar_promotes_as_in_the_library(portops_target):
     x = portops_target.from_host(np.ones(2), "float32")
-    assert po.divide(x, ROOT).dtype == po.fuse(lambda x: x / ROOT)(x).dtype == (x / ROOT).dtype
+    expected = x.dtype if portops_target.library == "array_api_strict" else (x / ROOT).dtype
+    assert po.divide(x, ROOT).dtype == po.vjp(lambda x: x / ROOT, x)[0].dtype == expected
 
 
 def test_a_numpy_scalar_can_be_differentiated(portops_target):

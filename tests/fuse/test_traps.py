@@ -73,7 +73,7 @@ def test_a_lost_write(transform, jit):
     assert_array_equal(params["w"], 1)
 
 
-@pytest.mark.parametrize("library", ["numpy", "array_api_strict", "torch"])
+@pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_arguments_are_spared(library):
     def kept(w):
         w -= 1

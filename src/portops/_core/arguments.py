@@ -15,12 +15,13 @@ from portops._core.backend import (
     backend_of,
     device_of,
     is_array,
+    is_numpy_scalar,
     is_scalar,
 )
 from portops._core.dtypes import DType, Spec
 from portops._core.namespace import Namespace
 from portops._core.results import finish, wrap
-from portops._core.scalars import as_operand_of, is_numpy_scalar, other_library
+from portops._core.scalars import as_operand_of, other_library
 from portops._core.signature import Values
 from portops._core.tracer import Tracer
 
@@ -55,7 +56,10 @@ def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[C
             if position in op.operands:
                 _check_non_array(op, position, value)
             continue
-        if home and is_numpy_scalar(value) and op.takes_array_at(position):
+        if home and is_numpy_scalar(value):
+            if not op.takes_array_at(position):
+                convert(position, methodcaller("item"))
+                continue
             if not is_array(value := convert(position, partial(as_operand_of, *home))):
                 _check_non_array(op, position, value)
                 continue

@@ -13,7 +13,6 @@ from portops._core.namespace import Namespace
 from portops._core.op import Op, P, R
 from portops._core.plan import Plan
 from portops._core.results import lifted
-from portops._core.scalars import is_numpy_scalar
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE
 from portops._core.tree import flatten
@@ -34,8 +33,7 @@ class Arrangement(Op[P, R]):
         super().__init__(forward, composite=True, widen=False, fusible=False, view=view)
 
     def plan_call(self, given: Values) -> Plan:
-        arrays = self._arrays_among(given)
-        backend = common_backend([x for x in arrays if not is_numpy_scalar(x)])
+        backend = common_backend(self._arrays_among(given))
         arranged = partial(self.evaluate, backend.namespace)
         if SETTINGS.get().staging:
             return Plan(lambda *values: arranged(*lifted(values)))

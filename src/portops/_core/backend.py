@@ -47,6 +47,8 @@ class Backend:
     indexes_in_int64 = False
     #: Whether it has C's `frexp` and `ldexp`, right over the whole range.
     has_frexp = False
+    #: Returns a number that grows with each write to an array, if the library keeps one.
+    count_writes: Callable[[Array], int] | None = None
     #: Returns an array's strides, if the library tells them.
     strides_of: Callable[[Array], tuple[int, ...]] | None = None
 
@@ -72,10 +74,6 @@ class Backend:
     def has_elements(self, array: Array) -> bool:
         """Tell whether the elements of `array` can be looked at now, if only after a wait."""
         return not self.chunked
-
-    def count_writes(self, array: Array) -> int | None:
-        """Return a number that grows with each write to `array`, if the library keeps one."""
-        return None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_named, (self.name,)
@@ -111,7 +109,8 @@ class _Torch(Backend):
         transformed = sys.modules["torch"]._C._are_functorch_transforms_active()
         return not transformed and array.untyped_storage().device.type != "meta"
 
-    def count_writes(self, array: Array) -> int | None:
+    @staticmethod
+    def count_writes(array: Array) -> int:
         return 0 if array.is_inference() else array._version
 
 
@@ -240,6 +239,13 @@ def is_scalar(value: Any) -> bool:
     return type(value) in PYTHON_SCALARS or getattr(value, "_weak", False)
 
 
+def is_numpy_scalar(value: Any) -> bool:
+    """Tell whether `value` is one of NumPy's numbers, or a tracer of one that no trace follows."""
+    if type(value) is Tracer:
+        return type(value._value) is np.ndarray and not value._value.ndim
+    return isinstance(value, np.generic) and backend_of(value) is not None
+
+
 def device_of(value: Array) -> Device:
     """Return the device of an array or a traced value."""
     backend = backend_of(value)
@@ -249,7 +255,7 @@ def device_of(value: Array) -> Device:
 
 def common_backend(values: Any, caller: str = "") -> Backend:
     """Return the one back end of the arrays among `values`; NumPy's if there are none."""
-    arrays = [value for value in values if not isinstance(value, np.generic)]
+    arrays = [value for value in values if not is_numpy_scalar(value)]
     found = {backend for value in arrays if (backend := backend_of(value)) is not None}
     if len(found) > 1:
         names = " and ".join(sorted(backend.name for backend in found))

@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from portops._core.backend import Backend, backend_of
+from portops._core.backend import Backend, backend_of, is_numpy_scalar
 from portops._core.dtypes import Device
 from portops._core.namespace import OPS
-from portops._core.tracer import Tracer, unwrap
-
-
-def is_numpy_scalar(value: Any) -> bool:
-    """Tell whether `value` is one of NumPy's numbers, or a tracer of one that no trace follows."""
-    if type(value) is Tracer:
-        return type(value._value) is np.ndarray and not value._value.ndim
-    return isinstance(value, np.generic) and backend_of(value) is not None
+from portops._core.tracer import unwrap
 
 
 def other_library(values: Iterable[Any]) -> tuple[Backend, Device] | None:

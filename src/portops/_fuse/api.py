@@ -17,7 +17,6 @@ from portops._core.config import SETTINGS
 from portops._core.dtypes import Key
 from portops._core.pickling import by_name_or_value
 from portops._core.plan import Run
-from portops._core.scalars import is_numpy_scalar
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE
 from portops._core.tracer import Tracer
@@ -158,13 +157,13 @@ class Fused(Generic[P, R]):
     def _uncompiled(
         self, leaves: Sequence[Any], structure: Structure, args: Values, kwargs: dict[str, Any]
     ) -> Any:
-        backend = common_backend([x for x in leaves if not is_numpy_scalar(x)], "fuse")
+        backend = common_backend(leaves, "fuse")
         function, lost = on_leaves(self._function, structure), self._lost(structure, len(leaves))
         if backend.target is not None or _is_traced(leaves):
             return op_by_op(function, self._retraces, lost, *leaves)
         if backend.intercept_fused is not None:
             return backend.intercept_fused(self._function, args, kwargs)
-        if backend.has_views and self._could_write_to(leaves):
+        if backend.count_writes is not None and self._could_write_to(leaves):
             return on_copies(backend, function, lost, leaves)
         return self._function(*args, **kwargs)
 
@@ -225,8 +224,7 @@ def fuse(f: Callable[P, R]) -> Callable[P, R]:
     other hashable arguments. Floats are run-time inputs, random draws are fresh at each call,
     and kernels are shared between sizes. What ops read from closed-over arrays is live, and `f` is
     traced again when a global, a closure variable or an attribute that it names is rebound. What
-    it works out from closed-over arrays alone is fixed when it is traced. Arguments are never
-    changed.
+    it works out from closed-over arrays alone is fixed when it is traced.
 
     The result is an op: `grad`, `jvp` and `vmap` of it run as kernels too. There, a function that
     cannot be traced runs op by op. On PyTorch's and JAX's arrays, `f` simply runs.

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from portops._core.backend import Backend, backend_of
-from portops._core.dtypes import Array
 from portops._core.trace import Trace
 from portops._core.tree import flatten, if_traced, unflatten
 from portops._core.warn import Warner
@@ -36,18 +35,13 @@ def on_copies(
     backend: Backend, function: Callable[..., Any], lost: Lost, leaves: Sequence[Any]
 ) -> Any:
     """Run a function on copies of a library's own arrays, so that it may use that library."""
+    assert backend.count_writes is not None
     places = [at for at, leaf in enumerate(leaves) if backend_of(leaf) is backend]
     copies = {at: backend.native.astype(leaves[at], leaves[at].dtype, copy=True) for at in places}
     counts = {at: backend.count_writes(copy) for at, copy in copies.items()}
     out = function(*[copies.get(at, leaf) for at, leaf in enumerate(leaves)])
     returned = set(map(id, flatten(out)[0]))
     for at, copy in copies.items():
-        if id(copy) not in returned and _was_written(backend, copy, leaves[at], counts[at]):
+        if id(copy) not in returned and backend.count_writes(copy) != counts[at]:
             lost(at)
     return out
-
-
-def _was_written(backend: Backend, copy: Array, original: Array, count: int | None) -> bool:
-    if count is not None:
-        return backend.count_writes(copy) != count
-    return bool(backend.native.any((copy != original) & (original == original)))

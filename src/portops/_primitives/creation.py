@@ -21,13 +21,13 @@ from portops._core import (
     member,
     normalize_shape,
 )
-from portops._core.backend import Backend, backend_of
+from portops._core.backend import Backend, backend_of, is_numpy_scalar
 from portops._core.builtin import builtin
 from portops._core.define import Forward
 from portops._core.dtypes import PYTHON_SCALARS, Spec
 from portops._core.op import Op, P, R
 from portops._core.results import lifted, wrap
-from portops._core.scalars import is_numpy_scalar, without_numpy_scalars
+from portops._core.scalars import without_numpy_scalars
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, stage
 from portops._core.tracer import Tracer, unwrap

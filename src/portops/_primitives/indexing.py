@@ -21,10 +21,9 @@ from portops._core import (
     is_scalar,
     member,
 )
-from portops._core.backend import backend_of
+from portops._core.backend import backend_of, is_numpy_scalar
 from portops._core.cache import BoundedCache
 from portops._core.results import finish, lifted
-from portops._core.scalars import is_numpy_scalar
 from portops._core.shapes import inverse_order, replaced
 from portops._core.trace import stage
 from portops._core.tracer import Tracer

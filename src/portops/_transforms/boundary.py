@@ -13,6 +13,7 @@ from portops._core.backend import (
     common_backend,
     device_of,
     is_array,
+    is_numpy_scalar,
     is_scalar,
 )
 from portops._core.config import SETTINGS
@@ -23,7 +24,6 @@ from portops._core.namespace import OPS
 from portops._core.results import finish, wrap
 from portops._core.scalars import (
     as_operand_of,
-    is_numpy_scalar,
     other_library,
     without_numpy_scalars,
 )
