@@ -1,6 +1,7 @@
 import pytest
 
-from portops.testing._targets import TARGETS, Target
+import portops as po
+from portops.testing._targets import TARGETS, Target, dtype_name, to_host
 
 FIXTURES = """
 import portops as po
@@ -28,6 +29,18 @@ def test_fixtures_cover_each_back_end_in_the_dtypes_it_has(run):
     result = run(FIXTURES, "--portops-backend=numpy,no-float64")
     result.assert_outcomes(passed=4)
     result.stdout.fnmatch_lines(["*numpy-float16* PASSED*", "*no-float64-float32* PASSED*"])
+
+
+def test_the_fixtures_make_arrays_on_every_back_end(xp, device, dtype, portops_dtype_name):
+    for x in (
+        xp.full((2,), 4, dtype=dtype, device=device),
+        xp.asarray([4, 4], dtype=dtype, device=device),
+        xp.astype(xp.full((2,), 4, device=device), dtype),
+    ):
+        y = po.sqrt(x)
+        assert (y.dtype, dtype_name(y), to_host(y).tolist()) == (dtype, portops_dtype_name, [2, 2])
+    assert xp.isdtype(dtype, "real floating")
+    assert xp.finfo(dtype).bits == int(portops_dtype_name[-2:])
 
 
 def test_a_missing_back_end_fails_if_it_was_asked_for(run):

@@ -16,7 +16,7 @@ import numpy as np
 
 from portops._core.backend import Backend, backend_named, backend_of, device_of
 from portops._core.config import override
-from portops._core.dtypes import DTYPES, Array, Device
+from portops._core.dtypes import DTYPES, Array, Device, DType
 
 
 @dataclass
@@ -48,6 +48,10 @@ class Target:
         return not info.inexact or (f"float{info.bits}" if info.kind == "complex" else dtype) in (
             self.floats
         )
+
+    def dtype(self, name: str) -> DType:
+        """Return the library's dtype of this name."""
+        return getattr(self.backend.native, name)
 
     def from_host(self, array: Array, dtype: str) -> Array:
         """Return a copy of a NumPy array on this device."""
@@ -133,6 +137,9 @@ class _Jax(Target):
 
 
 class _Dask(Target):
+    def dtype(self, name: str) -> DType:
+        return getattr(np, name)  # it takes all of NumPy's, but its namespace lacks float16
+
     def from_host(self, array: Array, dtype: str) -> Array:
         chunks = tuple(max(1, (length + 1) // 2) for length in array.shape)
         return self.backend.native.from_array(np.array(array, dtype=dtype), chunks=chunks)

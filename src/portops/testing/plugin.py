@@ -107,4 +107,4 @@ def device(portops_target: Target) -> Device:
 @pytest.fixture
 def dtype(portops_target: Target, portops_dtype_name: str) -> DType:
     """Each real floating-point dtype that `device` has."""
-    return getattr(portops_target.backend.native, portops_dtype_name)
+    return portops_target.dtype(portops_dtype_name)
