@@ -3,6 +3,9 @@
 JAX gets reverse mode by transposing the code of a JVP, which must look linear to it. Ours does
 not, since it compares tangents with zero, and we have a VJP already. So the tangents go through
 one primitive, "a linear map", that carries both directions.
+
+Inside `jax.shard_map`, an array's type also names the mesh axes along which it *varies* from device
+to device. A tangent or cotangent must vary exactly as its array does.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, unmapped_aval
 from jax.interpreters import ad, batching, mlir
 
 from portops._bridges.autodiff import Bridge, Call, substituted
@@ -75,7 +78,7 @@ def _batch(operands: Values, axes: Values, *, linear: _LinearMap) -> tuple[Any, 
         for x, axis in zip(operands[split:], axes[split:], strict=True)
     ]
     push, pull = (jax.vmap(each, (tuple(axes[:split]), 0)) for each in (linear.push, linear.pull))
-    results = [jax.core.ShapedArray((size, *x.shape), x.dtype) for x in linear.results]
+    results = [unmapped_aval(size, 0, x) for x in linear.results]
     mapped = _LinearMap(linear.name, push, pull, split, results)
     return _LINEAR.bind(*operands[:split], *tangents, linear=mapped), [0] * len(results)
 
@@ -90,9 +93,26 @@ ad.primitive_jvps[_LINEAR] = _differentiate
 batching.primitive_batchers[_LINEAR] = _batch
 
 
+def _varying_axes(*arrays: Array) -> frozenset[Any]:
+    return frozenset().union(*[jax.typeof(x).manual_axis_type.varying for x in arrays])
+
+
+def _varying_along(axes: frozenset[Any], x: Array) -> Array:
+    """Mark `x` as varying. That costs nothing, and its transpose is a sum over the devices."""
+    missing = axes - _varying_axes(x)
+    return jax.lax.pcast(x, tuple(missing), to="varying") if missing else x
+
+
+def _varying_as(like: Array, x: Array) -> Array:
+    """Make `x` vary as `like` does. Where `like` is the same on each device, `x` must be too."""
+    if extra := tuple(sorted(_varying_axes(x) - _varying_axes(like), key=str)):
+        x = jax.lax.psum(jnp.where(jax.lax.axis_index(extra) == 0, x, 0), extra)
+    return _varying_along(_varying_axes(like), x)
+
+
 def _or_zeros(results: Sequence[Any], like: Arrays) -> Arrays:
     pairs = zip(results, like, strict=True)
-    return [jnp.zeros_like(x) if result is None else result for result, x in pairs]
+    return [jnp.zeros_like(x) if result is None else _varying_as(x, result) for result, x in pairs]
 
 
 def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
@@ -121,13 +141,12 @@ def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
             pulled = pullback.apply(call.backend, given + pullback.retain(values, outs))
         return _or_zeros(pulled, [values[at] for at in positions])
 
-    results = [jax.core.ShapedArray(outs[at].shape, outs[at].dtype) for at in floating]
+    results = [_tangent_type(outs[at]) for at in floating]
     return _LinearMap(call.op.name, push, pull, count + len(present), results)
 
 
-def _zero_tangent(out: Any) -> Any:
-    dtype = out.dtype if is_inexact(out) else jax.dtypes.float0
-    return SymbolicZero(jax.core.ShapedArray(out.shape, dtype))
+def _tangent_type(x: Array) -> Any:
+    return jax.typeof(x).to_tangent_aval().update(weak_type=False)
 
 
 def _call(call: Call, values: Values) -> Any:
@@ -138,6 +157,19 @@ def _call(call: Call, values: Values) -> Any:
     forward.__name__ = call.op.name
     bridged: Any = jax.custom_jvp(forward)
 
+    def push(arrays: Values, outs: Values, given: dict[int, Array], positions: Positions) -> Arrays:
+        # The rules see one device's data. So every operand is first made to vary alike, out here,
+        # where JAX will sum the cotangent of one that the devices share.
+        axes = _varying_axes(*arrays, *[out for out in outs if out is not None])
+        spread = [_varying_along(axes, x) for x in arrays]
+        floating = list(filter(is_inexact, outs))
+        if any(_varying_axes(out) != axes for out in floating):
+            outs = bridged(*spread)  # a result of shared operands alone must now vary too
+        point = (*spread, *[out for out in outs if out is not None])
+        tangents = [_varying_along(axes, given[at]) for at in positions]
+        moved = _LINEAR.bind(*point, *tangents, linear=_linear_map(call, positions, outs))
+        return list(map(_varying_as, floating, moved))
+
     def rule(arrays: Values, tangents: Values) -> tuple[Values, Values]:
         outs: Values = bridged(*arrays)
         given = {
@@ -145,13 +177,10 @@ def _call(call: Call, values: Values) -> Any:
             for at, tangent in zip(call.slots, tangents, strict=True)
             if type(tangent) is not SymbolicZero and jax.typeof(tangent).dtype != jax.dtypes.float0
         }
-        pushed = tuple([None if out is None else _zero_tangent(out) for out in outs])
+        pushed = tuple([None if out is None else SymbolicZero(_tangent_type(out)) for out in outs])
         floating = [at for at, out in enumerate(outs) if is_inexact(out)]
         if floating and (positions := call.op.derivatives.varying(list(given))):
-            point = (*arrays, *[out for out in outs if out is not None])
-            linear = _linear_map(call, positions, outs)
-            moved = _LINEAR.bind(*point, *[given[at] for at in positions], linear=linear)
-            pushed = substituted(pushed, floating, moved)
+            pushed = substituted(pushed, floating, push(arrays, outs, given, positions))
         return outs, pushed
 
     bridged.defjvp(rule, symbolic_zeros=True)
