@@ -118,7 +118,7 @@ def cuda_host(session):
 
 @nox.session(venv_backend="virtualenv")
 def gpu(session):
-    """Run the conformance suite and the benchmark on a real GPU."""
+    """Check conformance, speed, streams and waits on a real GPU; `-- --help` lists the stages."""
     if not shutil.which("nvidia-smi"):
         session.error("this session needs an NVIDIA GPU and its driver; cuda-host needs neither")
     session.install("-e", ".[jit,dev]", "cupy-cuda13x[ctk]", "torch", "jax[cuda13]")
