@@ -10,8 +10,10 @@ from conformance.conftest import pytest_generate_tests  # noqa: F401 - it provid
 from conformance.driver import Refusals, trials, usual_precision
 from portops.testing._compare import in_precision
 
-#: What docs/cuda.md lists, besides the ops whose result's shape depends on data.
-DOCUMENTED = set()
+_ITERATE = "eig eigvals eigh eigvalsh svd svdvals pinv matrix_rank matrix_norm det"
+_FACTOR = "cholesky qr solve inv slogdet"
+#: What docs/cuda.md says may wait in cuSOLVER. The records themselves mark the rest of its list.
+DOCUMENTED = {f"linalg.{name}" for name in f"{_ITERATE} {_FACTOR}".split()}
 
 
 @pytest.fixture(scope="session")

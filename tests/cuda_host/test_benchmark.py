@@ -87,7 +87,7 @@ def test_ops_that_wait_or_stray_or_fault_are_found(check):
     assert "Wait, as documented: nonzero\n" in printed
     assert "[ceil-cupy]: AssertionError: the forward does work off the current stream" in printed
     assert "FAILED test_stream[trunc-cupy]" in printed
-    assert "Of 6 tests: 3 passed, 3 failed\n" in printed
+    assert "Of 6 tests: 3 failed, 3 passed\n" in printed
 
 
 def test_a_blind_method_fails_its_control(check):
@@ -169,7 +169,7 @@ def test_the_limit_stops_a_command_and_says_what_is_left(tmp_path, capsys):
     assert suite._summarize(run, status, selected, rows) == Verdict.UNFINISHED
     assert capsys.readouterr().out.splitlines() == [
         "Stopped at the limit of 0.01 minutes.",
-        "Of 4 tests: 2 passed, 2 not run",
+        "Of 4 tests: 2 not run, 2 passed",
         "Run the rest with: --stages kernels --op 'log,tan'",
     ]
 
