@@ -32,7 +32,10 @@ def check(tmp_path):
 
     def check(*options, planted=""):
         (tmp_path / "sitecustomize.py").write_text(SITE + textwrap.dedent(planted))
-        paths = {"PYTHONPATH": [tmp_path, gpu.ROOT], "PATH": [tmp_path, os.environ["PATH"]]}
+        paths = {
+            "PYTHONPATH": [tmp_path, gpu.ROOT, gpu.ROOT / "src"],
+            "PATH": [tmp_path, os.environ["PATH"]],
+        }
         result = subprocess.run(
             [sys.executable, "-m", "benchmarks.gpu_check", "--out", tmp_path / "out", *options],
             env=os.environ | {name: os.pathsep.join(map(str, x)) for name, x in paths.items()},
