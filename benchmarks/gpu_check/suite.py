@@ -53,7 +53,9 @@ def _summarize(run, status, selected, rows):
         run.say(f"FAILED {test.partition('::')[2]}: {failures[test]['error']}")
     unrun = {test: op for test, op in selected.items() if test not in outcomes}
     counts = Counter(outcomes.values()) + Counter({"not run": len(unrun)})
-    run.say(f"Of {len(selected)} tests: " + ", ".join(f"{n} {x}" for x, n in sorted(counts.items())))
+    run.say(
+        f"Of {len(selected)} tests: " + ", ".join(f"{n} {x}" for x, n in sorted(counts.items()))
+    )
     if unrun:
         run.record(unrun=list(unrun))
         ops = list(dict.fromkeys(unrun.values()))

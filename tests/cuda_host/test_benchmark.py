@@ -94,7 +94,7 @@ def test_ops_that_wait_or_stray_or_fault_are_found(check):
 
 
 def test_a_blind_method_fails_its_control(check):
-    options = ["--stages", "waits", "--op", "sqrt", "-n0"]
+    options = ["--stages", "waits", "--op", "nonzero", "-n0"]
     status, printed, _ = check(*options, planted="array._wait = lambda what: None")
     assert status == 1
     assert "control: a copy to the host was not seen to wait" in printed
