@@ -3,6 +3,10 @@ import pytest
 import portops as po
 from portops.testing._targets import TARGETS, Target, dtype_name, to_host
 
+# pytester forgets the modules that are first imported under it, but portops' back ends keep them.
+for library in ("array_api_compat.numpy", "array_api_strict"):
+    __import__(library)
+
 FIXTURES = """
 import portops as po
 
@@ -21,7 +25,6 @@ def run(pytester, monkeypatch):
         pytester.makepyfile(source)
         return pytester.runpytest_inprocess("-p", "portops.testing.plugin", "-v", *options)
 
-    __import__("array_api_strict")  # a run forgets the modules that it imported itself
     return run
 
 
