@@ -327,7 +327,7 @@ def test_each_write_through_a_chain_of_views_takes_a_few_ops():
     x = np.ones(1600)
     assert_array_equal(po.grad(f)(x), np.repeat([1, 2, 1], [1501, 20, 79]))
     closure = record(backend_named("numpy"), f, [x])
-    assert len(closure.function.equations) < 20 * 10 + 3 * 1500
+    assert len(closure.function.equations) < 1500 * 4 + 20 * 10  # to take the views, and to write
 
 
 @pytest.mark.parametrize("transform", [po.fuse, lambda f: lambda x: po.jvp(f, (x,), (x,))[0]])

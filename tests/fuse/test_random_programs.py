@@ -89,7 +89,7 @@ def program(seed, size):
         for line in choose.choices(STATEMENTS, k=9)
     ]
     source = SETUP.format(size=size, body="\n        ".join(lines))
-    scope = {"np": np, "po": po, "rng": np.random.default_rng(seed), "__name__": __name__}
+    scope = {"np": np, "po": po, "rng": np.random.default_rng(seed)}
     exec(source, scope)
     return scope, choose.choices(CHANGES, k=6), source
 

@@ -17,7 +17,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
-from jax.extend.core import Primitive, unmapped_aval
+from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from portops._bridges.autodiff import Bridge, Call, substituted
@@ -70,6 +70,10 @@ def _differentiate(operands: Values, tangents: Values, *, linear: _LinearMap) ->
     return _LINEAR.bind(*operands, linear=linear), pushed
 
 
+# It moved in JAX 0.9.
+_unmapped = getattr(jax.extend.core, "unmapped_aval", None) or jax.core.unmapped_aval
+
+
 def _batch(operands: Values, axes: Values, *, linear: _LinearMap) -> tuple[Any, list[int]]:
     size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
     split = linear.split
@@ -78,7 +82,7 @@ def _batch(operands: Values, axes: Values, *, linear: _LinearMap) -> tuple[Any, 
         for x, axis in zip(operands[split:], axes[split:], strict=True)
     ]
     push, pull = (jax.vmap(each, (tuple(axes[:split]), 0)) for each in (linear.push, linear.pull))
-    results = [unmapped_aval(size, 0, x) for x in linear.results]
+    results = [_unmapped(size, 0, x) for x in linear.results]
     mapped = _LinearMap(linear.name, push, pull, split, results)
     return _LINEAR.bind(*operands[:split], *tangents, linear=mapped), [0] * len(results)
 
@@ -94,7 +98,9 @@ batching.primitive_batchers[_LINEAR] = _batch
 
 
 def _varying_axes(*arrays: Array) -> frozenset[Any]:
-    return frozenset().union(*[jax.typeof(x).manual_axis_type.varying for x in arrays])
+    types = map(jax.typeof, arrays)  # before JAX 0.10, their attribute is `vma`
+    axes = [x.manual_axis_type.varying if hasattr(x, "manual_axis_type") else x.vma for x in types]
+    return frozenset().union(*axes)
 
 
 def _varying_along(axes: frozenset[Any], x: Array) -> Array:

@@ -219,7 +219,9 @@ class Op(Operation, Generic[P, R]):
         return out if narrow is None else map_outputs(partial(_round, xp, narrow), out)
 
     def sources(self) -> list[Any]:
-        return [self.forward, self.expansion, *self.derivatives.functions()]
+        traced = self.expansion if self.tier is Tier.PRIMITIVE else self.forward
+        rules = filter(None, (self.check_rule, self.batch_rule, self.shape_rule))
+        return [traced, *[rule.function for rule in rules], *self.derivatives.functions()]
 
     def definition_changed(self) -> None:
         """Make a new rule or stand-in take effect at once, wherever the op has been used."""

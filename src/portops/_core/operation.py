@@ -170,7 +170,7 @@ class Operation:
         return found
 
     def sources(self) -> list[Any]:
-        """Return the functions and the other operations that define this one."""
+        """Return the other operations that define this one, and the functions that tracing runs."""
         raise NotImplementedError
 
 

@@ -72,15 +72,6 @@ def _number() -> Variable:
     return Variable((), None, varies=True)
 
 
-def _needs_data(op: Any) -> bool:
-    """Tell whether only running `op` on the real data is sure to give its result's shape."""
-    if op.tier is not Tier.PRIMITIVE:
-        return False
-    return op.shape_depends_on_data or not (
-        op.builtin or op.shape_rule or isinstance(op, Elementwise)
-    )
-
-
 class Recorder(Stage):
     name = "fuse"
     fixed_shapes = True
@@ -132,11 +123,12 @@ class Recorder(Stage):
     def process(self, op: Operation, backend: Backend, values: Values) -> Any:
         args, body = tuple(map(self.variable_of, values)), None
         op.used = True
-        if _needs_data(op) and not any(each.varies for each in variables_in(args)):
-            return self._computed_now(op, args)
+        varies = any(each.varies for each in variables_in(args))
+        if getattr(op, "shape_depends_on_data", False) and not varies:
+            map_outputs(self.note_made, out := self._computed_now(op, args))
+            return out
         if op.tier is Tier.PRIMITIVE or backend.name in op.stand_ins:
-            outs = list_outputs(out := self._blank_results(op, values))
-            varies = any(each.varies for each in variables_in(args))
+            outs = list_outputs(out := self._blank_results(op, values, None if varies else args))
             results: list[Any] = [Variable(each.shape, each.dtype, varies=varies) for each in outs]
         else:
             self._depth += 1
@@ -155,7 +147,7 @@ class Recorder(Stage):
         pairs = zip(results, outs, strict=True)
         return rebuild_outputs(out, [Staged(self, x) if x else value for x, value in pairs])
 
-    def _blank_results(self, op: Any, values: Values) -> Any:
+    def _blank_results(self, op: Any, values: Values, constants: Values | None) -> Any:
         if op.tier is not Tier.PRIMITIVE:
             scratch = Recorder(self.backend, self.device, probes=self._probes, trusted=True)
             with suspended(), scratch:
@@ -164,6 +156,8 @@ class Recorder(Stage):
                 return map_outputs(blank_like, run_traced(self.backend, op.evaluate, boxes))
         if not (self._probes or op.builtin or op.shape_rule):
             raise value_needed(f"{op.name} has no shape rule")
+        if constants and not (op.builtin or op.shape_rule or isinstance(op, Elementwise)):
+            return map_outputs(blank_like, self._computed_now(op, constants))  # surer than zeros
         return blank_results(op, values)
 
     def constant(self, variable: Variable) -> Array:
@@ -177,10 +171,7 @@ class Recorder(Stage):
     def _computed_now(self, op: Operation, args: Values) -> Any:
         values = tuple([self.constant(x) if type(x) is Variable else x for x in args])
         with suspended():
-            out = op.apply(self.backend, values)
-        if op.builtin:
-            map_outputs(self.note_made, out)
-        return out
+            return op.apply(self.backend, values)
 
     def calculate(self, function: Callable[..., Any], *operands: Any) -> StagedFloat:
         """Record arithmetic on Python numbers."""

@@ -46,13 +46,18 @@ MAX_PLACES = 4096
 
 
 def _module_of(value: Any) -> str:
+    """Return the name of the module whose code `value` is, or "" if that has none."""
     if isinstance(value, ModuleType):
         return value.__name__
+    if isinstance(value, FunctionType):  # its `__module__` may be that of a function that it wraps
+        return str(value.__globals__.get("__name__", ""))
     owner = getattr(value, "__self__", None) if callable(value) else None
     if owner is not None and not isinstance(owner, ModuleType):
         value = owner
-    named = value if isinstance(value, (type, FunctionType)) or owner is not None else type(value)
-    return str(getattr(named, "__module__", None) or type(value).__module__)
+    named = value if isinstance(value, type) or isinstance(owner, ModuleType) else type(value)
+    module = str(getattr(named, "__module__", None) or type(value).__module__)
+    # A class made by `exec` claims to be built in.
+    return "" if module == "builtins" and "__module__" in getattr(named, "__dict__", ()) else module
 
 
 class Surroundings:
