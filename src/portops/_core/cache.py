@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
 V = TypeVar("V")
@@ -20,12 +20,27 @@ class BoundedCache(dict[Hashable, V]):
         """Store `value`, and return it."""
         self[key] = value
         while len(self) > self.limit:
-            with suppress(KeyError, RuntimeError):  # another thread got there first
+            with suppress(KeyError, RuntimeError, StopIteration):  # another thread got there first
                 del self[next(iter(self))]
         return value
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.limit,)
+
+
+class cached_property(Generic[V]):  # noqa: N801
+    """Like `functools.cached_property`, which in Python 3.11 has a lock that `fork` may strand.
+
+    Two threads may both compute the value, but they get the same one.
+    """
+
+    def __init__(self, compute: Callable[[Any], V]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> V:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 class _Clearable(Protocol):

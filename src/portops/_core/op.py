@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar, Unpack
 
 from portops._core.arguments import name_op_in, needs_promotion, promote
 from portops._core.backend import Backend
-from portops._core.cache import definitions_changed
+from portops._core.cache import cached_property, definitions_changed
 from portops._core.calls import plan_call, write_call
 from portops._core.config import SETTINGS
 from portops._core.derivatives import Derivatives

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from operator import itemgetter
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+from portops._core.cache import cached_property
 
 Values = tuple[Any, ...]
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from portops._core.backend import Backend
+from portops._core.cache import cached_property
 from portops._core.dtypes import DType, Shape
 from portops._core.keys import exact_key, is_constant
 from portops._core.results import list_outputs

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from portops._core.backend import BY_TYPE, Backend, backend_of, device_of, is_array
+from portops._core.cache import cached_property
 from portops._core.contents import owner_of
 from portops._core.dtypes import Array, Device
 from portops._core.kinds import Elementwise
