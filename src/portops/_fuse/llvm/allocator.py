@@ -2,7 +2,10 @@
 
 When two arrays of a few megabytes are freed, the C library hands their pages back, and faulting
 them in again costs several times a kernel. This NumPy allocator (NEP 49) keeps a few such
-blocks. Its arrays own their data like any others. NumPy calls it only while holding the GIL.
+blocks. Its arrays own their data like any others.
+
+It needs neither the GIL nor a lock, which `fork` could strand: a thread takes a block out of its
+slot in one atomic step, and then has it to itself.
 """
 
 from __future__ import annotations
@@ -10,7 +13,8 @@ from __future__ import annotations
 import contextvars
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -42,13 +46,21 @@ class _Code(NativeCode):
         )
         return self.call(VOID if name == "free" else PTR, function, [context, *arguments])
 
-    def slot(self, number: Value) -> Value:
-        return self.constant(PTR, ctypes.addressof(_kept) + 8).offset(number * 8)
+    @contextmanager
+    def slots(self) -> Iterator[Value]:
+        """Write a loop over the slots."""
+        with self.loop(0, self.constant(I64, _SLOTS)) as slot:
+            yield self.shared(_kept, 8).offset(slot.index * 8)
 
     def add_to_total(self, size: Value) -> Value:
-        cell = self.constant(PTR, ctypes.addressof(_kept))
-        cell.store(total := cell.load(I64) + size)
-        return total
+        return self.update("add", self.shared(_kept), size) + size
+
+    def release(self, default: _Handler, block: Value) -> None:
+        """Give a block that is counted in the total back to NumPy, if it is not null."""
+        with self.only_if(_is_null(block) ^ 1):
+            size = block.offset(_SIZE).load(I64)
+            self.add_to_total(-size)
+            self.numpy(default, "free", block.offset(_START).load(PTR), size + _PADDING)
 
 
 def _is_null(pointer: Value) -> Value:
@@ -58,15 +70,13 @@ def _is_null(pointer: Value) -> Value:
 def _malloc(default: _Handler) -> Function:
     code = _Code(PTR, PTR, I64)
     size, null = code.arguments[1], code.constant(PTR, 0)
-    with code.loop(0, code.constant(I64, _SLOTS)) as slot:
-        block = code.slot(slot.index).load(PTR)
-        with (
-            code.only_if(_is_null(block) ^ 1),
-            code.only_if(block.offset(_SIZE).load(I64).equals(size)),
-        ):
-            code.slot(slot.index).store(null)
-            code.add_to_total(-size)
-            code.leave(block)
+    with code.slots() as slot, code.only_if(_is_null(code.read(slot, PTR)) ^ 1):
+        block = code.update("xchg", slot, null)  # before its size is read, or it might be freed
+        with code.only_if(_is_null(block) ^ 1):
+            with code.only_if(block.offset(_SIZE).load(I64).equals(size)):
+                code.add_to_total(-size)
+                code.leave(block)
+            code.release(default, code.update("xchg", slot, block))
     start = code.numpy(default, "malloc", size + _PADDING)
     with code.only_if(_is_null(start)):
         code.leave(null)
@@ -79,29 +89,24 @@ def _malloc(default: _Handler) -> Function:
 
 def _free(default: _Handler) -> Function:
     code = _Code(VOID, PTR, PTR, I64)
-    block, slots = code.arguments[1], code.constant(I64, _SLOTS)
-
-    def release(block: Value) -> None:
-        size = block.offset(_SIZE).load(I64)
-        code.add_to_total(-size)
-        code.numpy(default, "free", block.offset(_START).load(PTR), size + _PADDING)
-
+    block, null = code.arguments[1], code.constant(PTR, 0)
     with code.only_if(_is_null(block)):
         code.leave()
     size = block.offset(_SIZE).load(I64)
     total = code.add_to_total(size)
     with code.only_if(size > _LARGEST_KEPT):
-        release(block)
+        code.release(default, block)
         code.leave()
-    with code.only_if(total <= _TOTAL_KEPT), code.loop(0, slots) as slot:  # noqa: SIM117
-        with code.only_if(_is_null(code.slot(slot.index).load(PTR))):
-            code.slot(slot.index).store(block)
-            code.leave()
-    with code.loop(0, slots) as slot:  # there is no room: start afresh with this block
-        old = code.slot(slot.index).load(PTR)
-        with code.only_if(_is_null(old) ^ 1):
-            release(old)
-        code.slot(slot.index).store(slot.index.equals(0).select(block, 0))
+    with (
+        code.only_if(total <= _TOTAL_KEPT),
+        code.slots() as slot,
+        code.only_if(_is_null(code.read(slot, PTR))),
+        code.only_if(code.swap_if(slot, null, block)),
+    ):
+        code.leave()
+    with code.slots() as slot:  # there is no room: start afresh with this block
+        code.release(default, code.update("xchg", slot, null))
+    code.release(default, code.update("xchg", code.shared(_kept, 8), block))
     code.write("ret void")
     return code
 
@@ -147,9 +152,8 @@ def large_empty() -> Callable[..., Any]:
         "put_block": _free(default),
     }
     handler = _Handler(b"portops", 1, None)
-    handler.malloc, handler.calloc, handler.realloc, handler.free = load_forever(
-        functions, handler, label, _kept
-    )
+    addresses = load_forever(functions, handler, label, _kept)
+    handler.malloc, handler.calloc, handler.realloc, handler.free = addresses.values()
     new_capsule = c_api(
         "PyCapsule_New", ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
     )

@@ -18,11 +18,10 @@ from portops._fuse.llvm.render import (
 
 
 class Columns(Renderer):
-    """Each item is a tile of neighbouring results, whose running values lie on the stack."""
+    """Each item is a tile of neighbouring results, whose running values lie in scratch memory."""
 
     def render(self) -> Function:
-        axis, (_, _, begin, end) = self.vector_axis, self.code.arguments
-        stages = self.passes.stages
+        axis, stages = self.vector_axis, self.passes.stages
         self.per_column = self._varying_across()
         terms = self.count(self.extents[self.form.kept :])
         held = [at for at in held_values(self.form, self.passes) if at in self.per_column]
@@ -38,7 +37,7 @@ class Columns(Renderer):
             at: (self.scratch(at), self.scratch(at)) for x in stages for at in self.float_sums(x)
         }
         tiles = (self.extents[axis] + self.tile - 1) // self.tile
-        with self.code.loop(begin, end) as item:
+        with self.code.loop(self.begin, self.end) as item:
             offsets, indices = self.locate(
                 self.origins, range(axis), self.extents, item.index // tiles
             )
@@ -137,10 +136,11 @@ class Columns(Renderer):
                 for at in stage.reductions:
                     term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
                     slot.write(index, self.combine(at, slot.read(index), term))
-            if sums := self.float_sums(stage):
-                self.code.choose(
-                    (row.index & (BLOCK - 1)).equals(BLOCK - 1), lambda: self._end_block(sums)
-                )
+            if (sums := self.float_sums(stage)) or self.form.long_items:
+                with self.code.only_if((row.index & (BLOCK - 1)).equals(BLOCK - 1)):
+                    if sums:
+                        self._end_block(sums)
+                    self.may_stop(self.tile * BLOCK)
 
     def _end_block(self, sums: list[int]) -> None:
         with self.code.loop(0, self.width, self.lanes) as run:

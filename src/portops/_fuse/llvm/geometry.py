@@ -11,16 +11,18 @@ import numpy as np
 
 from portops._fuse.kernel import REDUCTIONS, Launch, cost_of, itemsize
 from portops._fuse.llvm.ir import Processor
-from portops._fuse.llvm.render import BLOCK, Form, scratch_per_element
+from portops._fuse.llvm.render import BLOCK, Form, cost_per_element, scratch_per_element
 
 _SHORT = 16  # rows shorter than this are quicker gathered, several at a time
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STRIP = 64
-_STACK = 2**18  # bytes of scratch, which any thread's stack can spare
+SCRATCH = 2**18  # bytes for each thread, which tiles are cut to fit so that they stay in cache
 _WIDEST_TILE, _GATHERED_TILE = 2048, 256
-_KEPT_TERMS = 32  # up to here, what is gathered once waits on the stack for later passes
+_KEPT_TERMS = 32  # up to here, what is gathered once is held for later passes
 # In additions of one element: what one thread takes at a time, some 10 microseconds of work.
 _TASK = 2**18
+# Likewise, the longest row that Ctrl-C may wait for: a millisecond, or far more from cold memory.
+_LONG = 2**24
 
 
 class Geometry(NamedTuple):
@@ -30,6 +32,8 @@ class Geometry(NamedTuple):
     numbers: bytes
     items: int
     grain: int  # items in one task
+    task_cost: int  # in additions of one element
+    scratch: int  # bytes for each thread
 
 
 def _as_rows(launch: Launch) -> Launch:
@@ -106,11 +110,16 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     ranks = len(kept), len(launch.reduced)
     terms = math.prod(lines) * length
     may_keep = not lines if along_rows else launch.along_rows and terms <= _KEPT_TERMS
-    form = Form(body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, may_keep)
-    room = _STACK // max(scratch_per_element(form, terms), 1)
+    cost = cost_per_element(body)
+    long_items = terms * cost > _LONG if along_rows else not may_keep  # columns lose nothing by it
+    form = Form(
+        body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, may_keep, long_items
+    )
+    per_element = scratch_per_element(form, terms)
+    room = SCRATCH // max(per_element, 1)
     if along_rows:
         tile, items = _round_up(launch.reduced[-1].extent, lanes), math.prod(kept)
-        form = form._replace(keeps_rows=may_keep and tile <= room < _STACK)
+        form = form._replace(keeps_rows=may_keep and tile <= room < SCRATCH)
     else:
         shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
         widest = _GATHERED_TILE if launch.along_rows else _WIDEST_TILE
@@ -120,10 +129,11 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     numbers = [*(dim.extent for dim in dims), launch.split.total if launch.split else 0, tile]
     for operand, offset in enumerate(launch.offsets):
         numbers += [offset, *(dim.strides[operand] for dim in dims)]
-    cost = sum(cost_of(instr.name) for instr in body.instrs) + 4 * len(body.operands)
     grain = max(_TASK * items // (launch.size * cost), 1)
     packed = struct.pack(f"{len(numbers)}q", *numbers) + _literal_bytes(launch)
-    return Geometry(form, packed, items, grain)
+    task_cost = min(launch.size * cost * grain // items, _LONG)
+    scratch = per_element * _round_up(tile, 64) if form.keeps_rows or not along_rows else 0
+    return Geometry(form, packed, items, grain, task_cost, scratch)
 
 
 def _round_up(size: int, multiple: int) -> int:

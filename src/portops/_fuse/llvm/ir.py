@@ -266,6 +266,20 @@ class Function:
     def branch(self, condition: Value, usual: str, otherwise: str) -> None:
         self.write(f"br {condition}, label %{usual}, label %{otherwise}, !prof !0")
 
+    @contextmanager
+    def only_if(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
+        inside, after = self.label("if"), self.label("endif")
+        self.branch(*((condition ^ 1, after, inside) if rare else (condition, inside, after)))
+        self.begin(inside)
+        yield
+        self.jump(after)
+        self.begin(after)
+
+    def leave(self, result: Value | None = None) -> None:
+        """Return early."""
+        self.write(f"ret {result or 'void'}")
+        self.begin(self.label("unreached"))
+
     def choose(
         self,
         condition: Value,

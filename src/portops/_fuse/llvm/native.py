@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from portops._fuse.llvm import engine
-from portops._fuse.llvm.ir import PTR, Function, Type, Value, module_text
+from portops._fuse.llvm.ir import I1, I64, PTR, Function, Type, Value
 
 
 def c_api(name: str, result: Any, *arguments: Any) -> Any:
@@ -17,7 +16,7 @@ def c_api(name: str, result: Any, *arguments: Any) -> Any:
 
 
 class NativeCode(Function):
-    """A function with ordinary control flow, which may call CPython."""
+    """A function that may call CPython, and share memory with other threads."""
 
     def __init__(self, result: Type, *parameters: Type) -> None:
         super().__init__(engine.host(), result, parameters)
@@ -28,26 +27,39 @@ class NativeCode(Function):
     def address_of(self, function: Any) -> Value:
         return self.constant(PTR, ctypes.cast(function, ctypes.c_void_p).value)
 
-    @contextmanager
-    def only_if(self, condition: Value) -> Iterator[None]:
-        inside, after = self.label("if"), self.label("endif")
-        self.branch(condition, inside, after)
-        self.begin(inside)
-        yield
-        self.jump(after)
+    def shared(self, cell: ctypes.Array[Any], offset: int = 0) -> Value:
+        """Return the address of memory that Python holds."""
+        return self.constant(PTR, ctypes.addressof(cell) + offset)
+
+    def read(self, cell: Value, kind: Type = I64) -> Value:
+        """Load a value that another thread may be writing."""
+        return self.emit(kind, f"load atomic {kind}, {cell} acquire, align 8")
+
+    def update(self, operation: str, cell: Value, value: Value | int) -> Value:
+        """Apply "add" or "xchg" atomically, and return what the cell held."""
+        operand = self.constant(I64, 0).like(value)
+        return self.emit(operand.type, f"atomicrmw {operation} {cell}, {operand} seq_cst")
+
+    def swap_if(self, cell: Value, old: Value | int, new: Value | int) -> Value:
+        """Put `new` in a cell if it holds `old`, atomically, and tell whether it did."""
+        model = next((x for x in (old, new) if isinstance(x, Value)), self.constant(I64, 0))
+        text = f"cmpxchg {cell}, {model.like(old)}, {model.like(new)} seq_cst seq_cst"
+        return self.emit(I1, f"extractvalue {self.emit(Type(f'{{{model.type}, i1}}'), text)}, 1")
+
+    def repeat(self, body: Callable[[], Value]) -> None:
+        """Write ``while body(): pass``."""
+        start, after = self.label("repeat"), self.label("until")
+        self.jump(start)
+        self.begin(start)
+        self.branch(body(), start, after)
         self.begin(after)
 
-    def leave(self, result: Value | None = None) -> None:
-        """Return early."""
-        self.write(f"ret {result or 'void'}")
-        self.begin(self.label("unreached"))
 
-
-def load_forever(functions: dict[str, Function], *data: object) -> list[int]:
+def load_forever(functions: dict[str, Function], *data: object) -> dict[str, int]:
     """Compile functions and return their addresses.
 
     They and the `data` that they use are never freed: threads and arrays may outlast modules.
     """
-    library = engine.Library(module_text(functions), engine.host(), level=0)
+    library = engine.Library(functions, engine.host(), level=0)
     c_api("Py_IncRef", None, ctypes.py_object)((library, data))
-    return [library.address(name) for name in functions]
+    return library.addresses

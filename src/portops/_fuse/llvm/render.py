@@ -1,8 +1,9 @@
 """What a CPU kernel's two loop nests, `rows` and `columns`, have in common.
 
-A kernel is ``kernel(numbers, objects, begin, end)``. It does the items from `begin` to `end`:
-rows, or tiles of columns. `numbers` are `Geometry.numbers`, and `objects` are the Python arrays
-and floats themselves, so that a launch converts nothing.
+A kernel is ``kernel(numbers, objects, begin, end, scratch, watch)``. It does the items from `begin`
+to `end`: rows, or tiles of columns. `numbers` are `Geometry.numbers`, and `objects` are the Python
+arrays and floats themselves, so that a launch converts nothing. The last two are the running
+thread's own: memory for values that must wait, and what `spend` keeps count in.
 """
 
 from __future__ import annotations
@@ -16,16 +17,19 @@ from portops._fuse.kernel import (
     Passes,
     Stage,
     Stride,
+    cost_of,
     identity_of,
     itemsize,
 )
 from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
-from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Processor, Type, Value
+from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, Type, Value
 
 # Both an ndarray's data pointer and a float's value come right after the object's header.
 _PAYLOAD = object.__basicsize__
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
+#: A watch starts with the work left until the next look for a signal, and the function that looks.
+WORK_LEFT, LOOK = 0, 8
 
 Known = dict[int, Value]
 
@@ -42,6 +46,7 @@ class Form(NamedTuple):
     split: tuple[int, int] | None  # the counter and the axis
     in_blocks: bool  # whether sums are long enough to need their compensated totals
     keeps_rows: bool  # whether a row is short enough to hold values for later passes
+    long_items: bool  # whether it must be able to stop in the middle of an item
 
 
 class Lanes(NamedTuple):
@@ -58,7 +63,8 @@ class Renderer:
     def __init__(self, form: Form, processor: Processor) -> None:
         self.form, self.body, self.lanes = form, form.body, form.lanes
         self.passes = Passes(form.body, form.patterns, form.kept)
-        self.code = Function(processor, VOID, [PTR, PTR, I64, I64])
+        self.code = Function(processor, VOID, [PTR, PTR, I64, I64, PTR, PTR])
+        _, _, self.begin, self.end, self._free_scratch, self._watch = self.code.arguments
         self.vector_axis = form.kept + form.reduced - 1 if form.along_rows else form.kept - 1
         self._read_arguments()
 
@@ -270,14 +276,36 @@ class Renderer:
         return [at for at in sums if self.form.in_blocks and self.type_of(at).is_float]
 
     def scratch(self, at: int, count: Value | int = 1) -> Scratch:
-        """Make room on the stack for `count` values for each element of a tile."""
-        kind, size = self.type_of(at), self.tile * count
-        element = in_memory(kind).element
-        return Scratch(self.code.emit(PTR, f"alloca {element}, {size}, align 64"), kind)
+        """Make room for `count` values for each element of a tile, in whole cache lines."""
+        kind, start = self.type_of(at), self._free_scratch
+        size = ((self.tile + 63) & -64) * count * (in_memory(kind).bits // 8)
+        self._free_scratch = start.offset(size)
+        return Scratch(start, kind)
+
+    def may_stop(self, elements: Value) -> None:
+        """Count so many elements as done, and return if the launch has been interrupted."""
+        if self.form.long_items:
+            spend(self._watch, elements * cost_per_element(self.body))
 
     def finish(self) -> Function:
         self.code.write("ret void")
         return self.code
+
+
+def cost_per_element(body: Body) -> int:
+    """Return about how many additions one element is worth."""
+    return sum(cost_of(instr.name) for instr in body.instrs) + 4 * len(body.operands)
+
+
+def spend(watch: Value, work: Value) -> None:
+    """Count work against a thread's watch. When that runs out, look, and return if told to."""
+    code, cell = watch.code, watch.offset(WORK_LEFT)
+    cell.store(left := cell.load(I64) - work)
+    with (
+        code.only_if(left < 0, rare=True),
+        code.only_if(code.call(I1, watch.offset(LOOK).load(PTR), [watch]), rare=True),
+    ):
+        code.leave()
 
 
 class Scratch(NamedTuple):
@@ -314,14 +342,14 @@ def corrected(total: Value, error: Value) -> Value:
 
 
 def held_values(form: Form, passes: Passes) -> list[int]:
-    """Return the values that wait on the stack for a later pass."""
+    """Return the values that wait in scratch memory for a later pass."""
     strides = [] if form.along_rows else [pattern[form.kept - 1] for pattern in form.patterns]
     gathered = {operand for operand, stride in enumerate(strides) if stride is Stride.ANY}
     return sorted(passes.worth_keeping(gathered)) if form.keeps_rows else []
 
 
 def scratch_per_element(form: Form, terms: int) -> int:
-    """Return at most how many bytes of stack a kernel takes for each element of its tile.
+    """Return at most how many bytes of scratch a kernel takes for each element of its tile.
 
     Each result is a reduction of so many `terms`.
     """

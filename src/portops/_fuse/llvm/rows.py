@@ -27,9 +27,9 @@ class Rows(Renderer):
     """Each item is one result. Its passes over the row find that row in cache."""
 
     def render(self) -> Function:
-        form, (_, _, begin, end) = self.form, self.code.arguments
+        form = self.form
         self.held = {at: self.scratch(at) for at in held_values(form, self.passes)}
-        with self.code.loop(begin, end) as item:
+        with self.code.loop(self.begin, self.end) as item:
             offsets, indices = self.locate(self.origins, range(form.kept), self.extents, item.index)
             known, extents = dict(self.uniform), self.extents_at(indices)
             written: set[int] = set()
@@ -80,12 +80,14 @@ class Rows(Renderer):
                     if at in sums:
                         value, errors[at] = add_exactly(totals[at], errors[at], value)
                     totals[at] = value
+                self.may_stop(stop - block.index + self.lanes)
                 block.carried = [*totals.values(), *errors.values()]
             return block.carried
 
         state = [self.identity(at) for at in (*stage.reductions, *sums)]  # totals, then errors
         with self._lines(offsets, extents, state) as line:
-            state[:] = run_in_blocks(state) if sums else run(0, length, state)
+            in_blocks = sums or self.form.long_items
+            state[:] = run_in_blocks(state) if in_blocks else run(0, length, state)
         totals = dict(zip(stage.reductions, state, strict=False))
         for at, error in zip(sums, state[count:], strict=True):
             totals[at] = corrected(totals[at], error)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 
 from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
+from portops._core.shelter import imported
 from portops._fuse.kernel import Kernel, Launch
 from portops._fuse.llvm.columns import Columns
 from portops._fuse.llvm.geometry import arrange
@@ -24,9 +24,8 @@ from portops._fuse.llvm.rows import Rows
 _GENERIC = Processor("aarch64-unknown-linux-gnu", "generic", "", 15)
 
 
-@functools.cache
 def _needs_llvmlite(name: str) -> Any:
-    return importlib.import_module(f"portops._fuse.llvm.{name}")
+    return imported(f"portops._fuse.llvm.{name}")
 
 
 class Cpu:
@@ -63,15 +62,15 @@ class Cpu:
         kernels = {each.form: self._kernels.get(each.form) for each in geometries}
         missing = {f"kernel{at}": form for at, form in enumerate(kernels) if kernels[form] is None}
         if missing:
-            source = module_text({name: self._render(form) for name, form in missing.items()})
-            library = _needs_llvmlite("engine").Library(source, self.processor)
+            functions = {name: self._render(form) for name, form in missing.items()}
+            library = _needs_llvmlite("engine").Library(functions, self.processor)
             for name, form in missing.items():
-                kernels[form] = kernel = library.address(name), library
+                kernels[form] = kernel = library.addresses[name], library
                 self._kernels.put(form, kernel)
-        pool = _needs_llvmlite("pool")
-        launchers = [pool.launcher(each, *kernels[each.form] or ()) for each in geometries]
+        launcher = _needs_llvmlite("launcher").launcher
+        launchers = [launcher(each, *kernels[each.form] or ()) for each in geometries]
         may_share = any(each.items >= each.grain for each in geometries)
-        return launchers, pool.ready_threads if may_share else None
+        return launchers, _needs_llvmlite("launcher").ready_threads if may_share else None
 
 
 @functools.cache
