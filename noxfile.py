@@ -29,6 +29,7 @@ LIBRARIES = {
     "dask": ["dask[array,distributed]"],
 }
 NVRTC = ["cupy-cuda13x", "nvidia-cuda-nvrtc==13.0.*", "nvidia-cuda-runtime==13.0.*"]
+CONDA_FORGE = ["--override-channels", "--channel=conda-forge"]
 PEERS = [*LIBRARIES["torch"], *LIBRARIES["jax"]]
 
 
@@ -90,6 +91,25 @@ def matrix(session, pins, jit):
     session.install("-e", ".[jit,dev]" if jit else ".[dev]", *pins)
     backends = "numpy,array-api-strict,no-float64" + (",numpy-jit" if jit else "")
     session.run(*PYTEST, f"--portops-backend={backends}", *session.posargs)
+
+
+@nox.session(venv_backend="uv")
+def aarch64(session):
+    """Run the compiler's tests on an emulated Arm processor. It needs micromamba and qemu-user."""
+    home = Path(session.virtualenv.location, "aarch64")
+    packages = ["--platform=linux-aarch64", "python=3.12", "sysroot_linux-aarch64>=2.28"]
+    session.run_install(
+        "micromamba", "create", "-qy", "-p", home, *CONDA_FORGE, *packages, external=True
+    )
+    wheels = ["--python-platform=aarch64-manylinux_2_28", "--python-version=3.12"]
+    session.install(f"--target={home}/lib/python3.12/site-packages", *wheels, "-e", ".[jit,dev]")
+    # This script is also `sys.executable` there, so that the tests can start other processes.
+    python, root = home / "bin/emulated", home / "aarch64-conda-linux-gnu/sysroot"
+    emulator = f'qemu-aarch64 -cpu neoverse-n1 -L "{root}" -0 "$0"'
+    python.write_text(f'#!/bin/sh\nexec {emulator} "{home}/bin/python" "$@"\n')
+    python.chmod(0o755)
+    chosen = session.posargs or ["tests/fuse", "conformance", "--every=10"]
+    session.run(python, "-m", "pytest", "-q", "--portops-backend=numpy-jit", *chosen)
 
 
 # Sessions with PyTorch use pip, whose configuration may point to a CPU-only build.

@@ -11,6 +11,7 @@ from portops._core.dtypes import Array
 from portops._core.hooks import hooks as _hooks
 from portops._core.namespace import Namespace
 from portops._core.op import Op
+from portops._core.shelter import imported as _imported
 from portops._debug import checks as _checks
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
@@ -165,7 +166,7 @@ else:
         if name not in ("fft", "linalg", "testing"):
             raise AttributeError(f"module 'portops' has no attribute {name!r}")
         # These are imported on first use, to keep `import portops` quick.
-        return getattr(__import__(f"portops.{name}"), name)
+        return _imported(f"portops.{name}")
 
 
 __all__ = [

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
-import threading
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -14,6 +12,7 @@ import numpy as np
 from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable, Key
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.pickling import has_own_name
+from portops._core.shelter import imported, sheltered
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
 
@@ -53,12 +52,10 @@ class Backend:
     strides_of: Callable[[Array], tuple[int, ...]] | None = None
 
     def __init__(self, name: str, native: Any) -> None:
-        import array_api_compat  # noqa: PLC0415 - keeps `import portops` quick
-
         self.name = name
         self.native = native
         self.dtypes = DTypeTable(native)
-        self.device_of: Callable[[Array], Device] = array_api_compat.device
+        self.device_of: Callable[[Array], Device] = imported("array_api_compat").device
         self.namespace = Namespace(self)
         self.eager = EagerNamespace(self)
         # A bridge sets these, to work on plain arrays in the library's own way.
@@ -146,7 +143,7 @@ class _CompatNumpy:
         found = getattr(np, name, None)
         is_ufunc = isinstance(found, np.ufunc) and name not in self._WRAPPED_UFUNCS
         if not (is_ufunc or name in self._UNCHANGED or name in DTYPES):
-            found = getattr(importlib.import_module(self.__name__), name)
+            found = getattr(imported(self.__name__), name)
         elif found is None:
             raise AttributeError(f"NumPy has no {name}")
         setattr(self, name, found)
@@ -154,19 +151,21 @@ class _CompatNumpy:
 
 
 _BY_NAME: dict[str, Backend] = {}
-_LOCK = threading.RLock()
+
+
+def _add_backend(name: str, native: Any) -> Backend:
+    if name not in _BY_NAME:  # another thread may have been first
+        backend = _KNOWN.get(name, Backend)(name, native)
+        if backend.bridge is not None:
+            imported(backend.bridge).attach(backend)
+        _BY_NAME[name] = backend
+    return _BY_NAME[name]
 
 
 def _backend_for(native: Any) -> Backend:
     module = native.__name__.removeprefix("array_api_compat.")
     name = module.removesuffix(".numpy").removesuffix(".array")
-    with _LOCK:
-        if name not in _BY_NAME:
-            backend = _KNOWN.get(name, Backend)(name, native)
-            if backend.bridge is not None:
-                importlib.import_module(backend.bridge).attach(backend)
-            _BY_NAME[name] = backend
-    return _BY_NAME[name]
+    return _BY_NAME.get(name) or sheltered(_add_backend, name, native)
 
 
 def backend_named(name: str) -> Backend:
@@ -174,9 +173,7 @@ def backend_named(name: str) -> Backend:
     if name in _BY_NAME:
         return _BY_NAME[name]
     kind = _KNOWN.get(name, Backend)
-    return _backend_for(
-        _CompatNumpy() if kind.on_host else importlib.import_module(kind.module or name)
-    )
+    return _backend_for(_CompatNumpy() if kind.on_host else imported(kind.module or name))
 
 
 #: The back end of each plain array type seen so far, and None for each other type.
@@ -184,8 +181,6 @@ BY_TYPE: dict[type, Backend | None] = dict.fromkeys((*PYTHON_SCALARS, type(None)
 
 
 def _classify(value: Any) -> Backend | None:
-    import array_api_compat  # noqa: PLC0415
-
     kind = type(value)
     if issubclass(kind, np.ndarray):
         if (
@@ -203,13 +198,13 @@ def _classify(value: Any) -> Backend | None:
         return None if is_label else backend_named("numpy")
     # array-api-compat would remember the class, and so keep it alive.
     could_be_array = hasattr(kind, "dtype") or hasattr(kind, "__array_namespace__")
-    if (
-        not could_be_array
-        or isinstance(value, type)
-        or not array_api_compat.is_array_api_obj(value)
-    ):
+    compat = imported("array_api_compat")
+    if not could_be_array or isinstance(value, type) or not compat.is_array_api_obj(value):
         return None
-    return _backend_for(array_api_compat.array_namespace(value))
+    for base in kind.__mro__:  # or the call below would import it, with no shelter
+        if wrapper := _KNOWN.get(base.__module__.partition(".")[0], Backend).module:
+            imported(wrapper)
+    return _backend_for(compat.array_namespace(value))
 
 
 def backend_of(value: Any) -> Backend | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from portops._core.cache import clear_when_definitions_change
 from portops._core.dtypes import DTYPES, DType, DTypeInfo
+from portops._core.shelter import imported
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
@@ -30,7 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 def load_extension(name: str) -> None:
     """Define the ops of "linalg" or "fft", which wait until used to keep the import quick."""
     if name in ("linalg", "fft"):
-        importlib.import_module(f"portops.{name}")
+        imported(f"portops.{name}")
 
 
 def member(name: str) -> Callable[[F], F]:
@@ -124,5 +124,5 @@ class EagerNamespace(Namespace):
 
     def clear(self) -> None:
         """Forget the functions found so far, since one may have a new stand-in."""
-        for name in [name for name in vars(self) if self._prefix + name in OPS]:
+        for name in [name for name in list(vars(self)) if self._prefix + name in OPS]:
             vars(self).pop(name, None)

@@ -6,6 +6,8 @@ import sys
 from contextvars import ContextVar
 from typing import Any
 
+from portops._core.shelter import imported
+
 _IN_CLOUDPICKLE = ContextVar("portops_in_cloudpickle", default=False)
 
 
@@ -27,7 +29,7 @@ def by_name_or_value(value: Any, parts: tuple[Any, ...]) -> str | tuple[Any, ...
     if _IN_CLOUDPICKLE.get():
         return parts
     try:
-        import cloudpickle  # noqa: PLC0415 - optional
+        cloudpickle = imported("cloudpickle")
     except ImportError:
         return value.__qualname__ if has_own_name(value) else parts
     token = _IN_CLOUDPICKLE.set(True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from types import MethodType
@@ -17,6 +16,7 @@ from portops._core.config import SETTINGS
 from portops._core.dtypes import Key
 from portops._core.pickling import by_name_or_value
 from portops._core.plan import Run
+from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE
 from portops._core.tracer import Tracer
@@ -44,7 +44,7 @@ _INERT = frozenset({bool, int, float, complex, str, type(None)})
 
 def load(module: str) -> Any:
     """Import a part of the compiler on first use, to keep `import portops` quick."""
-    return importlib.import_module(f"portops.{module}")
+    return imported(f"portops.{module}")
 
 
 def compile_operation(*request: Any) -> Run | None:

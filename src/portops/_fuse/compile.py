@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from portops._core.backend import Backend
 from portops._core.cache import PlanCache
 from portops._core.config import override
 from portops._core.plan import Run, on_device_of, quiet
+from portops._core.shelter import imported
 from portops._core.warn import warn_caller
 from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
@@ -22,7 +22,7 @@ _WARNED: PlanCache[bool] = PlanCache(256)
 
 def target_named(name: str) -> Target:
     """Return the renderer for "cpu" or "cuda". Rendering needs no optional library."""
-    module = importlib.import_module(f"portops._fuse.{'llvm' if name == 'cpu' else 'cuda'}.target")
+    module = imported(f"portops._fuse.{'llvm' if name == 'cpu' else 'cuda'}.target")
     return module.default_target()
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from portops._core import Array, Device, DType, Namespace, Shape, device_of, op
 from portops._core.results import wrap
+from portops._core.shelter import imported
 from portops._core.trace import stage
 from portops._primitives.formats import bits_of
 
@@ -34,7 +35,8 @@ def draw_key(rng: Rng) -> tuple[Any, Any]:
 
     They are floats because a kernel takes floats at run time, but is built for each int.
     """
-    sources = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
+    random = imported("numpy.random")
+    sources = (random.Generator, random.BitGenerator, random.SeedSequence)
     if isinstance(rng, bool) or not (rng is None or isinstance(rng, (int, np.integer, *sources))):
         raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
     if isinstance(rng, (int, np.integer)) and rng < 0:

@@ -6,8 +6,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from portops._core import (
     Array,
     Device,
@@ -22,6 +20,7 @@ from portops._core import (
     op,
 )
 from portops._core.shapes import replaced
+from portops._core.shelter import imported
 from portops._primitives.formats import complex_dtype, default_real_dtype, real_dtype
 from portops._primitives.views import zero_padded
 
@@ -41,7 +40,7 @@ def _run(
         return xp.zeros(shape, dtype=dtype, device=device_of(x))
     if xp._backend.chunked:
         x = x.rechunk(dict.fromkeys(along, -1))
-    out = getattr(np.fft if xp._on_host else xp.native.fft, name)(x, **options)
+    out = getattr(imported("numpy.fft") if xp._on_host else xp.native.fft, name)(x, **options)
     return out if out.dtype == dtype else xp.astype(out, dtype)
 
 

@@ -6,15 +6,15 @@ were real numbers.
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 from portops._core import Array, Namespace, elementwise, is_array
+from portops._core.shelter import imported
 
 
 def lax() -> Any:
     """Return `jax.lax`, for an op that has been given JAX arrays."""
-    return importlib.import_module("jax.lax")
+    return imported("jax.lax")
 
 
 def unsigned_zero(xp: Namespace, x: Array | float) -> Array:

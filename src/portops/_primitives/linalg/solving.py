@@ -7,6 +7,7 @@ from functools import partial
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, op
 from portops._core.shapes import inverse_order
+from portops._core.shelter import imported
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -77,15 +78,13 @@ def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
 
 @_solve_triangular.implement("jax")
 def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
-    from jax.scipy import linalg  # noqa: PLC0415 - optional
-
+    linalg = imported("jax.scipy.linalg")
     return _per_system(xp, partial(linalg.solve_triangular, lower=lower), a, b)
 
 
 @_solve_triangular.implement("cupy")
 def _(xp: Namespace, a: Array, b: Array, /, *, lower: bool) -> Array:
-    from cupyx.scipy import linalg  # noqa: PLC0415 - optional
-
+    linalg = imported("cupyx.scipy.linalg")
     return _per_system(xp, partial(linalg.solve_triangular, lower=lower), a, b)
 
 
