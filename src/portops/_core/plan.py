@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy import ndarray
@@ -12,6 +12,7 @@ from numpy import ndarray
 from portops._core.backend import BY_TYPE
 from portops._core.signature import Values
 
+F = TypeVar("F", bound=Callable[..., Any])
 Run: TypeAlias = Callable[..., Any]
 #: ``(values, otherwise)`` gives a compiled function for such values, or None to stay unfused.
 #: That function hands on to ``otherwise(*values)`` any call that it was not made for.
@@ -23,6 +24,15 @@ WORTH_COMPILING = 2**20
 CALL_COST = 2**13
 # Programs kept by one plan. They differ in memory layouts, or in what they observed of floats.
 _MAX_PROGRAMS = 16
+
+
+def in_own_context(function: F) -> F:
+    """Let no trace or setting outlast `function`, even if Ctrl-C skips the end of a ``with``."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return contextvars.copy_context().run(function, *args, **kwargs)
+
+    return cast(F, run)
 
 
 class Plan:
@@ -53,7 +63,8 @@ class CompilingPlan(Plan):
             return self._unfused(*values)
         self._work = 0
         keeps_earlier = self._programs % _MAX_PROGRAMS
-        program = self._compile(values, self.run if keeps_earlier else self._count)
+        otherwise = self.run if keeps_earlier else self._count
+        program = in_own_context(self._compile)(values, otherwise)
         if program is None:
             self._cost = 0
             self.run = self.run if self._programs else self._unfused
@@ -77,11 +88,12 @@ def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
         return _quiet_ufunc(function, finish)
 
     def run(*values: Any) -> Any:
-        token = _ERRSTATE.set(_IGNORE_ALL)
-        try:
+        before = _ERRSTATE.get()
+        try:  # Ctrl-C may come right after the next line, which would lose a token
+            _ERRSTATE.set(_IGNORE_ALL)
             out = function(*values)
         finally:
-            _ERRSTATE.reset(token)
+            _ERRSTATE.set(before)
         return out if type(out) is ndarray or finish is None else finish(out)
 
     return run

@@ -15,6 +15,7 @@ from portops._core.contents import owner_of
 from portops._core.dtypes import Array, Device
 from portops._core.kinds import Elementwise
 from portops._core.operation import Operation, Tier
+from portops._core.plan import in_own_context
 from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Stage, suspended, value_needed
@@ -295,6 +296,7 @@ def _one_device(values: Sequence[Any]) -> Device:
     return devices[0] if devices else "cpu"
 
 
+@in_own_context
 def record(
     backend: Backend,
     function: Callable[..., Any],
