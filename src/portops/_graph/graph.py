@@ -246,7 +246,22 @@ class Graph:
             x = self.cast(x, FLOAT32)
         if dtype == BOOL:
             return self.compare("ne", x, 0)
+        if x.dtype.kind == "f" and dtype.kind in "iu":
+            return self._saturated(x, dtype)
         return self.map("cast", x, dtype=dtype)
+
+    def _saturated(self, x: Node, dtype: np.dtype[Any]) -> Node:
+        """Cast floats to integers as `astype` does. The instruction takes only those that fit."""
+        limits = np.iinfo(dtype)
+        largest = np.nextafter(x.dtype.type(limits.max + 1), x.dtype.type(0))
+        low, high, zero = (self.literal(each, x.dtype) for each in (limits.min, largest, 0))
+        number = self.map("select", self.compare("eq", x, x), x, zero)
+        whole = self.map("cast", self.map("min", self.map("max", number, low), high), dtype=dtype)
+        if int(largest) == limits.max:
+            return whole
+        return self.map(
+            "select", self.compare("lt", high, x), self.literal(limits.max, dtype), whole
+        )
 
     def reduce(self, name: str, x: Node, axes: tuple[int, ...]) -> Node:
         axes = tuple([axis for axis in axes if x.shape[axis] != 1])

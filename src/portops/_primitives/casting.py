@@ -28,6 +28,7 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace
 from portops._graph.lowering import converted, lowering
 from portops._primitives.formats import complex_dtype
+from portops._primitives.saturation import has_floats, integer_name, saturated, saturated_on_host
 
 
 @linear_op(primitive=True, widen=False, fusible=False)
@@ -38,6 +39,11 @@ def _transfer(
     dtype, device = target
     if xp._on_host:
         raise ValueError(f"NumPy has no device {device!r}")
+    if xp._info(x.dtype).inexact and (name := integer_name(xp, dtype)):
+        if name in xp.native.__array_namespace_info__().dtypes(device=device_of(x)):
+            x = saturated(xp, x, dtype)
+        else:
+            x = saturated(xp, xp.native.astype(x, x.dtype, device=device), dtype)
     return xp.native.astype(x, dtype, device=device)
 
 
@@ -78,11 +84,25 @@ def _cast(forward: Forward[P, R]) -> _Cast[P, R]:
 def astype(
     xp: Namespace, x: Array, dtype: DType, /, *, copy: bool = True, device: Device = None
 ) -> Array:
-    """Convert `x` to `dtype`, and move it to `device` if one is given."""
+    """Convert `x` to `dtype`, and move it to `device` if one is given.
+
+    A float that becomes an integer is rounded towards zero. If the dtype cannot hold it, it
+    gives the nearest limit, and NaN gives 0. That holds wherever portops makes such a cast, on
+    every library and processor.
+
+    Examples
+    --------
+    >>> po.astype(np.array([-1.0, 2.9, 300.0, np.nan]), np.uint8)
+    array([  0,   2, 255,   0], dtype=uint8)
+    """
     if device is not None and device != device_of(x):
         return xp._transfer(x, (x.dtype, device_of(x)), (dtype, device))
     if xp._on_host:
+        if has_floats(x) and (dtype := np.dtype(dtype)).kind in "iu":
+            return saturated_on_host(x, dtype)
         return x.astype(dtype, copy=copy)
+    if xp._info(x.dtype).inexact and integer_name(xp, dtype):
+        return saturated(xp, x, dtype)
     return xp.native.astype(x, dtype, copy=copy)
 
 

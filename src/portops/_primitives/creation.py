@@ -33,6 +33,7 @@ from portops._core.trace import ACTIVE, stage
 from portops._core.tracer import Tracer, unwrap
 from portops._graph.graph import Graph, Kind, Node
 from portops._graph.lowering import as_operand, lowering
+from portops._primitives.saturation import fits, integer_name, with_floats_cast
 
 
 def on_device(xp: Namespace, device: Device) -> AbstractContextManager[Any]:
@@ -150,6 +151,11 @@ def full(
     if is_array(fill_value):
         dtype = fill_value.dtype if dtype is None else dtype
         return xp.astype(xp.broadcast_to(fill_value, shape), dtype, device=device)
+    if type(fill_value) not in (int, bool, complex) and (name := integer_name(xp, dtype)):
+        if is_scalar(fill_value) and type(fill_value) is not float:  # it is traced
+            number = _create(xp, _full, (), fill_value, xp.float64, device)
+            return full(xp, shape, number, dtype=dtype, device=device)
+        fill_value = with_floats_cast(fill_value, name)
     return _create(xp, _full, shape, fill_value, dtype, device)
 
 
@@ -268,6 +274,9 @@ def linspace(
 ) -> Array:
     """Return `num` evenly spaced values. The ends may be arrays, and then have derivatives."""
     if type(start) in PYTHON_SCALARS and type(stop) in PYTHON_SCALARS:
+        if (name := integer_name(xp, dtype)) and not (fits(start, name) and fits(stop, name)):
+            values = linspace(xp, start, stop, num, device=device, endpoint=endpoint)
+            return xp.astype(xp.floor(values), dtype)
         placed = {} if device is None else {"device": device}
         with on_device(xp, device):
             values = xp.native.linspace(start, stop, num, dtype=dtype, endpoint=endpoint, **placed)
@@ -316,6 +325,8 @@ def asarray(
     if found is None or isinstance(obj, (np.ndarray, np.generic)):
         if isinstance(obj, Tracer):
             obj = obj._reveal("conversion to another library", smooth=True)
+        if copy is not False and (name := integer_name(xp, dtype)):
+            obj = with_floats_cast(obj, name)
         with on_device(xp, device):
             array = xp.native.asarray(obj, dtype=dtype, device=device, copy=copy)
         return (_made if isinstance(obj, (list, tuple)) or is_scalar(obj) else created)(xp, array)

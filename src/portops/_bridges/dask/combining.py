@@ -26,7 +26,7 @@ def _sum_chunk(x: Array, axis: Axes, keepdims: bool, dtype: DType) -> Array:
 
 
 def _sum(x: Array, /, axis: Axes = None, *, dtype: DType = None, keepdims: bool = False) -> Array:
-    x = x if dtype is None else x.astype(dtype)
+    x = x if dtype is None else OPS["astype"](x, dtype, copy=False)
     dtype = OPS["sum"](np.empty(0, x.dtype), dtype=dtype).dtype
     wide = np.dtype(np.float32) if dtype.kind in "fV" and dtype.itemsize == 2 else dtype
     axes = normalize_axes(axis, x.ndim)
