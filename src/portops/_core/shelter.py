@@ -26,7 +26,7 @@ T = TypeVar("T")
 _STACK = 2**24  # bytes
 _LOCK = threading.RLock()
 _THIS_THREAD = threading.local()
-#: By `id`. They are kept here for their threads, since an interrupted caller may not wait.
+#: Jobs by `id`, until their threads take them.
 _JOBS: dict[int, _Job] = {}
 
 
@@ -63,10 +63,13 @@ def _serve_on_new_thread(key: int) -> bool:
     thread, attributes = ctypes.c_void_p(), (ctypes.c_int64 * 16)()
     _C.pthread_attr_init(attributes)
     _C.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_STACK))
-    error = _C.pthread_create(ctypes.byref(thread), attributes, _THREAD_START, ctypes.c_void_p(key))
-    if not error:
-        _C.pthread_join(thread, None)
-    _C.pthread_attr_destroy(attributes)
+    error, argument = 0, ctypes.c_void_p(key)
+    try:
+        error = _C.pthread_create(ctypes.byref(thread), attributes, _THREAD_START, argument)
+    finally:  # Ctrl-C may come as that call returns
+        if thread.value and not error:
+            _C.pthread_join(thread, None)
+        _C.pthread_attr_destroy(attributes)
     return not error
 
 
