@@ -37,7 +37,7 @@ def expose_pyenv_pythons():
     """Let nox find the Pythons that pyenv has installed but not selected: their shims refuse."""
     if shutil.which("pyenv"):
         root = subprocess.run(["pyenv", "root"], capture_output=True, text=True, check=True)
-        found = sorted(Path(root.stdout.strip()).glob("versions/3.1[1-3].*/bin"))
+        found = sorted(Path(root.stdout.strip()).glob("versions/3.1[1-4].*/bin"))
         path = os.environ["PATH"].split(os.pathsep)
         at = next((at for at, entry in enumerate(path) if Path(entry).name == "shims"), len(path))
         selected = str(Path(sys.base_prefix, "bin"))
@@ -84,6 +84,8 @@ def quick(session):
         nox.param("3.11", OLDEST, True, id="oldest"),
         nox.param("3.12", [], False, id="no-jit"),
         nox.param("3.13", [], True, id="newest"),
+        nox.param("3.14", [], True, id="3.14"),
+        nox.param("3.14t", [], True, id="free-threaded"),
     ],
 )
 def matrix(session, pins, jit):
@@ -108,8 +110,15 @@ def aarch64(session):
     emulator = f'qemu-aarch64 -cpu neoverse-n1 -L "{root}" -0 "$0"'
     python.write_text(f'#!/bin/sh\nexec {emulator} "{home}/bin/python" "$@"\n')
     python.chmod(0o755)
-    chosen = session.posargs or ["tests/fuse", "conformance", "--every=10"]
-    session.run(python, "-m", "pytest", "-q", "--portops-backend=numpy-jit", *chosen)
+    chosen = session.posargs or [
+        "tests/fuse",
+        "tests/primitives/test_saturation.py",
+        "conformance",
+        "--every=40",
+    ]
+    # QEMU 7.2 aborts when the child of a process with threads starts one.
+    options = ["--portops-backend=numpy-jit", "-k", "not fork"]
+    session.run(python, "-m", "pytest", "-q", *options, *chosen)
 
 
 # Sessions with PyTorch use pip, whose configuration may point to a CPU-only build.

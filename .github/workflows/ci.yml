@@ -38,6 +38,8 @@ jobs:
         include:
           - { python: "3.12", session: matrix(no-jit) }
           - { python: "3.13", session: matrix(newest) }
+          - { python: "3.14", session: matrix(3.14) }
+          - { python: "3.14t", session: matrix(free-threaded) }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
