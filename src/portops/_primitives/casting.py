@@ -98,7 +98,7 @@ def astype(
     if device is not None and device != device_of(x):
         return xp._transfer(x, (x.dtype, device_of(x)), (dtype, device))
     if xp._on_host:
-        if has_floats(x) and (dtype := np.dtype(dtype)).kind in "iu":
+        if (dtype := np.dtype(dtype)).kind in "iu" and has_floats(x):
             return saturated_on_host(x, dtype)
         return x.astype(dtype, copy=copy)
     if xp._info(x.dtype).inexact and integer_name(xp, dtype):
