@@ -30,7 +30,7 @@ def test_during_the_import_of_each_part():
         FORK,
         """
         class Dawdler:
-            def find_spec(self, name, path, target):
+            def find_spec(self, name, path, target=None):
                 if name in slow and os.getpid() == parent:
                     slow.remove(name)
                     importing.release()
