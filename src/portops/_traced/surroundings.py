@@ -14,6 +14,7 @@ import numpy as np
 
 from portops._core.backend import backend_of
 from portops._core.operation import Operation
+from portops._core.shelter import imported
 from portops._core.tracer import Tracer
 from portops._traced import places
 from portops._traced.generators import RandomStates, source_of
@@ -214,7 +215,7 @@ class Surroundings:
             self._owners.append((place, {}))
         elif (source := source_of(place.value)) is not None and not callable(place.value):
             self._generators.append((place.label, source))
-        elif not isinstance(place.value, np.random.SeedSequence):
+        elif not isinstance(place.value, imported("numpy.random").SeedSequence):
             self.is_unpredictable = True
             self._generators += [(place.label, source)] if source else []
         return ()
@@ -271,7 +272,7 @@ class Surroundings:
         owner, read = place.value, self._read
         space = dict(getattr(owner, "__dict__", {}))
         if owner is np:  # all the rest of it is pure
-            space = {"random": np.random} if "random" in read else {}
+            space = {"random": imported("numpy.random")} if "random" in read else {}
         slots = {name: getattr(owner, name, None) for name in _slots_of(type(owner))}
         if isinstance(owner, type):
             special = {x for x in space if x.startswith("__") and callable(space[x])} - _UNCALLED
