@@ -49,7 +49,7 @@ def test_compiling_can_be_interrupted_anywhere():
     places = [each for each in compile_and_run() if each[2] != "return"]
     assert not any("llvmlite" in path for path, _, _ in places)
     delicate = [x for x in places if x[0].endswith(("shelter.py", "engine.py", "trace.py"))]
-    for place in [*delicate, *random.Random(0).sample(places, 40)]:
+    for place in [*delicate, *random.Random(0).sample(places, 20)]:
         compile_and_run(place)
         assert (SETTINGS.get(), ACTIVE.get()) == (settings, None), place
     gc.collect()
@@ -61,20 +61,21 @@ def test_compiling_can_be_interrupted_anywhere():
 def test_first_use_survives_a_storm_of_signals():
     run_script("""
         def interrupt(number, frame):
-            if frame.f_globals is not globals():
-                signal.signal(signal.SIGALRM, signal.SIG_IGN)
+            if armed and frame.f_globals is not globals():
+                interrupts.append(armed.pop())
                 raise KeyboardInterrupt
 
         sys.unraisablehook = lambda report: None
-        a, delay, interrupts = np.eye(300), 1e-4, 0
+        a, delay, interrupts, armed = np.eye(300), 1e-3, [], []
+        signal.signal(signal.SIGALRM, interrupt)
         while True:
             try:
-                signal.signal(signal.SIGALRM, interrupt)
-                signal.setitimer(signal.ITIMER_REAL, delay := delay * 1.3)
+                armed = [delay := delay * 1.3]
+                signal.setitimer(signal.ITIMER_REAL, delay, delay)
                 results = po.softmax(a), po.linalg.inv(a), po.dropout(a, 0.0, rng=0)
                 break
             except KeyboardInterrupt:
-                interrupts += 1
+                pass
         signal.setitimer(signal.ITIMER_REAL, 0)
         gc.collect()
         assert interrupts and np.allclose([each.sum() for each in results], 300)

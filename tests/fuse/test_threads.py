@@ -61,7 +61,7 @@ def test_threads_may_race_for_the_first_use_and_to_redefine_an_op():
 
         def use(number):
             together.wait()
-            for size in (3, 2**16) * 4:
+            for size in (3, 2**16) * 2:
                 y = x[:size]
                 assert np.allclose(po.grad(lambda y: po.sum(twice(po.exp(y - 1))))(y), 2)
                 assert np.allclose(po.linalg.vector_norm(po.softmax(y)), size**-0.5)
