@@ -23,11 +23,11 @@ def _options():
     return (*OPTIONS, "--std=c++17", "-ftz=true", "--ptxas-options=-v", f"-I{folders[0]}")
 
 
-def compile_module(source, architecture):
+def compile_module(source, architecture, options=()):
     """Return NVRTC's log, and the PTX or None if it failed."""
     program = nvrtc.createProgram(source, "kernels.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (*_options(), f"-arch={architecture}"))
+        nvrtc.compileProgram(program, (*_options(), *options, f"-arch={architecture}"))
         return nvrtc.getProgramLog(program), nvrtc.getPTX(program).decode()
     except nvrtc.NVRTCError:
         return nvrtc.getProgramLog(program), None
