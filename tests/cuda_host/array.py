@@ -1,6 +1,7 @@
-"""A double for `cupy.ndarray` and the functions on it: NumPy's numbers, under CuPy's rules.
+"""A double for `cupy.ndarray` and the functions on it: NumPy's memory, under CuPy's rules.
 
-A function exists only if CuPy has it, and takes only the arguments that CuPy's takes.
+Operators go to CuPy's ufuncs, whose doubles are in `routines.py`. Any other function exists only
+if CuPy has it, and takes only the arguments that CuPy's takes.
 """
 
 import contextlib
@@ -10,11 +11,16 @@ import sys
 import threading
 from types import SimpleNamespace
 
+import cupy
 import numpy as np
 
 DEVICES = 2
 _ALIGNMENT = 512  # of CuPy's memory pool
 _POISON = 0xFF  # NaN, in every floating-point dtype
+_LIBRARY = (__name__, "tests.cuda_host.routines", "array_api_compat", "cupy")
+_SCALARS = (np.generic, int, float, complex)
+_COMPARISONS = {"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal"}
+_COMPARISONS |= {"gt": "greater", "ge": "greater_equal"}
 
 
 class _State(threading.local):
@@ -70,7 +76,7 @@ class Device:
 
 def _called_by_portops():
     frame = sys._getframe()
-    while frame.f_globals["__name__"].startswith((__name__, "array_api_compat", "cupy")):
+    while frame.f_globals["__name__"].startswith(_LIBRARY):
         frame = frame.f_back
     module = frame.f_globals["__name__"]
     return module.startswith("portops.") and not module.startswith("portops.testing")
@@ -126,7 +132,14 @@ class ndarray:  # noqa: N801
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
-        return call(getattr(ufunc, method), inputs, kwargs)
+        function = getattr(cupy, ufunc.__name__, None)
+        if function is None or not all(
+            isinstance(x, (ndarray, np.ndarray, *_SCALARS)) for x in inputs
+        ):
+            return NotImplemented
+        if ufunc.__name__ in _COMPARISONS.values():  # NumPy has made arrays of its scalars
+            inputs = [x.item() if type(x) is np.ndarray and not x.ndim else x for x in inputs]
+        return (function if method == "__call__" else getattr(function, method))(*inputs, **kwargs)
 
     def __getitem__(self, key):
         return call(lambda x, key: x[key], (self, _index(self, key)), {})
@@ -137,12 +150,70 @@ class ndarray:  # noqa: N801
     def take(self, indices, axis=None):
         return call(np.take, (self, indices, axis), {"mode": "wrap"})
 
+    def astype(self, dtype, order="K", copy=True):
+        if self.dtype == dtype:
+            return call(np.ndarray.astype, (self, dtype, order), {"copy": bool(copy)})
+        return call(converted, (self, dtype, order), {})
+
+    def conj(self):
+        return cupy.conjugate(self) if self.dtype.kind == "c" else self
+
+    def round(self, decimals=0, out=None):
+        return cupy._core.core._round_ufunc(self, decimals, out=out)
+
+    def argmax(self, axis=None, out=None, dtype=None, keepdims=False):
+        return call(_search, (np.argmax, self, axis, keepdims), {})
+
+    def argmin(self, axis=None, out=None, dtype=None, keepdims=False):
+        return call(_search, (np.argmin, self, axis, keepdims), {})
+
+    def argsort(self, axis=-1, kind=None):
+        return call(_order, (self, axis), {})
+
+    def sort(self, axis=-1, kind=None):
+        self[...] = call(lambda x: np.take_along_axis(x, _order(x, axis), axis), (self,), {})
+
     def copy(self, order="C"):
         return call(np.ndarray.copy, (self, order), {})
 
     def is_overrun(self):
         """Tell whether something has written just outside this array."""
         return any((margin != _POISON).any() for margin in self._margins)
+
+
+def _flushed(host):
+    if host.dtype == np.complex64:
+        return _flushed(host[..., None].view(np.float32)).view(host.dtype)[..., 0]
+    if host.dtype == np.float32:
+        np.copyto(host, np.copysign(0, host), where=np.abs(host) < np.finfo(np.float32).tiny)
+    return host
+
+
+def converted(host, dtype, order="K"):
+    """Cast as a GPU does, which neither reads nor makes a subnormal float32 number."""
+    if host.dtype == dtype:
+        return host
+    with np.errstate(all="ignore"):
+        return _flushed(_flushed(np.array(host)).astype(dtype, order))
+
+
+def _search(function, host, axis, keepdims):
+    """Of several NaNs, CuPy finds whichever its tree of comparisons favours: here, the last."""
+    found = function(host, axis, keepdims=keepdims)
+    is_nan = host != host
+    count = host.size if axis is None else host.shape[axis]
+    last = count - 1 - np.argmax(np.flip(is_nan, axis), axis, keepdims=keepdims)
+    return np.where(is_nan.any(axis, keepdims=keepdims), last, found)
+
+
+def _order(host, axis):
+    """Thrust sorts a vector of 32- or 64-bit floats by their bits, with the two zeros as one."""
+    if host.dtype.kind == "V":
+        raise NotImplementedError(f"Sorting arrays with dtype '{host.dtype}' is not supported")
+    if host.ndim == 1 and host.dtype.char in "fd":
+        bits = host.view(f"i{host.itemsize}")
+        host = np.where(bits < 0, -(bits & np.iinfo(bits.dtype).max), bits)
+    return np.argsort(host, axis, kind="stable")
 
 
 def _index(array, key):
@@ -220,15 +291,24 @@ def _method(name, *, waits=False):
     return method
 
 
-def _operator(name):
-    def method(self, *others):
-        if not all(
-            isinstance(x, (ndarray, np.ndarray, np.generic, int, float, complex)) for x in others
-        ):
-            return NotImplemented
-        return call(getattr(np.ndarray, name), (self, *others), {})
+def _operator(ufunc, *, reflected=False):
+    def method(self, other):
+        operands = (other, self) if reflected else (self, other)
+        if isinstance(other, (ndarray, *_SCALARS)):
+            return getattr(cupy, ufunc)(*operands)
+        if hasattr(other, "__array_ufunc__") and other.__array_ufunc__ is not None:
+            return getattr(np, ufunc)(*operands)
+        return NotImplemented
 
     return method
+
+
+def _in_place(ufunc):
+    return lambda self, other: getattr(cupy, ufunc)(self, other, self)
+
+
+def _unary(ufunc):
+    return lambda self: getattr(cupy, ufunc)(self)
 
 
 def _part(name):
@@ -238,18 +318,24 @@ def _part(name):
     )
 
 
-_METHODS = "all any argmax argmin astype conj cumprod cumsum diagonal fill flatten max mean min"
+_METHODS = "all any cumprod cumsum diagonal fill flatten max mean min"
 _METHODS += " prod ravel reshape squeeze std sum swapaxes trace transpose var view"
-_BINARY = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_BINARY = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "true_divide"}
+_BINARY |= {"floordiv": "floor_divide", "mod": "remainder", "pow": "power", "matmul": "matmul"}
+_BINARY |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
+_BINARY |= {"lshift": "left_shift", "rshift": "right_shift"}
 for _name in _METHODS.split():
     setattr(ndarray, _name, _method(_name))
 for _name in ("__bool__", "__int__", "__float__", "__complex__", "item", "tolist"):
     setattr(ndarray, _name, _method(_name, waits=True))
-for _name in [
-    *("neg", "pos", "abs", "invert", "eq", "ne", "lt", "le", "gt", "ge"),
-    *(f"{kind}{name}" for name in _BINARY.split() for kind in ("", "r", "i")),
-]:
-    setattr(ndarray, f"__{_name}__", _operator(f"__{_name}__"))
+for _name, _ufunc in _UNARY.items():
+    setattr(ndarray, f"__{_name}__", _unary(_ufunc))
+for _name, _ufunc in (_COMPARISONS | _BINARY).items():
+    setattr(ndarray, f"__{_name}__", _operator(_ufunc))
+for _name, _ufunc in _BINARY.items():
+    setattr(ndarray, f"__r{_name}__", _operator(_ufunc, reflected=True))
+    setattr(ndarray, f"__i{_name}__", _in_place(_ufunc))
 ndarray.real, ndarray.imag = _part("real"), _part("imag")
 
 
@@ -261,8 +347,8 @@ def array(obj, dtype=None, *, copy=True, **options):
     return obj if host is obj._host else ndarray(host, Device())
 
 
-def asarray(a, dtype=None, order=None):
-    return array(a, dtype, copy=None, order=order)
+def asarray(a, dtype=None, order=None, *, copy=None):
+    return array(a, dtype, copy=copy, order=order)
 
 
 def _signature(function):
@@ -284,23 +370,3 @@ def function_like(real, numpys, *, waits=False):
         return call(numpys, args, kwargs)
 
     return functools.update_wrapper(function, real, ("__name__", "__doc__"), ())
-
-
-class Ufunc:
-    """A ufunc that takes only the dtypes for which CuPy's has a loop."""
-
-    def __init__(self, real, numpys):
-        self.__name__, self._numpys = real.__name__, numpys
-        self._loops = [loop.partition("->")[0] for loop in real.types]
-        self._takes_complex = any("F" in loop or "D" in loop for loop in self._loops)
-
-    def __call__(self, *args, out=None, dtype=None):
-        if not self._takes_complex and any(np.iscomplexobj(getattr(x, "_host", x)) for x in args):
-            raise TypeError(f"Wrong type of arguments for {self.__name__}: complex")
-        options = {name: x for name, x in (("out", out), ("dtype", dtype)) if x is not None}
-        return call(self._numpys, args, options)
-
-    def at(self, a, indices, b):
-        if a.dtype.kind not in "iuf" or (a.dtype.kind != "f" and a.itemsize < 4):
-            raise TypeError(f"cupy.{self.__name__}.at does not support {a.dtype}")
-        call(self._numpys.at, (a, indices, b), {})

@@ -33,11 +33,12 @@ class Nvrtc:
     @classmethod
     def _every_kernel_compiles_without_spills(cls):
         """At the end, since NVRTC is quicker with many kernels at once."""
-        from tests.cuda_host import doubles, nvrtc
+        from tests.cuda_host import doubles, nvrtc, routines
 
         yield
         faults = nvrtc.find_faults(list(doubles.COMPILED))
         lines = [f"a kernel of {doubles.COMPILED[code]}: {log}" for code, log in faults.items()]
+        lines += routines.find_faults(routines.ElementwiseKernel.RUN)
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 from cupy.cuda.compiler import CompileException
 
-from tests.cuda_host import array
+from tests.cuda_host import array, routines
 from tests.cuda_host.executor import BuildError, HostKernel, KernelError
 
 #: Every source that has been compiled, and the test that first needed it.
@@ -20,7 +20,10 @@ COMPILED = {}
 #: The source of each launch, in order.
 LAUNCHED = []
 
-_WAITING = ("nonzero", "flatnonzero", "argwhere", "unique", "pinv")
+_WAITING = ("nonzero", "flatnonzero", "argwhere", "pinv")
+#: CuPy's own Python runs for these, on the doubles of what it calls.
+_CUPYS_OWN = "arange argmax argmin argsort det linspace round searchsorted slogdet sort"
+_CUPYS_OWN = (*_CUPYS_OWN.split(), "unique", "where")
 _MAX_PARAMETER_BYTES = 4096
 
 
@@ -109,19 +112,45 @@ def _solve_triangular(a, b, trans=0, lower=False, unit_diagonal=False):
     return scipy.linalg.solve_triangular(a, b, trans, lower, unit_diagonal, check_finite=False)
 
 
+def _lu_factor(a, dtype):
+    """Return what cuBLAS leaves: the factors of each transpose, the pivots and the status."""
+    factors, pivots = np.empty(a.shape, dtype), np.empty(a.shape[:-1], np.int32)
+    status = np.empty(a.shape[:-2], np.int32)
+    getrf = scipy.linalg.get_lapack_funcs("getrf", dtype=dtype)
+    for at in np.ndindex(status.shape):
+        factors[at], pivots[at], status[at] = getrf(a[at].T)
+    return factors, pivots + 1, status
+
+
+def _repeat(a, repeats, axis=None):
+    if isinstance(repeats, array.ndarray):  # their sum is read
+        repeats = repeats.tolist()
+    return array.call(np.repeat, (a, repeats, axis), {})
+
+
+def _from_dlpack(x, *, device=None, copy=None):
+    if device is not None:
+        raise NotImplementedError("from_dlpack() does not support device yet.")
+    return x.copy() if copy else x.view()
+
+
 def _replace_functions(module, numpys, adapt=lambda function: function):
     for name, real in list(vars(module).items()):
         if name.startswith("_") or not callable(real) or inspect.isclass(real):
             continue
-        if not hasattr(numpys, name):
-            continue  # CuPy's own, which fails if it needs a GPU
-        function = getattr(numpys, name)
-        if isinstance(real, cupy.ufunc):
-            setattr(module, name, array.Ufunc(real, function))
-        else:
-            setattr(
-                module, name, array.function_like(real, adapt(function), waits=name in _WAITING)
-            )
+        # One that NumPy lacks stays CuPy's own, and fails if it needs a GPU.
+        if hasattr(numpys, name) and name not in _CUPYS_OWN and not isinstance(real, cupy.ufunc):
+            function = adapt(getattr(numpys, name))
+            setattr(module, name, array.function_like(real, function, waits=name in _WAITING))
+
+
+def _replace_kernels(*modules):
+    for module in modules:
+        for name, real in list(vars(module).items()):
+            if isinstance(real, cupy.ufunc):
+                setattr(module, name, routines.Ufunc(real))
+            elif isinstance(real, cupy.ElementwiseKernel):
+                setattr(module, name, routines.ElementwiseKernel(like=real))
 
 
 @functools.cache
@@ -131,15 +160,20 @@ def install():
     for module, numpys in ((cupy, np), (cupy.fft, np.fft)):
         _replace_functions(module, numpys)
     _replace_functions(cupy.linalg, np.linalg, _without_errors)
+    _replace_kernels(cupy, cupy._core.core, cupy._creation.ranges, cupy._sorting.search)
+    cupy.linalg._decomposition._lu_factor = array.function_like(_lu_factor, _lu_factor)
     name = "cupyx.scipy.linalg"  # the real one cannot be imported without cuBLAS
     cupyx.scipy.linalg = sys.modules[name] = ModuleType(name)
     cupyx.scipy.linalg.solve_triangular = array.function_like(
         _solve_triangular, _without_errors(_solve_triangular)
     )
-    cupy.asnumpy, cupy.take = array.ndarray.get, array.ndarray.take
+    cupy.asnumpy, cupy.take, cupy.repeat = array.ndarray.get, array.ndarray.take, _repeat
+    cupy.from_dlpack = _from_dlpack
+    cupy._math.rounding.around = cupy.around = array.ndarray.round
     strided = cupy.lib.stride_tricks
     strided.as_strided = array.function_like(strided.as_strided, np.lib.stride_tricks.as_strided)
     cupy.ndarray, cupy.array, cupy.asarray = array.ndarray, array.array, array.asarray
     cupy.empty, cupy.RawKernel = array.empty, RawKernel
+    cupy.ElementwiseKernel = routines.ElementwiseKernel
     cupy.cuda.Device = cupy.cuda.device.Device = array.Device
     cupy.cuda.runtime.getDeviceCount = lambda: array.DEVICES

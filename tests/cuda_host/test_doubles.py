@@ -6,7 +6,7 @@ import pytest
 
 import portops as po
 from portops._fuse.cuda import target
-from tests.cuda_host import doubles, nvrtc
+from tests.cuda_host import doubles, nvrtc, routines
 from tests.cuda_host.array import WouldWaitError, refusing_to_wait
 from tests.cuda_host.executor import KernelError
 
@@ -103,6 +103,55 @@ def test_what_cupy_refuses():
             misuse()
     with cupy.cuda.Device(1), pytest.raises(ValueError, match="devices"):
         x + cupy.ones(2)
+
+
+def test_ufuncs_choose_loops_as_cupy_does():
+    small, single = cupy.ones(2, "uint8"), cupy.ones(2, "float32")
+    assert (single * 2.0).dtype == (2 / single).dtype == (small * np.float32(2)).dtype == "float32"
+    assert (single / np.sqrt(2)).dtype == (np.float64(2) * single).dtype == "float64"
+    assert (np.float32(2) > single).tolist() == (small > -1).tolist() == [True, True]
+    with pytest.raises(OverflowError):
+        small + 256
+    with pytest.raises(TypeError, match="Wrong type"):
+        cupy.logical_not(single * 1j)
+    with pytest.raises(TypeError, match="boolean subtract"):
+        (small > 0) - (small > 0)
+
+
+def test_ufuncs_run_cupys_own_routines():
+    x = cupy.asarray([1.0, 1e17])
+    assert (x % cupy.asarray([0.1, 3])).tolist() == [0, 0]
+    assert cupy.isnan((x + 0j) / np.inf).all()
+    assert cupy.log1p(cupy.asarray([1e-20 + 0j])).tolist() == [0]
+    assert (cupy.asarray([2, -1]) ** -1).tolist() == [0, -1]
+    assert (cupy.asarray([-(2**63)]) // -1).tolist() == [-(2**63)]
+
+
+def test_only_float32_subnormals_are_flushed():
+    x = cupy.asarray([1e-40], "float32")
+    assert (x * 1e10).tolist() == x.astype("float64").tolist() == [0]
+    assert cupy.log(x).tolist() == [-np.inf]
+    assert (cupy.asarray([1e-30], "float32") * 1e-10).tolist() == [0]
+    assert cupy.where(x == 0, x, 1).item() > 0  # it is only moved
+    assert (cupy.asarray([1e-310]) / 2).item() > 0
+    assert (cupy.asarray([1e-6], "float16") / 2).item() > 0
+    assert np.float32(1e-30) * np.float32(1e-10) > 0  # the host is left as it was
+
+
+@pytest.mark.parametrize(("dtype", "place"), [("float32", 1), ("float64", 0)])
+def test_a_vector_is_sorted_by_its_bits(dtype, place):
+    x = cupy.log(cupy.asarray([2, -1], dtype))
+    assert cupy.signbit(x).tolist() == [False, place == 0]
+    assert cupy.argsort(x).tolist().index(1) == place
+    assert cupy.isnan(cupy.sort(x)[place])
+    assert cupy.argsort(x[None]).tolist() == [[0, 1]]
+
+
+def test_nvrtc_reports_a_routine_that_only_the_host_takes():
+    variables = (("a", "T", np.dtype("float32")),), (("out", "T", np.dtype("float32")),)
+    good, broken = (("", routines.Loop(f"out = {x}", *variables)) for x in ("a", "gpu::operand(a)"))
+    assert routines.find_faults({good}) == []
+    assert "gpu" in routines.find_faults({good, broken})[0]
 
 
 def test_nvrtc_reports_errors_and_spills():
