@@ -47,6 +47,8 @@ class Backend:
     indexes_in_int64 = False
     #: Whether it has C's `frexp` and `ldexp`, right over the whole range.
     has_frexp = False
+    #: Whether its `arange` takes only a step that the dtype holds, and its `linspace` real ends.
+    has_plain_ranges = False
     #: Returns a number that grows with each write to an array, if the library keeps one.
     count_writes: Callable[[Array], int] | None = None
     #: Returns an array's strides, if the library tells them.
@@ -92,7 +94,7 @@ class _NumPy(Backend):
 class _CuPy(Backend):
     module, target = "array_api_compat.cupy", "cuda"
     compile_from = 1  # each unfused step is a launch of its own, so a kernel pays at any size
-    has_current_device = indexes_in_int64 = types_numpy_scalars = True
+    has_current_device = indexes_in_int64 = types_numpy_scalars = has_plain_ranges = True
     strides_of = attrgetter("strides")
 
     def describe(self, array: Array) -> Key:
