@@ -62,7 +62,7 @@ def chain_divide(xp: Namespace, a: Array, b: Array, /) -> Array:
     >>> po.chain_divide(np.array([0.0, 1.0]), np.array([0.0, 4.0]))
     array([0.  , 0.25])
     """
-    quotient = a / b
+    quotient = xp.divide(a, b)
     if xp._on_host and not np.count_nonzero(np.isnan(quotient)):
         return quotient
     if is_scalar(b):
