@@ -49,6 +49,7 @@ from portops._ops.special.normal import log_ndtr, ndtr
 from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
 from portops._ops.special.zeta import polygamma, zeta
 from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
+from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
     add,

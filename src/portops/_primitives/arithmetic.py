@@ -104,5 +104,5 @@ def sqrt(xp: Namespace, x: Array, /) -> Array:
     return xp.native.sqrt(x)
 
 
-sqrt.defpartials(x=lambda xp, out: 0.5 / unsigned_zero(xp, out))
+sqrt.defpartials(x=lambda xp, out: xp.divide(0.5, unsigned_zero(xp, out)))
 lower_elementwise(sqrt, floats="sqrt")

@@ -249,9 +249,17 @@ def arange(
     device: Device = None,
 ) -> Array:
     """Return the values from `start` up to `stop`, `step` apart."""
-    bounds = map(_number, (0, start, step) if stop is None else (start, stop, step))
+    *ends, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
     with on_device(xp, device):
-        return _made(xp, xp.native.arange(*bounds, dtype=dtype, device=device))
+        if xp._backend.has_plain_ranges and not _holds(xp, dtype, step):
+            return _made(xp, xp.native.astype(xp.native.arange(*ends, step), dtype))
+        return _made(xp, xp.native.arange(*ends, step, dtype=dtype, device=device))
+
+
+def _holds(xp: Namespace, dtype: DType, step: float) -> bool:
+    if dtype is None or xp._info(dtype).kind not in ("signed", "unsigned"):
+        return True
+    return xp.iinfo(dtype).min <= step <= xp.iinfo(dtype).max
 
 
 @member("linspace")
@@ -267,7 +275,10 @@ def linspace(
     endpoint: bool = True,
 ) -> Array:
     """Return `num` evenly spaced values. The ends may be arrays, and then have derivatives."""
-    if type(start) in PYTHON_SCALARS and type(stop) in PYTHON_SCALARS:
+    types = {type(start), type(stop)}
+    if types <= PYTHON_SCALARS and complex in types and xp._backend.has_plain_ranges:
+        start = full(xp, (), start, dtype=xp.complex128, device=device)
+    elif types <= PYTHON_SCALARS:
         placed = {} if device is None else {"device": device}
         with on_device(xp, device):
             values = xp.native.linspace(start, stop, num, dtype=dtype, endpoint=endpoint, **placed)
@@ -350,6 +361,8 @@ def from_dlpack(
         return asarray(xp, x, device=device, copy=copy)
     if not hasattr(xp.native, "from_dlpack"):
         raise NotImplementedError(f"from_dlpack: {xp._backend.name} does not support DLPack")
+    if xp._backend.has_current_device and device is not None:  # CuPy's takes no device
+        return asarray(xp, from_dlpack(xp, x, copy=copy), device=device, copy=copy and None)
     given = {"device": device, "copy": copy}  # older libraries take neither
     options = {name: value for name, value in given.items() if value is not None}
     return created(xp, xp.native.from_dlpack(x, **options))

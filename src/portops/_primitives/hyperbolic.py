@@ -142,7 +142,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
-        return 1 / xp.sqrt(x - 1) / xp.sqrt(x - -1)
+        return xp.divide(xp.divide(1, xp.sqrt(x - 1)), xp.sqrt(x - -1))
     return 1 / xp.where(x > LARGE, x, xp.sqrt((x - 1) * (x + 1)))
 
 
@@ -172,7 +172,9 @@ def one_minus_square(xp: Namespace, x: Array) -> Array:
 
 @elementwise(widen=False)
 def _atanh_slope(xp: Namespace, x: Array, /) -> Array:
-    return 1 / (1 - x) / (1 + x) if is_complex(xp, x) else 1 / one_minus_square(xp, x)
+    if is_complex(xp, x):
+        return xp.divide(xp.divide(1, 1 - x), 1 + x)
+    return 1 / one_minus_square(xp, x)
 
 
 atanh.defpartials(x=lambda xp, x: xp._atanh_slope(x))

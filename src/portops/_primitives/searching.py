@@ -61,21 +61,11 @@ def _true_positions(xp: Namespace, mask: Array, /) -> Array:
 @op(accepts="integer", primitive=True, widen=False, fusible=False)
 def _repeated_positions(xp: Namespace, counts: Array, /) -> Array:
     """Return each position in `counts`, as many times as it says there."""
-    return xp.native.repeat(*_positions_and_counts(xp, counts))
-
-
-@_repeated_positions.implement("cupy")  # it takes the counts only as a list
-def _(xp: Namespace, counts: Array, /) -> Array:
-    positions, counts = _positions_and_counts(xp, counts)
-    return xp.native.repeat(positions, counts.tolist())
-
-
-def _positions_and_counts(xp: Namespace, counts: Array) -> tuple[Array, Array]:
     positions = xp._positions(counts.shape, counts)
     counts = xp.astype(counts, positions.dtype)
     if xp.any(counts < 0):  # the counts have to be read in any case
         raise ValueError(f"repeats must not be negative, got {int(xp.min(counts))}")
-    return positions, counts
+    return xp.native.repeat(positions, counts)
 
 
 shape_depends_on_data(nonzero, "the result", "select with where instead", on_dask=True)
@@ -117,6 +107,15 @@ def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: boo
 def _declare_rules(search: Op[..., Any]) -> None:
     search.defcheck(_searched_axes)
 
+    @search.implement("cupy")  # it finds a NaN, but not always the first
+    def _(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
+        found = _search_extreme(xp, search.name, x, axis, keepdims)
+        if not xp._info(x.dtype).inexact:
+            return found
+        is_nan = xp.isnan(x)
+        first_nan = _search_extreme(xp, "argmax", is_nan, axis, keepdims)
+        return xp.where(xp.any(is_nan, axis=axis, keepdims=keepdims), first_nan, found)
+
     @search.defshape
     def _(xp: Namespace, x: Array, axis: int | None, keepdims: bool) -> tuple[Shape, DType]:
         return reduced_shape(x.shape, _searched_axes(x.shape, axis), keepdims), xp._index_dtype()
@@ -156,6 +155,13 @@ def _searchsorted(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
 @_searchsorted.implement("torch")
 def _(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
     return xp.native.searchsorted(x1.contiguous(), x2.contiguous(), side=side)
+
+
+@_searchsorted.implement("cupy")  # it compares as C does, where int32 beside uint32 is unsigned
+def _(xp: Namespace, x1: Array, x2: Array, side: str, /) -> Array:
+    dtype = xp.result_type(x1, x2)
+    x1, x2 = (x.astype(dtype, copy=False) for x in (x1, x2))
+    return _searchsorted.forward(xp, x1, x2, side)
 
 
 _searchsorted.defshape(lambda xp, x2: (tuple(x2.shape), xp._index_dtype()))

@@ -39,6 +39,29 @@ def _(x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = T
     return np.sort(x, axis, stable=stable)
 
 
+def _as_cupy_keys(xp: Namespace, x: Array) -> Array:
+    """CuPy cannot sort bfloat16, and sorts a vector by its bits: a negative NaN would be first."""
+    info = xp._info(x.dtype)
+    if info.name == "bfloat16":
+        x = xp.astype(x, xp.float32)
+    return xp.where(xp.isnan(x), xp.nan, x) if info.kind == "real" and x.ndim == 1 else x
+
+
+@argsort.implement("cupy")
+def _(xp: Namespace, x: Array, /, **options: Any) -> Array:
+    return argsort.forward(xp, _as_cupy_keys(xp, x), **options)
+
+
+@sort.implement("cupy")
+def _(
+    xp: Namespace, x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
+) -> Array:
+    keys = _as_cupy_keys(xp, x)
+    keys = xp.native.flip(keys, axis) if descending else keys  # so that ties keep their order
+    ordered = sort.forward(xp, keys, axis=axis, descending=descending, stable=stable)
+    return xp.astype(ordered, x.dtype, copy=False)
+
+
 sort.defcheck(lambda x_shape, axis: normalize_axis(axis, len(x_shape)))
 
 
@@ -102,6 +125,7 @@ def _(xp: Namespace, x: Array, /) -> tuple[Array, Array, Array]:
     return order[is_first], groups[xp.argsort(order)], groups.bincount()
 
 
+_distinct.implement("cupy")(lambda xp, x: _distinct.forward(xp, _as_cupy_keys(xp, x)))
 shape_depends_on_data(_distinct, "the result", "use sort, or bincount with a length")
 
 
@@ -136,7 +160,13 @@ def unique_values(xp: Namespace, x: Array, /) -> Array:
     return xp.unique_all(x).values
 
 
-unique_values.implement("numpy", "cupy")(lambda xp, x: xp.native.unique_values(x))
+unique_values.implement("numpy")(lambda xp, x: xp.native.unique_values(x))
+
+
+@unique_values.implement("cupy")
+def _(xp: Namespace, x: Array, /) -> Array:
+    values = xp.native.unique_values(_as_cupy_keys(xp, flattened(xp, x)))
+    return xp.astype(values, x.dtype, copy=False)
 
 
 @op(composite=True, widen=False, fusible=False)

@@ -60,7 +60,7 @@ acos.defexpansion(lambda xp, x: xp.atan2(xp.sqrt(one_minus_square(xp, x)), x))
 @elementwise(widen=False)
 def _asin_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
-        return 1 / xp.sqrt(-(x - 1)) / xp.sqrt(x - -1)
+        return xp.divide(xp.divide(1, xp.sqrt(-(x - 1))), xp.sqrt(x - -1))
     return 1 / xp.sqrt(one_minus_square(xp, x))
 
 

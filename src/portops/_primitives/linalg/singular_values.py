@@ -176,7 +176,7 @@ def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
 def _pinv(xp: Namespace, x: Array, rtol: Array | None = None, /) -> Array:
     u, s, vh = xp.linalg.svd(x, full_matrices=False)
     kept = xp.where(_negligible(xp, s, x.shape, rtol), xp.inf, s)
-    return xp.matmul(adjoint(xp, vh) / kept[..., None, :], adjoint(xp, u))
+    return xp.matmul(xp.divide(adjoint(xp, vh), kept[..., None, :]), adjoint(xp, u))
 
 
 matrix_rank.defcheck(_check_tolerance)
