@@ -107,12 +107,12 @@ def backend(session, library):
 
 @nox.session(name="cuda-host")
 def cuda_host(session):
-    """Compile the CUDA kernels with NVRTC and run them on the host. It needs g++, and no GPU."""
+    """Run the CUDA kernels and CuPy's own routines on the host. It needs g++, and no GPU."""
     if not shutil.which("g++"):
         session.error("g++ was not found; it builds the kernels for the host")
     session.install("-e", ".[dev]", *NVRTC)
     paths = ["tests/cuda_host", "tests/fuse/test_cuda.py", "conformance"]
-    chosen = ["--portops-backend=cuda-host", "-k", "cuda_host or cuda-host"]
+    chosen = ["--portops-backend=cuda-host,cuda-host-unfused", "-k", "cuda_host or cuda-host"]
     session.run(*PYTEST, *paths, *chosen, *session.posargs)
 
 
