@@ -133,7 +133,8 @@ def test_complex_division(name, agrees):
     large = z[np.isfinite(z) & (z.imag == 0)] * float(_limits(z.dtype).max / 2.6)
     agrees(po.divide, large, large)
     agrees(po.chain_divide, large, large)
-    for op in (po.sqrt, po.log, po.acosh, po.atanh):
+    agrees(po.rsqrt, z)
+    for op in (po.sqrt, po.rsqrt, po.log, po.asin, po.acosh, po.atanh):
         agrees(_slope(op), z[~np.isnan(z)])
 
 

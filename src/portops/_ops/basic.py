@@ -16,10 +16,10 @@ def rsqrt(xp: Namespace, x: Array, /) -> Array:
     >>> po.rsqrt(np.array([4.0, 16.0]))
     array([0.5 , 0.25])
     """
-    return 1 / xp.sqrt(x)
+    return xp.divide(1, xp.sqrt(x))
 
 
-rsqrt.defpartials(x=lambda x, out: -0.5 * out / x)
+rsqrt.defpartials(x=lambda xp, x, out: xp.divide(-0.5 * out, x))
 
 
 def _weigh(xp: Namespace, weight: Any, value: Any) -> Any:
