@@ -136,6 +136,7 @@ def test_complex_division(name, agrees):
     agrees(po.rsqrt, z)
     for op in (po.sqrt, po.rsqrt, po.log, po.asin, po.acosh, po.atanh):
         agrees(_slope(op), z[~np.isnan(z)])
+    agrees(_slope(_slope(po.acosh)), z[~np.isnan(z)])
 
 
 @on_cupy

@@ -147,7 +147,7 @@ def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
 
 
 acosh.defpartials(x=lambda xp, x: xp._acosh_slope(x))
-_acosh_slope.defpartials(x=lambda xp, x, out: -xp.chain(x, out) / (x - 1) / (x + 1))
+_acosh_slope.defpartials(x=lambda xp, x, out: xp.divide(xp.divide(-xp.chain(x, out), x - 1), x + 1))
 
 
 @library_function(accepts="floating")
