@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from portops._fuse.kernel import Target, cost_of
+from portops._fuse.partials import in_two_steps
 from portops._graph.graph import INLINE, NUMBERS, Kind, Node, Placement, trailing
 
 # In additions: reading an array from memory, and writing one for another kernel to read.
@@ -167,34 +168,9 @@ class _Candidate:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
 
 
-def _in_two_steps(nodes: list[Node], target: Target) -> tuple[list[Node], dict[Node, int]]:
-    """Put a partial reduction before each one that has too few results to share out.
-
-    This rewires the graph, which is scheduled again if the function has looked at a constant.
-    """
-    result, chunks_of = [], {}
-    for node in nodes:
-        if node.kind is Kind.REDUCE and (chunks := node.shape[node.attr[1][0]]) > 1:
-            chunks_of[node] = chunks
-        elif node.kind is Kind.REDUCE and node.inputs[0] not in chunks_of:
-            (name, axes), shape = node.attr, node.inputs[0].shape
-            along_rows = math.prod(shape[axes[-1] + 1 :]) == 1
-            chunks = target.chunks(node.size, node.inputs[0].size // node.size, along_rows)
-            if chunks > 1:
-                partial_shape = (*node.shape[: axes[0]], chunks, *node.shape[axes[0] + 1 :])
-                partial = Node(
-                    node.kind, node.inputs, node.attr, partial_shape, node.dtype, node.order - 0.5
-                )
-                node.inputs, node.attr = (partial,), (name, axes[:1])
-                chunks_of[partial] = chunks
-                result.append(partial)
-        result.append(node)
-    return result, chunks_of
-
-
 def schedule(nodes: list[Node], outputs: list[Node], target: Target) -> list[Group | Node]:
     """Return the steps that compute `outputs`: groups, and CALL nodes."""
-    nodes, chunks_of = _in_two_steps(nodes, target)
+    nodes, chunks_of = in_two_steps(nodes, target)
     anchors = _find_anchors(nodes, outputs)
     steps: list[Group | Node] = []
     ready: dict[Node, int] = {}  # the step after which a node's memory is filled

@@ -2,7 +2,8 @@
 
 A thread takes a *pack* of neighbouring elements at a time: along each row if rows are what is
 reduced, and else along the last kept axis. An *item* is a row, or a pack of columns. A *team* of
-threads reduces each item, and a block holds as many teams as fit.
+threads reduces each item, and a block holds one or more teams. The *chunks* of a reduction in
+two steps take turns along its reduced axes, one step for each thread of a team at a time.
 """
 
 from __future__ import annotations
@@ -12,14 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Body, Launch, Stride, cost_of, itemsize
+from portops._fuse.kernel import REDUCTIONS, Body, Dim, Launch, Stride, cost_of, itemsize
 
 BLOCK = 256
 _WARP = 32
 _MAX_BLOCKS = 2**15  # beyond this, each block takes several turns
 _FULL_GPU = 2**18  # about as many threads as a large GPU holds at once
+# Two for each multiprocessor of an H100. It is not asked of the device, so that every card adds
+# in the same order.
+_ENOUGH_BLOCKS = 264
 _PACK_BYTES = 16
 _CACHE_LINE = 8  # in packs
+# A block's share of a reduction, in elements. Below the least, a warp has idle threads. A quick
+# one takes less time than a second launch would. A long one is worth cutting until the GPU is full.
+_LEAST_SHARE, _QUICK_SHARE, _LONG_SHARE = 2**8, 2**13, 2**16
+_COLUMNS_PER_BLOCK = 32
 # Packs multiply a kernel's code and its registers. Work this dear gains nothing from them.
 _MAX_PACKED_COST, _MAX_PACKED_REGISTERS = 256, 80
 
@@ -33,7 +41,7 @@ class Form(NamedTuple):
     reduced: int
     along_rows: bool
     width: int  # elements in a pack
-    split: tuple[int, int] | None  # the counter and the axis
+    chunked: bool  # whether the first kept axis counts chunks
     numbers: tuple[tuple[str, str], ...]  # the name and dtype of each of `Geometry.numbers`
 
 
@@ -48,10 +56,24 @@ class Geometry(NamedTuple):
 
 def chunks(kept: int, reduced: int, along_rows: bool) -> int:
     """Return into how many partial results to cut a reduction that could not fill the GPU."""
-    shortest, threads = (2**13, BLOCK * kept) if along_rows else (2**9, _CACHE_LINE * kept)
-    if reduced < 8 * shortest:
+    blocks = kept if along_rows else -(-kept // _COLUMNS_PER_BLOCK)
+    share = kept * reduced // blocks
+    if share <= _QUICK_SHARE:
         return 1
-    return max(min(reduced // shortest, _FULL_GPU // threads, 1024), 1)
+    enough = min(-(-_ENOUGH_BLOCKS // blocks), share // _LEAST_SHARE)
+    full = min(_FULL_GPU // BLOCK // blocks, share // _QUICK_SHARE)
+    return max(enough, full) if share >= _LONG_SHARE else enough
+
+
+def _taking_turns(launch: Launch) -> Launch:
+    """Give each chunk the whole of the axis that was cut. Only results then move with the chunk."""
+    if launch.split is None:
+        return launch
+    (counter, *kept), reduced, axis = launch.kept, list(launch.reduced), launch.split.axis
+    reduced[axis] = Dim(launch.split.total, reduced[axis].strides)
+    pairs = zip(counter.strides, reduced[axis].strides, strict=True)
+    counter = Dim(counter.extent, tuple([0 if along else step for step, along in pairs]))
+    return launch._replace(kept=(counter, *kept), reduced=tuple(reduced))
 
 
 def _power_of_two(count: int) -> int:
@@ -78,14 +100,23 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
     return width
 
 
-def _team(along_rows: bool, kept: list[int], steps: int) -> int:
-    """Return how many threads share the `steps` of one item; `kept` counts the items."""
-    if along_rows:  # by the row's length alone, so a row's result is the same in any batch
-        wanted, most = max(steps // 4, _CACHE_LINE), BLOCK
-    else:  # leave room in the block for a cache line of columns
-        wanted = _FULL_GPU // math.prod(kept)
-        most = BLOCK // min(_power_of_two(kept[-1]), _CACHE_LINE)
-    return min(_power_of_two(min(wanted, steps)), most)
+def _teams(launch: Launch, counts: list[int], width: int) -> tuple[int, int]:
+    """Return the threads in a team and in a block. `counts` are the steps along each axis."""
+    kept, steps = counts[: len(launch.kept)], math.prod(counts[len(launch.kept) :])
+    items, abreast = math.prod(kept), 1
+    if launch.reduced and not launch.along_rows:
+        # Neighbouring threads read a cache line of columns, or a sector if blocks would be too few.
+        packs = _CACHE_LINE if items >= _CACHE_LINE * _ENOUGH_BLOCKS else max(8 // width, 2)
+        abreast = min(_power_of_two(kept[-1]), packs)
+    wanted = _FULL_GPU // items
+    if launch.split is not None:
+        steps = steps // kept[0] // 2 + 1  # rounds the team down, so that no chunk is left idle
+    elif launch.along_rows:  # by the row's length alone, so a short row's sum is so in any batch
+        wanted = max(steps // 4, _CACHE_LINE)
+    team, threads = min(_power_of_two(min(wanted, steps)), BLOCK // abreast), BLOCK
+    while threads > max(team * abreast, _WARP) and items * team < threads * _ENOUGH_BLOCKS:
+        threads //= 2
+    return team, threads
 
 
 def _in_elements(distance: int, dtype: str | None) -> np.int64:
@@ -99,8 +130,6 @@ def _numbers(launch: Launch) -> dict[str, Any]:
     """Return the sizes, strides and literals that a kernel takes at run time, by name."""
     body, dims = launch.body, (*launch.kept, *launch.reduced)
     numbers: dict[str, Any] = {f"n{axis}": np.int64(dim.extent) for axis, dim in enumerate(dims)}
-    if launch.split is not None:
-        numbers["uncut"] = np.int64(launch.split.total)
     for at, (dtype, pattern) in enumerate(zip(body.operands, launch.patterns(), strict=True)):
         numbers[f"x{at}_start"] = _in_elements(launch.offsets[at], dtype)
         for axis, dim in enumerate(dims):
@@ -121,19 +150,16 @@ def passed_as(dtype: str) -> str:
 
 def arrange(launch: Launch) -> Geometry:
     """Lay out a launch for `render`. Its shapes alone decide the order of each sum."""
-    launch = launch.with_kept_axis()
+    launch = _taking_turns(launch).with_kept_axis()
     kept, patterns = len(launch.kept), launch.patterns()
     counts = [dim.extent for dim in (*launch.kept, *launch.reduced)]
     packed = len(counts) - 1 if launch.along_rows else kept - 1
     width = _pack_width(launch, [pattern[packed] for pattern in patterns])
     counts[packed] = -(-counts[packed] // width)
-    team = _team(launch.along_rows, counts[:kept], math.prod(counts[kept:]))
+    team, threads = _teams(launch, counts, width)
+    blocks = -(-math.prod(counts[:kept]) * team // threads)
     numbers = _numbers(launch) | ({"team": np.int32(team)} if launch.reduced else {})
-    wanted = math.prod(counts[:kept]) * team
-    threads = min(max(_power_of_two(wanted), _WARP), BLOCK)
-    split = launch.split and (launch.split.counter, launch.split.axis)
     typed = tuple([(name, number.dtype.name) for name, number in numbers.items()])
-    form = Form(
-        launch.body, patterns, kept, len(launch.reduced), launch.along_rows, width, split, typed
-    )
-    return Geometry(form, tuple(numbers.values()), min(-(-wanted // threads), _MAX_BLOCKS), threads)
+    outline = kept, len(launch.reduced), launch.along_rows, width, launch.split is not None
+    form = Form(launch.body, patterns, *outline, typed)
+    return Geometry(form, tuple(numbers.values()), min(blocks, _MAX_BLOCKS), threads)

@@ -49,7 +49,6 @@ class _Renderer:
         self.packs = form.width > 1
         #: Whether an item is a pack of results, rather than one.
         self.packs_results = self.packs and not form.along_rows
-        self.extents = [f"n{axis}" for axis in range(self.reduced_axes.stop)]
         self.lines: list[str] = []
         self.depth = 0
 
@@ -111,16 +110,11 @@ class _Renderer:
             self.write("const bool live = first + slot < items;")
             self.write("const i64 item = live ? first + slot : first;")
             self.locate("item", self.kept_axes)
-            if self.form.split is not None:
-                counter, axis = self.form.split[0], self.form.kept + self.form.split[1]
-                left = f"maximum<i64>(uncut - i{counter} * n{axis}, 0)"
-                self.write(f"const i64 chunk = minimum({left}, n{axis});")
-                self.extents[axis] = "chunk"
             self.write(f"const i64 steps = live ? {self.count(self.reduced_axes)} : 0;")
             self.stages(known)
 
     def steps_along(self, axis: int) -> str:
-        extent, width = self.extents[axis], self.form.width
+        extent, width = f"n{axis}", self.form.width
         packed = self.packs and axis == self.packed_axis
         return f"(({extent} + {width - 1}) / {width})" if packed else extent
 
@@ -138,7 +132,7 @@ class _Renderer:
                     f"outside{axis}",
                 )
             if self.packs and axis == self.packed_axis:
-                width, extent = self.form.width, self.extents[axis]
+                width, extent = self.form.width, f"n{axis}"
                 self.write(f"const i64 i{axis} = {index} * {width};")
                 self.write(f"const int count = minimum<i64>({extent} - i{axis}, {width});")
             else:
@@ -260,7 +254,10 @@ class _Renderer:
             if instrs[at].name == "reduce_sum" and instrs[at].dtype.startswith("float"):
                 rest = [self.declare(at, f"{name}{at}", packed, "0") for name in ("total", "error")]
                 sums[at] = ", ".join([known[at], *rest])
-        with self.block("for (i64 step = lane, done = 1; step < steps; step += team, ++done)"):
+        first, turn = ("i0 * team + lane", "n0 * team") if self.form.chunked else ("lane", "team")
+        with self.block(
+            f"for (i64 step = {first}, done = 1; step < steps; step += {turn}, ++done)"
+        ):
             self.locate("step", self.reduced_axes)
             inner, work = dict(known), needed(self.body, stage.roots(self.body), known)
             with self.elements(work, inner, stage.stores, packed=self.packs):
