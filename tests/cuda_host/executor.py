@@ -78,27 +78,54 @@ def _library(source, flags):
 
 
 @functools.cache
-def _launch():
+def _runtime():
     runtime = ctypes.CDLL(_library((HERE / "runtime.cpp").read_text(), ["-O1"]), ctypes.RTLD_GLOBAL)
     runtime.launch.restype = ctypes.c_char_p
     runtime.launch.argtypes = [*[ctypes.c_void_p] * 2, *[ctypes.c_uint] * 2, ctypes.c_bool]
-    return runtime.launch
+    runtime.last_accesses.restype = ctypes.c_void_p
+    return runtime
 
 
 class HostKernel:
     """A kernel that is given the bytes of each argument, as by the CUDA driver."""
 
+    flags = _KERNEL
+
     def __init__(self, source, name):
         self.parameters = parameters(source, name)
         unpacked = (f"*({each.c_type}*)given[{at}]" for at, each in enumerate(self.parameters))
         entry = f'\nextern "C" void entry(void** given) {{ {name}({", ".join(unpacked)}); }}\n'
-        _launch()  # the kernel links to it
-        self._entry = ctypes.CDLL(_library(source + entry, _KERNEL)).entry
+        _runtime()  # the kernel links to it
+        self._library = ctypes.CDLL(_library(source + entry, self.flags))
 
     def run(self, blocks, threads, arguments, *, flushing):
         cells = [ctypes.create_string_buffer(each, 8) for each in arguments]
         addresses = (ctypes.c_void_p * len(cells))(*map(ctypes.addressof, cells))
         with _ONE_AT_A_TIME:
-            fault = _launch()(self._entry, addresses, blocks, threads, flushing)
+            fault = _runtime().launch(self._library.entry, addresses, blocks, threads, flushing)
         if fault:
             raise KernelError(fault.decode())
+
+
+class WatchedKernel(HostKernel):
+    """One whose last run leaves its `accesses`, each with the fields of the runtime's `Access`."""
+
+    flags = (*_KERNEL, "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0")
+    _ACCESS = np.dtype(
+        [(x, "u8") for x in ("block", "barriers", "thread", "instruction", "address", "bytes")]
+    )
+
+    def __init__(self, source, name):
+        bounds = 'extern "C" __global__ char __bss_start[], _end[];\n'
+        bounds += "char *shared_start = __bss_start, *shared_end = _end;\n"
+        super().__init__(source + bounds, name)
+        ends = (ctypes.c_size_t.in_dll(self._library, f"shared_{x}") for x in ("start", "end"))
+        #: The addresses of its shared memory, which is all that it has of zeroed statics.
+        self.shared = range(*[end.value for end in ends])
+
+    def run(self, *args, **kwargs):
+        super().run(*args, **kwargs)
+        count = ctypes.c_size_t()
+        start = _runtime().last_accesses(ctypes.byref(count))
+        listed = ctypes.string_at(start, count.value * self._ACCESS.itemsize)
+        self.accesses = np.frombuffer(listed, self._ACCESS)

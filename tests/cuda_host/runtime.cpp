@@ -7,6 +7,8 @@
 #include <setjmp.h>
 #include <string.h>
 #include <ucontext.h>
+
+#include <vector>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -29,6 +31,11 @@ jmp_buf scheduler, failure;
 const char* fault;
 void (*kernel)(void**);
 void** arguments;
+
+// What a kernel built with -fsanitize=thread reads and writes, outside its own stack.
+struct Access { unsigned long long block, barriers, thread, instruction, address, bytes; };
+std::vector<Access> accesses;
+unsigned barriers;  // that the block has passed
 
 [[noreturn]] void fail(const char* message) {
   fault = message;
@@ -88,13 +95,19 @@ void run_warp(unsigned first, unsigned end) {
 void run_block() {
   const unsigned threads = blockDim.x;
   for (unsigned thread = 0; thread < threads; ++thread) fibers[thread].state = READY;
-  for (;;) {
+  for (barriers = 0;; ++barriers) {
     for (unsigned first = 0; first < threads; first += WARP)
       run_warp(first, first + WARP < threads ? first + WARP : threads);
     const unsigned waiting = count(AT_BARRIER, 0, threads);
     if (!waiting) return;
     if (waiting != threads) fail("some threads of a block left while others wait at a barrier");
   }
+}
+
+void note(void* instruction, void* address, unsigned long long bytes) {
+  if (address >= stacks && address < stacks + MAX_THREADS) return;
+  accesses.push_back({blockIdx.x, barriers, threadIdx.x, (unsigned long long)instruction,
+                      (unsigned long long)address, bytes});
 }
 
 // Treat subnormal arguments and results as zero. Elsewhere than on x86 they are kept.
@@ -123,6 +136,16 @@ unsigned long long shuffle_bits(unsigned mask, unsigned long long bits, int lane
 // What -fsanitize=alignment calls.
 void __ubsan_handle_type_mismatch_v1(void*, void*) { fail("misaligned address"); }
 
+// What -fsanitize=thread calls.
+#define NOTE(name, bytes, ...) \
+  void __tsan_##name(void* at, ##__VA_ARGS__) { note(__builtin_return_address(0), at, bytes); }
+#define NOTE_BOTH(bytes) NOTE(read##bytes, bytes) NOTE(write##bytes, bytes)
+NOTE_BOTH(1) NOTE_BOTH(2) NOTE_BOTH(4) NOTE_BOTH(8) NOTE_BOTH(16)
+NOTE(read_range, bytes, size_t bytes) NOTE(write_range, bytes, size_t bytes)
+void __tsan_init() {}
+
+const Access* last_accesses(size_t* count) { return *count = accesses.size(), accesses.data(); }
+
 float flushed(float x) { return x == 0 ? copysignf(0, x) : x; }
 float rsqrtf(float x) { return 1 / sqrt((double)x); }
 double rsqrt(double x) { return 1 / sqrtl(x); }
@@ -135,6 +158,7 @@ __half __float2half_rn(float x) { return __builtin_bit_cast(__half, (_Float16)x)
 const char* launch(void (*entry)(void**), void** given, unsigned blocks, unsigned threads,
                    bool flushing) {
   kernel = entry, arguments = given, gridDim.x = blocks, blockDim.x = threads, fault = nullptr;
+  accesses.clear();
   set_flushing(flushing);
   if (_setjmp(failure))
     started = 0;  // the fibers were left in mid-kernel

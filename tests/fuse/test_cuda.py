@@ -125,6 +125,59 @@ def test_reductions(cupy, plan, dtype, monkeypatch):
     assert_as_unfused(cupy, f, x, tolerance=8 * np.finfo(dtype).eps)
 
 
+def laid_out(shape, order, dtype, seed=0):
+    """Return small whole numbers, in an array whose axes lie in memory in this order."""
+    memory = np.random.default_rng(seed).integers(0, 9, [shape[axis] for axis in order])
+    return memory.astype(dtype).transpose(np.argsort(order))
+
+
+@pytest.mark.parametrize(
+    "dtypes", ["float32 float32", "float64 float64", "float16 float16", "float64 uint8", "int8 i8"]
+)
+def test_a_transposed_operand_at_every_edge(cupy, dtypes, monkeypatch):
+    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 2)  # so that a block fills its tile again
+    first, second = dtypes.split()
+    for shape in [(2, 2), (32, 32), (33, 31), (67, 101), (3, 700), (700, 3)]:
+        x, y = laid_out(shape, (0, 1), first), laid_out(shape, (1, 0), second, 1)
+        assert_as_unfused(cupy, lambda x, y: [x - y, x < y], x, y)
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_operands_in_any_order_of_axes(cupy, seed, monkeypatch):
+    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 3)
+    rng = np.random.default_rng(seed)
+    ndim, dtype = 2 + seed % 3, rng.choice(["int16", "float32", "float64"])
+    shape = tuple(map(int, rng.integers(2, (200, 45, 18)[ndim - 2], ndim)))
+    x, y, z = (laid_out(shape, rng.permutation(ndim), dtype, at) for at in range(3))
+    z = z[(slice(None, None, -1), slice(None, 1 if seed % 4 == 1 else None))]
+    axis = tuple(map(int, rng.permutation(ndim)[: rng.integers(1, ndim + 1)]))
+
+    def reduced(x, y, z):
+        terms = x * y - z
+        return po.sum(terms, axis=axis), terms - po.max(terms, axis=axis, keepdims=True)
+
+    assert_as_unfused(cupy, lambda x, y, z: [x * y - z], x, y, z)
+    assert_as_unfused(cupy, reduced, x, y, z)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize("shape", [(45, 70), (301, 333)])
+def test_reductions_of_a_transposed_operand(cupy, shape, axis):
+    x, y = laid_out(shape, (0, 1), "float32"), laid_out(shape, (1, 0), "float32", 1)
+    assert_as_unfused(cupy, lambda x, y: [po.sum(x * y, axis=axis)], x, y)
+    assert_as_unfused(cupy, lambda x, y: [po.softmax(x - y, axis)], x, y, tolerance=1e-6)
+
+
+def test_a_transposed_piece_of_a_join(cupy):
+    x, y = laid_out((40, 37), (0, 1), "float32"), laid_out((40, 9), (1, 0), "float32")
+    assert_as_unfused(cupy, lambda x, y: [po.concat([x, y, x], axis=1) + 1], x, y)
+
+
+def test_more_transposed_operands_than_shared_memory_holds(cupy):
+    arrays = [laid_out((33, 35), (at % 2, 1 - at % 2), "float64", at) for at in range(14)]
+    assert_as_unfused(cupy, lambda *arrays: [sum(arrays)], *arrays)
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_nan_and_infinity_reach_the_result(cupy, axis):
     x = np.ones((300, 300), np.float32)

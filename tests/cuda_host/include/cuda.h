@@ -1,7 +1,11 @@
 // What CUDA gives a kernel, for g++. It includes nothing, since it is read for every kernel.
 #define __device__
 #define __global__ __attribute__((visibility("hidden")))
+#ifdef __SANITIZE_THREAD__  // each access then has an instruction of its own, as on a GPU
+#define __forceinline__ inline __attribute__((always_inline))
+#else
 #define __forceinline__ inline
+#endif
 #define __noinline__
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from portops._fuse.cuda.tiles import MAX_WIDTH, Tiling
 from portops._fuse.kernel import REDUCTIONS, Body, Dim, Launch, Stride, cost_of, itemsize
 
 BLOCK = 256
@@ -42,6 +43,7 @@ class Form(NamedTuple):
     along_rows: bool
     width: int  # elements in a pack
     chunked: bool  # whether the first kept axis counts chunks
+    staged: tuple[int, ...]  # the loads that pass through shared memory: see `tiles`
     numbers: tuple[tuple[str, str], ...]  # the name and dtype of each of `Geometry.numbers`
 
 
@@ -105,7 +107,7 @@ def _teams(launch: Launch, counts: list[int], width: int) -> tuple[int, int]:
     kept, steps = counts[: len(launch.kept)], math.prod(counts[len(launch.kept) :])
     items, abreast = math.prod(kept), 1
     if launch.reduced and not launch.along_rows:
-        # Neighbouring threads read a cache line of columns, or a sector if blocks would be too few.
+        # Threads abreast read a cache line of columns, or a sector if blocks would be too few.
         packs = _CACHE_LINE if items >= _CACHE_LINE * _ENOUGH_BLOCKS else max(8 // width, 2)
         abreast = min(_power_of_two(kept[-1]), packs)
     wanted = _FULL_GPU // items
@@ -155,11 +157,19 @@ def arrange(launch: Launch) -> Geometry:
     counts = [dim.extent for dim in (*launch.kept, *launch.reduced)]
     packed = len(counts) - 1 if launch.along_rows else kept - 1
     width = _pack_width(launch, [pattern[packed] for pattern in patterns])
-    counts[packed] = -(-counts[packed] // width)
-    team, threads = _teams(launch, counts, width)
-    blocks = -(-math.prod(counts[:kept]) * team // threads)
-    numbers = _numbers(launch) | ({"team": np.int32(team)} if launch.reduced else {})
+    tiling, numbers = Tiling(launch), _numbers(launch)
+    if tiling.staged:
+        width = min(width, MAX_WIDTH)
+        bits, shape = tiling.numbers(BLOCK, width)
+        numbers |= {name: np.int32(number) for name, number in shape.items()}
+        blocks = math.prod(-(-counts[axis] >> bits[axis]) for axis in range(kept))
+        team, threads = (1 << sum(bits[kept:])) // (width if launch.along_rows else 1), BLOCK
+    else:
+        counts[packed] = -(-counts[packed] // width)
+        team, threads = _teams(launch, counts, width)
+        blocks = -(-math.prod(counts[:kept]) * team // threads)
+    numbers |= {"team": np.int32(team)} if launch.reduced else {}
     typed = tuple([(name, number.dtype.name) for name, number in numbers.items()])
     outline = kept, len(launch.reduced), launch.along_rows, width, launch.split is not None
-    form = Form(launch.body, patterns, *outline, typed)
+    form = Form(launch.body, patterns, *outline, tuple(tiling.staged), typed)
     return Geometry(form, tuple(numbers.values()), min(blocks, _MAX_BLOCKS), threads)
