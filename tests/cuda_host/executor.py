@@ -25,6 +25,7 @@ _KERNEL = (
 _SCALARS = {"bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "i64": "i8"}
 _SCALARS |= {"unsigned char": "u1", "unsigned short": "u2", "unsigned": "u4", "u64": "u8"}
 _SCALARS |= {"float": "f4", "double": "f8", "long long": "i8", "bits16": "f2"}
+_SCALARS |= {"complex64": "c8", "complex128": "c16"}
 _ONE_AT_A_TIME = threading.Lock()
 
 

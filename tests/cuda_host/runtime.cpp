@@ -123,6 +123,17 @@ extern "C" {
 
 void __syncthreads() { pause_at(AT_BARRIER); }
 
+int __syncthreads_or(int vote) {
+  fibers[threadIdx.x].offered = vote != 0;
+  __syncthreads();
+  static int any;
+  if (threadIdx.x == 0) {  // it is the first to go on, so nobody has voted again
+    any = 0;
+    for (unsigned thread = 0; thread < blockDim.x; ++thread) any |= fibers[thread].offered;
+  }
+  return any;
+}
+
 unsigned long long shuffle_bits(unsigned mask, unsigned long long bits, int lane_mask) {
   if (mask != 0xffffffffu) fail("a shuffle's mask leaves out a lane");
   if (lane_mask < 0 || lane_mask >= (int)WARP) fail("a shuffle reaches outside its warp");

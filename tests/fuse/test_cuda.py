@@ -1,5 +1,6 @@
 """CUDA kernels: their source on any machine, and their results on a GPU or on "cuda-host"."""
 
+import itertools
 import subprocess
 import sys
 
@@ -114,7 +115,7 @@ PLANS = {
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("plan", PLANS)
 def test_reductions(cupy, plan, dtype, monkeypatch):
-    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 3)  # so that blocks take several turns
+    monkeypatch.setattr(geometry, "MAX_BLOCKS", 3)  # so that blocks take several turns
     shape, axis = PLANS[plan]
     x = np.random.default_rng(0).normal(size=shape).astype(dtype)
 
@@ -135,7 +136,7 @@ def laid_out(shape, order, dtype, seed=0):
     "dtypes", ["float32 float32", "float64 float64", "float16 float16", "float64 uint8", "int8 i8"]
 )
 def test_a_transposed_operand_at_every_edge(cupy, dtypes, monkeypatch):
-    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 2)  # so that a block fills its tile again
+    monkeypatch.setattr(geometry, "MAX_BLOCKS", 2)  # so that a block fills its tile again
     first, second = dtypes.split()
     for shape in [(2, 2), (32, 32), (33, 31), (67, 101), (3, 700), (700, 3)]:
         x, y = laid_out(shape, (0, 1), first), laid_out(shape, (1, 0), second, 1)
@@ -144,7 +145,7 @@ def test_a_transposed_operand_at_every_edge(cupy, dtypes, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(9))
 def test_operands_in_any_order_of_axes(cupy, seed, monkeypatch):
-    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 3)
+    monkeypatch.setattr(geometry, "MAX_BLOCKS", 3)
     rng = np.random.default_rng(seed)
     ndim, dtype = 2 + seed % 3, rng.choice(["int16", "float32", "float64"])
     shape = tuple(map(int, rng.integers(2, (200, 45, 18)[ndim - 2], ndim)))
@@ -193,7 +194,7 @@ def test_long_sums_stay_accurate(cupy, shape, axis):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
 def test_every_alignment_and_tail(cupy, dtype, monkeypatch):
-    monkeypatch.setattr(geometry, "_MAX_BLOCKS", 1)
+    monkeypatch.setattr(geometry, "MAX_BLOCKS", 1)
     memory = (np.arange(5000) % 101).astype(dtype)
     for start in (0, 1, 2, 4, 8):
         for size in (2, 15, 16, 17, 4500):
@@ -225,6 +226,70 @@ def test_bfloat16_is_computed_in_float32_and_rounded_once(cupy):
         assert got.dtype == bfloat16
         np.testing.assert_array_equal(to_host(got), want.astype(bfloat16).astype(np.float32))
     assert float(to_host(po.sum(cupy.asarray(np.ones(1024, bfloat16))))) == 1024
+
+
+def _term_by_term(a, b):
+    """Return ``a @ b``, with every term that has a zero factor left out."""
+    rows, columns = np.atleast_2d(a)[..., None], (b if b.ndim > 1 else b[:, None])[..., None, :, :]
+    with np.errstate(invalid="ignore"):
+        terms = np.where((rows == 0) | (columns == 0), 0, rows * columns)
+        return terms.sum(-2).reshape((a @ b).shape)
+
+
+_LAYOUTS = [
+    lambda x: x,
+    lambda x: x.copy(order="F"),
+    lambda x: np.moveaxis(np.moveaxis(x, -1, max(x.ndim - 2, 0)).copy(), max(x.ndim - 2, 0), -1),
+    lambda x: np.concat([x, x], axis=-1)[..., 1 : 1 + x.shape[-1]],
+    lambda x: x[..., ::-1],
+    lambda x: np.broadcast_to(x[..., :1], x.shape),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ((35, 40), (40, 67)),
+        ((5,), (5, 3)),
+        ((3, 5), (5,)),
+        ((5,), (5,)),
+        ((2, 33, 5), (5, 4)),
+        ((4, 5), (2, 5, 3)),
+        ((5,), (2, 5, 3)),
+        ((2, 3, 4, 5), (2, 3, 5, 1)),
+        ((2, 1, 4, 5), (3, 5, 6)),
+    ],
+)
+def test_zero_wins_in_each_term_of_a_product(cupy, first, second, dtype):
+    rng = np.random.default_rng(0)
+
+    def operand(shape, layout):
+        x = rng.choice([0, 0, 1, -2, 3 + 1j * (dtype != "float32")], shape)
+        x = (x.real if dtype == "float32" else x).astype(dtype)
+        x.flat[rng.integers(x.size, size=1 + x.size // 50)] = rng.choice([np.inf, -np.inf, np.nan])
+        return layout(x)
+
+    for left, right in itertools.product(_LAYOUTS, repeat=2):
+        a, b = operand(first, left), operand(second, right)
+        found, expected = (
+            to_host(po.chain_matmul(like(cupy, a), like(cupy, b))),
+            _term_by_term(a, b),
+        )
+        if dtype != "float32":  # which parts of an infinite product are NaN depends on the library
+            found, expected = (np.where(np.isfinite(x), x, np.nan) for x in (found, expected))
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("stack", [(), (2,)])
+def test_a_masked_example_may_hold_nan(cupy, stack):
+    x = np.broadcast_to([[1.0, 2.0], [np.nan, np.inf]], (*stack, 2, 2))
+    x, known, w = cupy.asarray(x.copy()), cupy.asarray([[True], [False]]), cupy.ones((2, 2))
+    expected = np.array([[1, 1], [2, 2]]) * x.size / 4
+    after = po.grad(lambda w: po.sum(po.where(known, x @ w, 0)))(w)
+    before = po.grad(lambda w: po.sum(po.where(known.T, w @ x.mT, 0)))(w)
+    np.testing.assert_array_equal(to_host(after), expected)
+    np.testing.assert_array_equal(to_host(before), expected.T)
 
 
 def test_a_seed_gives_the_stream_that_it_gives_on_numpy(cupy):

@@ -32,7 +32,9 @@ def dense_strides(shape: Shape, step: int, order: list[int] | None = None) -> tu
     return tuple(strides)
 
 
-def _reshaped(shape: Shape, strides: tuple[int, ...], target: Shape) -> tuple[int, ...] | None:
+def reshaped_strides(
+    shape: Shape, strides: tuple[int, ...], target: Shape
+) -> tuple[int, ...] | None:
     """Return the strides of a reshape, or None if it needs a copy."""
     runs: list[list[int]] = []  # sizes and strides of the evenly spaced runs, innermost last
     for size, stride in zip(shape, strides, strict=True):
@@ -65,7 +67,7 @@ def view_layout(node: Node, source: Layout) -> Layout | None:
         pairs = list(zip(node.attr, strides, strict=True))
         offset += sum(picked.start * stride for picked, stride in pairs)
         return Layout(owner, offset, tuple([picked.step * stride for picked, stride in pairs]))
-    reshaped = _reshaped(node.inputs[0].shape, strides, node.shape)
+    reshaped = reshaped_strides(node.inputs[0].shape, strides, node.shape)
     return None if reshaped is None else Layout(owner, offset, reshaped)
 
 

@@ -21,6 +21,7 @@ from portops._core import (
 )
 from portops._core.aliasing import permuted
 from portops._core.builtin import link
+from portops._core.derivatives import unbroadcast
 from portops._core.op import Op
 from portops._primitives.formats import is_complex
 from portops._primitives.views import with_shape
@@ -69,8 +70,8 @@ def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return the matrix product, broadcast over all axes but the last two.
 
     A 1-d `x1` is a row and a 1-d `x2` is a column. In its derivatives zero wins over inf and
-    NaN: on NumPy term by term, and elsewhere where a whole row or column is zero, as it is
-    when an example is masked out.
+    NaN: term by term on NumPy and in CuPy's kernels, and elsewhere where a whole row or column
+    is zero, as it is when an example is masked out.
     """
     return xp.native.matmul(x1, x2)
 
@@ -96,7 +97,8 @@ def _for_blas(x: Array) -> Array:
 def chain_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return ``x1 @ x2`` for use in rules: zero wins over inf and NaN, as in `chain`.
 
-    It does so term by term on NumPy, and elsewhere for a whole column of `x1` or row of `x2`.
+    It does so term by term on NumPy and in CuPy's kernels, and elsewhere for a whole column of
+    `x1` or row of `x2`.
 
     Examples
     --------
@@ -188,7 +190,14 @@ def _pull_first(g: Array, xp: Namespace, x1_shape: Shape, x2: Array) -> Array:
         return xp.chain_matmul(g, transposed(xp, x2))
     first, second = _matrix_shapes(x1_shape, x2.shape)
     g = _cotangent_as_matrices(xp, g, first, second)
-    return with_shape(xp, product_summed_to(xp, g, transposed(xp, x2), first), x1_shape)
+    # One product over a stack that shares `x1` must first copy both its factors. On a GPU, a
+    # product for each matrix is as quick, and so is better if it writes less.
+    (rows, inner), columns = first[-2:], second[-1]
+    if xp._backend.target == "cuda" and rows * inner <= columns * (rows + inner):
+        result = unbroadcast(xp, xp.chain_matmul(g, transposed(xp, x2)), first)
+    else:
+        result = product_summed_to(xp, g, transposed(xp, x2), first)
+    return with_shape(xp, result, x1_shape)
 
 
 def _pull_second(g: Array, xp: Namespace, x1: Array, x2_shape: Shape) -> Array:

@@ -17,6 +17,7 @@ struct Index { unsigned x; };
 extern "C" {
 extern Index threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
+int __syncthreads_or(int);
 unsigned long long shuffle_bits(unsigned mask, unsigned long long bits, int lane_mask);
 
 #define UNARY(name) double name(double); float name##f(float);

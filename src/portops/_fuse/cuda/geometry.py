@@ -18,7 +18,7 @@ from portops._fuse.kernel import REDUCTIONS, Body, Dim, Launch, Stride, cost_of,
 
 BLOCK = 256
 _WARP = 32
-_MAX_BLOCKS = 2**15  # beyond this, each block takes several turns
+MAX_BLOCKS = 2**15  # beyond this, each block takes several turns
 _FULL_GPU = 2**18  # about as many threads as a large GPU holds at once
 # Two for each multiprocessor of an H100. It is not asked of the device, so that every card adds
 # in the same order.
@@ -172,4 +172,4 @@ def arrange(launch: Launch) -> Geometry:
     typed = tuple([(name, number.dtype.name) for name, number in numbers.items()])
     outline = kept, len(launch.reduced), launch.along_rows, width, launch.split is not None
     form = Form(launch.body, patterns, *outline, tuple(tiling.staged), typed)
-    return Geometry(form, tuple(numbers.values()), min(blocks, _MAX_BLOCKS), threads)
+    return Geometry(form, tuple(numbers.values()), min(blocks, MAX_BLOCKS), threads)

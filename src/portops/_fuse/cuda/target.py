@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
-from portops._fuse.cuda.geometry import Form, Geometry, arrange, chunks
+from portops._fuse.cuda.geometry import Geometry, arrange, chunks
 from portops._fuse.cuda.instructions import C_TYPES
 from portops._fuse.cuda.render import KERNEL_NAME, render
 from portops._fuse.kernel import Kernel, Launch
@@ -21,12 +21,13 @@ OPTIONS = ("--fmad=false",)
 
 
 @functools.cache
-def _cupy() -> Any:
+def cupy() -> Any:
+    """Return CuPy, which only running a kernel needs."""
     return importlib.import_module("cupy")
 
 
 def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    return _cupy().empty(shape, dtype)
+    return cupy().empty(shape, dtype)
 
 
 def _launcher(kernel: Any, geometry: Geometry) -> Callable[..., None]:
@@ -59,15 +60,16 @@ class Cuda:
     def source(self, launch: Launch) -> str:
         return render(arrange(launch).form)
 
-    def _compiled(self, form: Form) -> Any:
-        if (kernel := self._kernels.get(form)) is None:
-            kernel = _cupy().RawKernel(render(form), KERNEL_NAME, options=OPTIONS)
+    def compiled(self, write: Callable[..., str], *args: Hashable) -> Any:
+        """Return the kernel whose source is ``write(*args)``."""
+        if (kernel := self._kernels.get(key := (write, *args))) is None:
+            kernel = cupy().RawKernel(write(*args), KERNEL_NAME, options=OPTIONS)
             kernel.compile()
-            self._kernels.put(form, kernel)
+            self._kernels.put(key, kernel)
         return kernel
 
     def load(self, launches: list[Launch]) -> tuple[list[Kernel], None]:
-        return [_launcher(self._compiled(x.form), x) for x in map(arrange, launches)], None
+        return [_launcher(self.compiled(render, x.form), x) for x in map(arrange, launches)], None
 
 
 @functools.cache
