@@ -12,6 +12,7 @@ from portops._core.hooks import hooks as _hooks
 from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._debug import checks as _checks
+from portops._fuse import cuda as _cuda  # noqa: F401 - declares what runs there besides kernels
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
 from portops._fuse.explain import explain

@@ -48,9 +48,10 @@ def _requested(config):
 
 def pytest_configure(config):
     if _requested(config):
-        from tests.cuda_host import doubles
+        from tests.cuda_host import cublas, doubles
 
         doubles.install()
+        cublas.install()
         TARGETS.update({name: CudaHost(name, "cupy", compiled=on) for name, on in _NAMES.items()})
         config.pluginmanager.register(Nvrtc())
 
