@@ -15,6 +15,7 @@ from portops._debug import checks as _checks
 from portops._fuse import cuda as _cuda  # noqa: F401 - declares what runs there besides kernels
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
+from portops._fuse.api import plan_composite as _plan_composite
 from portops._fuse.explain import explain
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
@@ -156,6 +157,7 @@ __version__ = "0.1.0"
 
 _hooks.checked, _hooks.checked_result = _checks.checked, _checks.result
 _hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
+_hooks.plan_composite = _plan_composite
 
 if _TYPE_CHECKING:
     from portops import fft, linalg

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from portops._core.config import SETTINGS
 from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable, Key
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.pickling import has_own_name
@@ -67,6 +68,10 @@ class Backend:
         #: ``(function, args, kwargs)`` runs a function given to `fuse`.
         self.intercept_fused: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None = None
 
+    def compiles_always(self) -> bool:
+        """Tell whether ops now run as kernels at any size, each unfused step being a launch."""
+        return self.compile_from == 1 and SETTINGS.get().jit and not SETTINGS.get().staging
+
     def describe(self, array: Array) -> Key:
         """Return what a plan may assume of an array. Where there is a `target`, shapes count."""
         return type(array), array.dtype
@@ -94,6 +99,10 @@ class _CuPy(Backend):
     compile_from = 1  # each unfused step is a launch of its own, so a kernel pays at any size
     has_current_device = indexes_in_int64 = types_numpy_scalars = True
     strides_of = attrgetter("strides")
+
+    def __init__(self, name: str, native: Any) -> None:
+        super().__init__(name, native)
+        self.device_of = attrgetter("device")
 
     def describe(self, array: Array) -> Key:
         return type(array), array.dtype, array.shape, array.device.id

@@ -63,6 +63,7 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
     signature, descriptions = op.parameters, ""
     for position, name in enumerate(signature.names):
         template = _OF_ARRAY if position in op.operands else _OF_PARAMETER
+        template = "_type({0}), " if position in op.keyed_by_type else template
         descriptions += template.format(name, "_describe" + "_checked" * (position in op.checked))
     descriptions += f"_describe({signature.variadic})" if signature.variadic else ""
     source = _CALL.format(
@@ -107,6 +108,9 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         before, values = values, op.normalize(backend, values)
         normalized = [(at, new) for at, new in enumerate(values) if new is not before[at]]
     compares_devices = not backend.on_host and sum(map(is_array, values)) > 1
+    if compares_devices and backend.has_current_device and not holds_box(given):
+        check_one_device(op, values)  # the key holds each device
+        compares_devices = False
     if settled and not (conversions or compares_devices or holds_box(values)):
         plan = op.plan(backend, values)  # nothing is left to do at each call that could change it
         return Plan(partial(_run_normalized, plan, normalized)) if normalized else plan

@@ -13,6 +13,8 @@ class Hooks:
     checked: Callable[..., Any]
     #: Returns a result that is leaving portops, or raises for what those checks found.
     checked_result: Callable[[Any], Any]
+    #: ``(op, trace, backend, values)``: `Operation.plan_under`, for a composite op.
+    plan_composite: Callable[..., Any]
     #: The transforms behind `Op.vjp` and `Op.jvp`.
     vjp: Callable[..., Any]
     jvp: Callable[..., Any]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.backend import backend_of
+from portops._core.backend import BY_TYPE, backend_of
 from portops._core.dtypes import Key, Spec
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer
@@ -54,6 +54,8 @@ def describe(value: Any) -> Key:
         return kind, value
     if kind is np.ndarray:
         return value.dtype, value.shape
+    if (found := BY_TYPE.get(kind)) is not None:
+        return found.describe(value)
     if isinstance(value, _NAMED):
         return kind, value
     if isinstance(value, (tuple, list)):

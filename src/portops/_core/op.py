@@ -21,7 +21,7 @@ from portops._core.pickling import by_name_or_value
 from portops._core.plan import Plan, Run
 from portops._core.results import map_outputs, run_traced, wrap
 from portops._core.signature import Rule, Signature, Values, parameter_names
-from portops._core.trace import Box
+from portops._core.trace import Box, Trace
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,6 +49,8 @@ class Op(Operation, Generic[P, R]):
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
+    #: The positions of the parameters of which no plan assumes more than the type.
+    keyed_by_type: tuple[int, ...] = ()
     #: The class that it was made with, once `__call__` has given it one of its own.
     _first_class: type | None = None
 
@@ -168,6 +170,11 @@ class Op(Operation, Generic[P, R]):
         if inlined and SETTINGS.get().staging:  # what it creates and draws must be staged too
             return Plan(lambda *values: self._finished(run_traced(backend, self.evaluate, values)))
         return super().new_plan(backend, values)
+
+    def plan_under(self, trace: Trace, backend: Backend, values: Values) -> Run | None:
+        if self.tier is Tier.COMPOSITE and self.builtin and not self.view:
+            return hooks.plan_composite(self, trace, backend, values)
+        return super().plan_under(trace, backend, values)
 
     def may_compile(self, backend: Backend, values: Values) -> bool:
         if self.tier is Tier.PRIMITIVE:

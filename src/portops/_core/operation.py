@@ -115,6 +115,10 @@ class Operation:
         large = size >= backend.compile_from
         if self.fusible and (large or settings.compile_all):
             return CompilingPlan(unfused, partial(hooks.compile, self, backend, Reason.LARGE))
+        on_gpu = size > 1 and self.tier is Tier.COMPOSITE and backend.compiles_always()
+        if on_gpu and self.gains_when_small(backend, values):  # its Python counts at any size
+            compile = partial(hooks.compile, self, backend, Reason.LARGE)
+            return CompilingPlan(unfused, compile, CALL_COST)
         # One that is not fusible saves only its Python, which counts for little unless it is tiny.
         too_large = large or (size > CALL_COST and not self.fusible)
         if too_large or not self.gains_when_small(backend, values):

@@ -52,6 +52,13 @@ def compile_operation(*request: Any) -> Run | None:
     return load("_fuse.automatic").compile_operation(*request)
 
 
+def plan_composite(op: Any, trace: Any, backend: Backend, values: Values) -> Run | None:
+    """Serve as `Hooks.plan_composite`."""
+    if not backend.compiles_always():
+        return None
+    return load("_fuse.composites").plan_composite(op, trace, backend, values)
+
+
 def entered(leaves: Sequence[Any], caller: str) -> tuple[list[Any], Backend]:
     """Return arguments as the compiler takes them, and their back end."""
     leaves = boundary.read_all(leaves)

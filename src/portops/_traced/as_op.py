@@ -175,7 +175,8 @@ class _Backward(FunctionOp):
         self.constants = range(len(op.traced.inputs))
         #: The variables that have derivatives.
         self.moving = {op.traced.inputs[at] for at in positions}
-        read = self._read_by_rules(backend)
+        #: Those that the backward pass reads.
+        self.read = read = self._read_by_rules(backend)
         kept = []
         for equation in reversed(op.traced.equations):
             if _is_recomputed(equation):
