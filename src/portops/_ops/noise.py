@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from portops._core import Array, Namespace, check_number, is_scalar, linear_op, normalize_axis, op
+from portops._core import Array, Namespace, check_number, is_scalar, linear_op, normalize_axis
 from portops._core.config import config
 from portops._ops.cross_entropy import mark_labels
+from portops._ops.keys import Rng, draw_key, random_op
 from portops._ops.sampling import happens
 from portops._ops.softmax import peak_of
-from portops._ops.threefry import Rng, draw_key
 
 
 @linear_op
@@ -21,7 +21,7 @@ def _dropped(xp: Namespace, x: Array, p: float, key0: float, key1: float, /) -> 
 _dropped.deftranspose("x")(lambda g, xp, p, key0, key1: xp._dropped(g, p, key0, key1))
 
 
-@op(accepts="real floating", composite=True, widen=False, fusible=False)
+@random_op(accepts="real floating", widen=False)
 def dropout(
     xp: Namespace, x: Array, /, p: float = 0.5, *, train: bool | None = None, rng: Rng = None
 ) -> Array:
@@ -58,7 +58,7 @@ def _(p: Any) -> None:
         raise ValueError(f"p must be from 0 to 1, got {p}")
 
 
-@op(accepts="real floating", composite=True, fusible=False)
+@random_op(accepts="real floating")
 def gumbel_softmax(
     xp: Namespace,
     logits: Array,

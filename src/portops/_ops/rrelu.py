@@ -6,7 +6,8 @@ from typing import Any
 
 from portops._core import Array, Namespace, device_of, elementwise, is_array, is_scalar, op
 from portops._core.config import config
-from portops._ops.threefry import Rng, draw_key, representable_interval
+from portops._ops.keys import Rng, draw_key, random_op
+from portops._ops.threefry import representable_interval
 
 
 @elementwise(accepts="real floating", widen=False)
@@ -37,7 +38,7 @@ def _(
     return _along_x(t, xp, x, xp._uniform(x, first, last, key0, key1))
 
 
-@op(accepts="real floating", composite=True, widen=False, fusible=False)
+@random_op(accepts="real floating", widen=False)
 def rrelu(
     xp: Namespace,
     x: Array,
@@ -78,7 +79,7 @@ def rrelu(
         y = xp._sloped(x, slope)
         return (y, xp.full(x.shape, slope, dtype=x.dtype, device=device_of(x))) if return_r else y
     if r is None:
-        draw = (*representable_interval(xp, float(l), float(u), x.dtype), *draw_key(rng))
+        draw = (*representable_interval(xp, l, u, x.dtype), *draw_key(rng))
         if not return_r:
             return xp._randomly_sloped(x, *draw)
         r = xp._uniform(x, *draw)

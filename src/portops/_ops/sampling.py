@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from portops._core import (
@@ -18,13 +19,11 @@ from portops._core import (
     normalize_shape,
     op,
 )
-from portops._core.backend import common_backend
-from portops._ops.threefry import (
-    Rng,
-    draw_key,
-    random_words,
-    representable_interval,
-)
+from portops._core.backend import BY_TYPE, common_backend
+from portops._core.builtin import builtin
+from portops._core.trace import ACTIVE
+from portops._ops.keys import RandomOp, Rng, check_rng, draw_key
+from portops._ops.threefry import random_words, representable_interval
 from portops._primitives.formats import bits_of
 
 
@@ -99,18 +98,11 @@ def _template(name: str, shape: Any, like: Any, **parameters: Any) -> tuple[Name
     return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
 
 
-def _key(name: str, rng: Rng) -> tuple[Any, Any]:
-    try:
-        return draw_key(rng)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name}: {error}") from None
-
-
-def _located(name: str, sampler: Any, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
+def _located(sampler: Any, name: str, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
     xp, template = _template(name, shape, like, loc=loc, scale=scale)
     if is_scalar(scale) and not scale >= 0:
         raise ValueError(f"{name}: scale must not be negative, got {scale}")
-    sample = sampler(template, *_key(name, rng))
+    sample = sampler(template, *draw_key(rng))
     sample = sample if type(scale) in (int, float) and scale == 1 else xp.multiply(sample, scale)
     sample = sample if type(loc) in (int, float) and loc == 0 else xp.add(sample, loc)
     return xp.astype(sample, template.dtype, copy=False)
@@ -145,17 +137,21 @@ def uniform(
     >>> po.random.uniform(3, like=np.ones(1, dtype=np.float32), rng=0).dtype
     dtype('float32')
     """
-    xp, template = _template("random.uniform", shape, like)
+    return _sample("random.uniform", shape, low, high, like, rng)
+
+
+def _uniform_between(name: str, shape: Any, low: Any, high: Any, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like)
     if any(getattr(bound, "ndim", 0) or not hasattr(bound, "__float__") for bound in (low, high)):
         raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
-    low, high = float(low), float(high)
+    low, high = (1.0 * bound if is_scalar(bound) else float(bound) for bound in (low, high))
     if not (low < high and max(high - low, high, -low) <= float(xp.finfo(template.dtype).max)):
         raise ValueError(
             f"random.uniform: low and high need low < high, within the range of "
             f"{template.dtype}, got low={low} and high={high}"
         )
     interval = representable_interval(xp, low, high, template.dtype)
-    return xp._uniform(template, *interval, *_key("random.uniform", rng))
+    return xp._uniform(template, *interval, *draw_key(rng))
 
 
 @exported("random.normal")
@@ -177,7 +173,7 @@ def normal(
     >>> po.random.normal((2,), 5.0, 0.0, rng=0)
     array([5., 5.])
     """
-    return _located("random.normal", _normal, shape, loc, scale, like, rng)
+    return _sample("random.normal", shape, loc, scale, like, rng)
 
 
 @exported("random.gumbel")
@@ -198,7 +194,7 @@ def gumbel(
     >>> po.random.gumbel(100_000, rng=0).mean().round(1)  # Euler's constant
     np.float64(0.6)
     """
-    return _located("random.gumbel", _gumbel, shape, loc, scale, like, rng)
+    return _sample("random.gumbel", shape, loc, scale, like, rng)
 
 
 @exported("random.bernoulli")
@@ -219,11 +215,48 @@ def bernoulli(
     >>> po.random.bernoulli(p=np.array([0.0, 1.0]), rng=0)
     array([0., 1.])
     """
-    xp, template = _template("random.bernoulli", shape, like, p=p)
+    return _sample("random.bernoulli", shape, p, None, like, rng)
+
+
+def _ones_at_random(name: str, shape: Any, p: Any, _: None, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like, p=p)
     if is_scalar(p) and not 0 <= p <= 1:
         raise ValueError(f"random.bernoulli: p must be from 0 to 1, got {p}")
-    outcome = _bernoulli(template, p, *_key("random.bernoulli", rng))
+    outcome = _bernoulli(template, p, *draw_key(rng))
     return xp.astype(outcome, template.dtype, copy=False)
+
+
+_SAMPLERS: dict[str, Callable[..., Array]] = {
+    "random.uniform": _uniform_between,
+    "random.normal": partial(_located, _normal),
+    "random.gumbel": partial(_located, _gumbel),
+    "random.bernoulli": _ones_at_random,
+}
+_NO_ARRAYS = frozenset({int, float, tuple, type(None)})
+
+
+class _Samplers(RandomOp[..., Array]):
+    def reword(self, error: Exception, given: Any) -> None:
+        """Each sampler names itself."""
+
+
+@builtin
+@partial(_Samplers, widen=False)
+def _sampled(xp: Namespace, name: str, shape: Any, a: Any, b: Any, like: Any, rng: Rng) -> Array:
+    return _SAMPLERS[name](name, shape, a, b, like, rng)
+
+
+def _sample(name: str, *values: Any) -> Array:
+    """Run a sampler: on a GPU's plain arrays, as one program that has its checks behind it."""
+    try:
+        check_rng(values[-1])
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    kinds = set(map(type, values[:-1])) - _NO_ARRAYS
+    backend = BY_TYPE.get(kinds.pop()) if len(kinds) == 1 else None
+    if backend is not None and backend.compiles_always() and ACTIVE.get() is None:
+        return _sampled(name, *values)
+    return _SAMPLERS[name](name, *values)
 
 
 def _on_namespace(sampler: Callable[..., Array]) -> Callable[..., Array]:

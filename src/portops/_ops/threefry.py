@@ -7,42 +7,15 @@ are int32, the one 32-bit type that every library can add and shift.
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
-
 from portops._core import Array, Device, DType, Namespace, Shape, device_of, op
-from portops._core.results import wrap
-from portops._core.trace import stage
+from portops._core.tracer import Tracer, unwrap
 from portops._primitives.formats import bits_of
-
-#: What ``rng=`` takes, as in Scientific Python's SPEC 7.
-Rng = Any
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
-
-
-def _draw(rng: Rng) -> tuple[float, float]:
-    bits = int(np.random.default_rng(rng).integers(2**64, dtype=np.uint64))
-    return float((bits >> 32) - 2**31), float((bits & 0xFFFFFFFF) - 2**31)
-
-
-def draw_key(rng: Rng) -> tuple[Any, Any]:
-    """Draw two key words on the host; under `fuse`, arrange for a draw at every call.
-
-    They are floats because a kernel takes floats at run time, but is built for each int.
-    """
-    sources = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
-    if isinstance(rng, bool) or not (rng is None or isinstance(rng, (int, np.integer, *sources))):
-        raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
-    if isinstance(rng, (int, np.integer)) and rng < 0:
-        raise ValueError(f"rng must not be negative, got {rng}")
-    if (around := stage()) is None:
-        return _draw(rng)
-    first, second = around.draw(partial(_draw, rng), 2)
-    return wrap(first), wrap(second)
 
 
 def _top_bits(word: Array, count: int) -> Array:
@@ -78,19 +51,25 @@ def _word(xp: Namespace, word: Any, device: Device) -> Array:
     return xp.full((), int(word) if type(word) is float else word, dtype=xp.int32, device=device)
 
 
-def representable_interval(
-    xp: Namespace, low: float, high: float, dtype: DType
-) -> tuple[float, float]:
-    """Return the first and the last value of `dtype` in ``[low, high)``."""
-    limits = xp.finfo(dtype)
-    eps, tiny = float(limits.eps), float(limits.smallest_normal)
-
+@lru_cache(maxsize=256)
+def _end(at: int, eps: float, tiny: float, low: float, high: float) -> float:
     def spacing(value: float) -> float:
         return max(math.ldexp(1, math.frexp(value)[1] - 1) if value else 0, tiny) * eps
 
     below = math.nextafter(high, -math.inf)
     first = math.ceil(low / spacing(low)) * spacing(low)
-    return first, max(first, math.floor(below / spacing(below)) * spacing(below))
+    return (first, max(first, math.floor(below / spacing(below)) * spacing(below)))[at]
+
+
+def representable_interval(xp: Namespace, low: Any, high: Any, dtype: DType) -> list[float]:
+    """Return the first and the last value of `dtype` in ``[low, high)``."""
+    limits = xp.finfo(dtype)
+    ends = [partial(_end, at, float(limits.eps), float(limits.smallest_normal)) for at in (0, 1)]
+    for bound in (low, high):
+        if isinstance(bound, Tracer):  # worked out at each call, so that one trace serves all
+            calculate = unwrap(bound).trace.calculate
+            return [calculate(end, unwrap(low), unwrap(high)).as_tracer() for end in ends]
+    return [end(float(low), float(high)) for end in ends]
 
 
 @op(widen=False)
