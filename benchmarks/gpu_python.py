@@ -6,6 +6,7 @@ nothing take the place of CuPy's array, its allocation and its launches.
 
 import argparse
 import functools
+import re
 import statistics
 import sys
 import timeit
@@ -13,16 +14,28 @@ from types import ModuleType
 
 import numpy as np
 
-import portops as po
 from benchmarks import table
 from benchmarks.small import best_seconds
 from portops._core import backend
 
 #: How many times a fused call's time a forward may take, and a forward with its VJP.
 TARGETS = {"forward": 2, "op.vjp": 8, "po.vjp": 8}
-FOUNDING = ["clip", "linear_interpolate", "rrelu", "sqrt", "rsqrt", "logsumexp"]
+FOUNDING = ["clip", "linear_interpolate", "sqrt", "rsqrt", "logsumexp", "logsumexp-columns"]
+FOUNDING += ["rrelu", "rrelu-seed", "rrelu-generator", "rrelu-given-r"]
 OTHERS = ["add", "exp", "where", "sum", "mean", "var", "max", "relu", "gelu", "softplus", "erf"]
-OTHERS += ["softmax", "layer_norm", "huber_loss", "matmul", "dropout", "gumbel_softmax"]
+OTHERS += ["softmax", "layer_norm", "huber_loss", "matmul", "tensordot", "dropout"]
+OTHERS += ["gumbel_softmax", "random.uniform", "random.normal"]
+#: The function and its arguments, where they are not those in `table`.
+CALLS = {
+    "linear_interpolate": ("linear_interpolate", "x, y, negative"),
+    "rrelu": ("rrelu", "x"),
+    "rrelu-seed": ("rrelu", "x, rng=7"),
+    "rrelu-generator": ("rrelu", "x, rng=rng"),
+    "rrelu-given-r": ("rrelu", "x, r=y"),
+    "logsumexp-columns": ("logsumexp", "x, axis=0"),
+    "random.uniform": ("random.uniform", "None, like=x"),
+    "random.normal": ("random.normal", "None, like=x"),
+}
 SHAPE = (256, 256)
 
 
@@ -41,38 +54,37 @@ class Array:
 
     device, base = Device(), None
 
-    def __init__(self, host):
-        self._host, self.flags = host, host.flags
-        for name in ("shape", "dtype", "strides", "ndim", "size", "itemsize"):
-            setattr(self, name, getattr(host, name))
-
     def __array__(self, dtype=None, copy=None):
         raise NotImplementedError("this op calls a function of CuPy's that has no stub")
 
-    @functools.cache  # noqa: B019
-    def _view(self, method, *args):
-        return Array(getattr(self._host, method)(*args))
+    def copy(self, order="C"):
+        return empty(self.shape, self.dtype)
+
+    def _view(self, function, *args):
+        if (fields := self.views.get((function, args))) is None:
+            fields = self.views[function, args] = _fields(function(self.host, *args))
+        view = Array()
+        view.__dict__ = fields
+        return view
 
     def reshape(self, *shape):
-        return self._view("reshape", *shape)
+        return self._view(np.ndarray.reshape, *shape)
 
     def transpose(self, *axes):
-        return self._view("transpose", *axes)
+        return self._view(np.ndarray.transpose, *axes)
 
 
-class _Allocated(Array):
-    def __init__(self):
-        pass
+def _fields(host):
+    names = ("shape", "dtype", "strides", "ndim", "size", "itemsize", "flags")
+    return {name: getattr(host, name) for name in names} | {"host": host, "views": {}}
 
 
-@functools.cache
-def _prototype(shape, dtype):
-    return vars(Array(np.empty(shape, dtype)))
+_dense_fields = functools.cache(lambda shape, dtype: _fields(np.empty(shape, dtype)))
 
 
 def empty(shape, dtype=float):
-    array = _Allocated.__new__(Array)
-    array.__dict__ = _prototype(shape, dtype)
+    array = Array()
+    array.__dict__ = _dense_fields(shape, dtype)
     return array
 
 
@@ -94,30 +106,26 @@ def install_stubs():
     cupy.empty, cupy.RawKernel, cupy.ndarray = empty, RawKernel, Array
     cupy.reshape = lambda x, shape, copy=None: x.reshape(shape)
     cupy.permute_dims = Array.transpose
-    cupy.broadcast_to = functools.cache(lambda x, shape: Array(np.broadcast_to(x._host, shape)))
+    cupy.broadcast_to = lambda x, shape: x._view(np.broadcast_to, shape)
     cupy.matmul = lambda a, b: empty((*a.shape[:-1], *b.shape[1:]), a.dtype)
     cupy.astype = lambda x, dtype, copy=True: empty(x.shape, dtype)
-    cupy.zeros = lambda shape, dtype, device=None: empty(shape, dtype)
+    cupy.zeros = lambda shape, dtype, device=None: empty(shape, np.dtype(dtype))
     backend.BY_TYPE[Array] = backend._backend_for(cupy)
 
 
 def _timers(name, names):
     """Return timers for an op: fused, and then in each of the ways in `TARGETS`."""
-    listed = table.listed_arguments(name).replace(", rng=rng", "")
-    words = listed.split(", ")
-    places = [at for at, word in enumerate(words) if isinstance(names.get(word), Array)]
-    moving = [at for at in places if names[words[at]].dtype.kind == "f"]
-
-    def function_of(chosen):
-        inside = [f"a{at}" if at in chosen else word for at, word in enumerate(words)]
-        source = f"lambda {', '.join(f'a{at}' for at in chosen)}: po.{name}({', '.join(inside)})"
-        return eval(source, names), ", ".join(words[at] for at in chosen)
-
-    (whole, arrays), (f, primals) = function_of(places), function_of(moving)
-    out = eval(f"po.{name}({listed})", names)
-    scope = names | {"fused": po.fuse(whole), "f": f, "g": empty(out.shape, out.dtype)}
-    sources = [f"fused({arrays})", f"po.{name}({listed})", f"po.{name}.vjp({listed})[1](g)"]
-    return [timeit.Timer(x, globals=scope) for x in (*sources, f"po.vjp(f, {primals})[1](g)")]
+    function, listed = CALLS.get(name) or (name, table.listed_arguments(name))
+    arrays = [x for x in dict.fromkeys(re.findall(r"\w+", listed)) if type(names.get(x)) is Array]
+    moving = ", ".join([x for x in listed.split(", ") if x in arrays and x != "mask"])
+    call, given = f"po.{function}({listed})", ", ".join(arrays)
+    out, scope = eval(call, names), dict(names)
+    exec(f"fused = po.fuse(lambda {given}: {call}); f = lambda {moving}: {call}", scope)
+    scope["g"] = empty(out.shape, out.dtype)
+    sources = [f"fused({given})", call]
+    if moving:
+        sources += [f"po.{function}.vjp({listed})[1](g)", f"po.vjp(f, {moving})[1](g)"]
+    return [timeit.Timer(source, globals=scope) for source in sources]
 
 
 def run(chosen):
@@ -127,15 +135,16 @@ def run(chosen):
         name: empty(x.shape, x.dtype) if isinstance(x, np.ndarray) else x
         for name, x in table.arguments(SHAPE, "float32").items()
     }
-    print(f"{'':20}{'fused':>10}" + "".join(f"{way:>18}" for way in TARGETS))
+    print(f"{'':22}{'fused':>10}" + "".join(f"{way:>18}" for way in TARGETS))
     ratios = {way: {} for way in TARGETS}
     for name in chosen:
         fused, *others = best_seconds(*_timers(name, names), turns=25)
-        line = f"{name:20}{1e6 * fused:7.1f} us"
-        for way, seconds in zip(TARGETS, others, strict=True):
+        line = f"{name:22}{1e6 * fused:7.1f} us"
+        for way, seconds in zip(TARGETS, others, strict=False):
             ratios[way][name] = seconds / fused
             line += f"{1e6 * seconds:9.1f} us {seconds / fused:4.1f}x"
         print(line, flush=True)
+    ratios = {way: found for way, found in ratios.items() if found}
     for way, found in ratios.items():
         missed = [name for name, ratio in found.items() if ratio > TARGETS[way]]
         print(
