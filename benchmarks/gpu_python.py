@@ -15,7 +15,6 @@ from types import ModuleType
 import numpy as np
 
 from benchmarks import table
-from benchmarks.small import best_seconds
 from portops._core import backend
 
 #: How many times a fused call's time a forward may take, and a forward with its VJP.
@@ -37,6 +36,7 @@ CALLS = {
     "random.normal": ("random.normal", "None, like=x"),
 }
 SHAPE = (256, 256)
+_TURNS, _CALLS = 50, 20
 
 
 class Device:
@@ -128,6 +128,12 @@ def _timers(name, names):
     return [timeit.Timer(source, globals=scope) for source in sources]
 
 
+def _least_seconds(timers):
+    """Time calls in turns. The first turns also compile whatever pays."""
+    turns = [[timer.timeit(_CALLS) / _CALLS for timer in timers] for _ in range(_TURNS)]
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
 def run(chosen):
     """Print the times of each op, and return whether all met their targets."""
     install_stubs()
@@ -138,7 +144,7 @@ def run(chosen):
     print(f"{'':22}{'fused':>10}" + "".join(f"{way:>18}" for way in TARGETS))
     ratios = {way: {} for way in TARGETS}
     for name in chosen:
-        fused, *others = best_seconds(*_timers(name, names), turns=25)
+        fused, *others = _least_seconds(_timers(name, names))
         line = f"{name:22}{1e6 * fused:7.1f} us"
         for way, seconds in zip(TARGETS, others, strict=False):
             ratios[way][name] = seconds / fused

@@ -37,8 +37,9 @@ def _plans(op: Op[..., Any], *key: Hashable) -> BoundedCache[Run | None]:
 
 
 def _new_plan(op: Op[..., Any], backend: Backend, own: Positions, below: Values) -> Run | None:
+    forward = partial(op.evaluate, backend.namespace)
     try:
-        closure = record_on_device(backend, partial(op.evaluate, backend.namespace), below)
+        closure = record_on_device(backend, forward, below, trusted=True)
     except Exception:  # if it is a real error, the op raises it again, step by step
         return None
     if closure.lacked_a_value:

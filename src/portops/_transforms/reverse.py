@@ -92,9 +92,8 @@ class _PlainRecording(Recording):
             if type(out) is Tracer and type(box := out._read()) is Taped and box.trace is trace:
                 self.structure, self._edges, self.results = None, {0: box.edge}, [box.value]
                 return
-            leaves, self.structure = flatten(out)
-            boxed = tuple(map(boundary.enter, leaves))
-        own, results = trace.unboxed(boxed)
+            boxed, self.structure = boundary.results_of(out)
+        own, results = trace.unboxed(tuple(boxed))
         self._edges, self.results = {at: boxed[at].edge for at in own}, list(results)
 
     def with_pullback(self, caller: str) -> tuple[Any, Callable[[Any], Any]]:
