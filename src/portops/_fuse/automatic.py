@@ -89,7 +89,7 @@ def compile_operation(
     try:
         if run is None:
             program = program_for(closure, target, leaves, places, shared=op.shares_memory)
-            if not _pays(program, reason, backend):
+            if not _pays(program, reason, op, backend):
                 return None
             run = load(program, closure, leaves, otherwise)
     except Exception as error:
@@ -145,9 +145,9 @@ def _agrees(run: Run, op: Operation, closure: Closure, values: Values) -> bool:
     return len(found) == len(expected) and all(map(quiet(same), found, expected))
 
 
-def _pays(program: Program, reason: Reason, backend: Backend) -> bool:
-    # On a GPU, a program of views and library calls still saves the Python around them.
-    if reason is Reason.LARGE and (backend.on_host or program.launches):
+def _pays(program: Program, reason: Reason, op: Operation, backend: Backend) -> bool:
+    # On a GPU, a program that only moves data may be there to save the Python around that.
+    if reason is Reason.LARGE and (backend.on_host or (op.fusible and program.launches)):
         return any(x.name != "load" for launch in program.launches for x in launch.body.instrs)
     return reason is Reason.ASKED or bool(program.launches) or len(program.steps) <= _FEW_CALLS
 

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from portops._core.backend import is_array
 from portops._core.config import SETTINGS
+from portops._core.keys import is_constant
 from portops._core.op import Op
 from portops._core.results import wrap
 from portops._core.signature import Values
@@ -137,7 +138,9 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
 
 
 def _may_move(arg: Any) -> bool:
-    return is_container(type(arg)) or (is_array(arg) and boundary.is_inexact(arg))
+    if is_container(type(arg)):
+        return not is_constant(arg)
+    return is_array(arg) and boundary.is_inexact(arg)
 
 
 def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
