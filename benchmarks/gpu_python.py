@@ -6,6 +6,7 @@ nothing take the place of CuPy's array, its allocation and its launches.
 
 import argparse
 import functools
+import math
 import re
 import statistics
 import sys
@@ -36,7 +37,7 @@ CALLS = {
     "random.normal": ("random.normal", "None, like=x"),
 }
 SHAPE = (256, 256)
-_TURNS, _CALLS = 50, 20
+_TURNS, _CALLS = 100, 20
 
 
 class Device:
@@ -129,9 +130,11 @@ def _timers(name, names):
 
 
 def _least_seconds(timers):
-    """Time calls in turns. The first turns also compile whatever pays."""
-    turns = [[timer.timeit(_CALLS) / _CALLS for timer in timers] for _ in range(_TURNS)]
-    return [min(times) for times in zip(*turns, strict=True)]
+    """Time all the calls in turns. The first turns also compile whatever pays."""
+    least = {timer: math.inf for group in timers.values() for timer in group}
+    for _ in range(_TURNS):
+        least = {timer: min(best, timer.timeit(_CALLS) / _CALLS) for timer, best in least.items()}
+    return {name: [least[timer] for timer in group] for name, group in timers.items()}
 
 
 def run(chosen):
@@ -143,8 +146,7 @@ def run(chosen):
     }
     print(f"{'':22}{'fused':>10}" + "".join(f"{way:>18}" for way in TARGETS))
     ratios = {way: {} for way in TARGETS}
-    for name in chosen:
-        fused, *others = _least_seconds(_timers(name, names))
+    for name, (fused, *others) in _least_seconds({x: _timers(x, names) for x in chosen}).items():
         line = f"{name:22}{1e6 * fused:7.1f} us"
         for way, seconds in zip(TARGETS, others, strict=False):
             ratios[way][name] = seconds / fused
