@@ -146,6 +146,17 @@ def test_a_composite_that_is_called_often_gives_the_same(programs):
     assert programs
 
 
+def test_debug_still_runs_op_by_op(programs):
+    x = cupy.asarray(X)
+    with po.using_config(debug=True):
+        po.rrelu(x), po.logsumexp.vjp(x, axis=0)
+        _, pullback = po.vjp(po.square, x)
+        x += 1
+        with pytest.raises(RuntimeError, match="overwritten"):
+            pullback(x)
+    assert not programs
+
+
 def test_the_benchmark_runs():
     command = [sys.executable, "-m", "benchmarks.gpu_python", "rrelu", "logsumexp"]
     printed = subprocess.run(command, capture_output=True, text=True)

@@ -70,7 +70,8 @@ class Backend:
 
     def compiles_always(self) -> bool:
         """Tell whether ops now run as kernels at any size, each unfused step being a launch."""
-        return self.compile_from == 1 and SETTINGS.get().jit and not SETTINGS.get().staging
+        now = SETTINGS.get()
+        return self.compile_from == 1 and now.jit and not (now.staging or now.debug)
 
     def describe(self, array: Array) -> Key:
         """Return what a plan may assume of an array. Where there is a `target`, shapes count."""

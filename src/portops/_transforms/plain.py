@@ -13,11 +13,17 @@ from portops._core.cache import BoundedCache
 from portops._core.config import SETTINGS
 from portops._core.operation import Operation
 from portops._core.plan import Plan
+from portops._core.trace import ACTIVE
 from portops._transforms import boundary
 from portops._transforms.boundary import Outline
 from portops._transforms.tape import Backpropagation, Edge, Node
 
 _OUTLINES: BoundedCache[Outline | None] = BoundedCache(1024)
+
+
+def is_allowed() -> bool:
+    """Tell whether no transform is running, and `debug` asks for no further checks."""
+    return ACTIVE.get() is None and not SETTINGS.get().debug
 
 
 def outline(value: Any) -> Outline | None:

@@ -12,7 +12,7 @@ from portops._core.keys import is_constant
 from portops._core.op import Op
 from portops._core.results import wrap
 from portops._core.signature import Values
-from portops._core.trace import ACTIVE, next_level
+from portops._core.trace import next_level
 from portops._core.tracer import Tracer
 from portops._core.tree import flatten, flatten_like, is_container, unflatten
 from portops._debug import checks
@@ -104,7 +104,7 @@ class _PlainRecording(Recording):
             return _with_pullback(self, tuple, caller)
 
         def pullback(seed: Any) -> Any:
-            if plain.outline(seed) is like and ACTIVE.get() is None:
+            if plain.outline(seed) is like and plain.is_allowed():
                 return plain.pull(self._edges[0], self._inputs, seed)
             seed = None if seed is None else boundary.match(seed, like, f"{caller}: the cotangent")
             return tuple(self.pull([seed]))
@@ -125,7 +125,7 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     (array([0.5 , 0.25]),)
     """
     outlines = list(map(plain.outline, primals))
-    if outlines and all(outlines) and ACTIVE.get() is None:
+    if outlines and all(outlines) and plain.is_allowed():
         return _PlainRecording(f, primals, outlines).with_pullback("vjp")
     leaves, structure = flatten(primals)
     inputs = boundary.differentiable(leaves, (), "vjp")
@@ -146,7 +146,7 @@ def _may_move(arg: Any) -> bool:
 def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
     """Do the work of `Op.vjp`: `vjp` in the floating-point arrays among `args`."""
     outlines = list(map(plain.outline, args))
-    if any(outlines) and ACTIVE.get() is None:
+    if any(outlines) and plain.is_allowed():
         others = [arg for arg, like in zip(args, outlines, strict=True) if like is None]
         if not any(map(_may_move, others)):
             call_op = functools.partial(op, **kwargs) if kwargs else op
