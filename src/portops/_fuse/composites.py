@@ -50,8 +50,6 @@ def _new_plan(op: Op[..., Any], backend: Backend, own: Positions, below: Values)
 class _CompositeStep(Step):
     """Runs the forward half of an op's traced function, and leaves the backward half's node."""
 
-    has_one_key = True
-
     def __init__(self, op: Op[..., Any], closure: Closure, own: Positions, below: Values) -> None:
         backend, function = closure.backend, closure.function
         super().__init__(op, backend, tuple(map(closure.positions.index, own)))

@@ -8,15 +8,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from portops._core.backend import is_array
 from portops._core.config import SETTINGS
-from portops._core.keys import is_constant
 from portops._core.op import Op
 from portops._core.results import wrap
 from portops._core.signature import Values
 from portops._core.trace import next_level
-from portops._core.tracer import Tracer
-from portops._core.tree import flatten, flatten_like, is_container, unflatten
+from portops._core.tree import flatten, flatten_like, unflatten
 from portops._debug import checks
-from portops._transforms import boundary, plain
+from portops._transforms import boundary
 from portops._transforms.tape import REGIONS, Backpropagation, Node, ReverseTrace, Taped
 from portops._transforms.transformed import Transformed
 from portops._transforms.traps import check_escapes
@@ -77,41 +75,6 @@ def _with_pullback(
     return out, pullback
 
 
-class _PlainRecording(Recording):
-    """A call of `f` outside any transform, in those of `args` that have `plain` outlines."""
-
-    def __init__(self, f: Callable[..., Any], args: Values, outlines: list[Any]) -> None:
-        self._inputs, given = [], list(args)
-        with ReverseTrace() as trace:
-            for at, like in enumerate(outlines):
-                self._inputs.append((node := like and Node(), like))
-                if like is not None:
-                    given[at] = Tracer(
-                        Taped(trace, like.backend, args[at], (node, 0)), like.backend
-                    )
-            out = f(*given)
-            if type(out) is Tracer and type(box := out._read()) is Taped and box.trace is trace:
-                self.structure, self._edges, self.results = None, {0: box.edge}, [box.value]
-                return
-            boxed, self.structure = boundary.results_of(out)
-        own, results = trace.unboxed(tuple(boxed))
-        self._edges, self.results = {at: boxed[at].edge for at in own}, list(results)
-
-    def with_pullback(self, caller: str) -> tuple[Any, Callable[[Any], Any]]:
-        """Do the work of `_with_pullback`."""
-        like = plain.outline(self.results[0]) if self.structure is None and self._edges else None
-        if like is None:
-            return _with_pullback(self, tuple, caller)
-
-        def pullback(seed: Any) -> Any:
-            if plain.outline(seed) is like and plain.is_allowed():
-                return plain.pull(self._edges[0], self._inputs, seed)
-            seed = None if seed is None else boundary.match(seed, like, f"{caller}: the cotangent")
-            return tuple(self.pull([seed]))
-
-        return self.results.pop(), pullback
-
-
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """Return ``f(*primals)`` and its pullback, which maps a cotangent to one for each argument.
 
@@ -124,9 +87,6 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     >>> pullback(np.ones(2))
     (array([0.5 , 0.25]),)
     """
-    outlines = list(map(plain.outline, primals))
-    if outlines and all(outlines) and plain.is_allowed():
-        return _PlainRecording(f, primals, outlines).with_pullback("vjp")
     leaves, structure = flatten(primals)
     inputs = boundary.differentiable(leaves, (), "vjp")
 
@@ -137,20 +97,8 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     return _with_pullback(recording, functools.partial(unflatten, structure), "vjp")
 
 
-def _may_move(arg: Any) -> bool:
-    if is_container(type(arg)):
-        return not is_constant(arg)
-    return is_array(arg) and boundary.is_inexact(arg)
-
-
 def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
     """Do the work of `Op.vjp`: `vjp` in the floating-point arrays among `args`."""
-    outlines = list(map(plain.outline, args))
-    if any(outlines) and plain.is_allowed():
-        others = [arg for arg, like in zip(args, outlines, strict=True) if like is None]
-        if not any(map(_may_move, others)):
-            call_op = functools.partial(op, **kwargs) if kwargs else op
-            return _PlainRecording(call_op, args, outlines).with_pullback(f"{op.name}.vjp")
     leaves, structure = flatten(args)
     chosen = [leaf if is_array(leaf) and boundary.is_inexact(leaf) else None for leaf in leaves]
     if all(leaf is None for leaf in chosen):

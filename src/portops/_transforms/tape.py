@@ -83,9 +83,6 @@ class Taped(Box):
 class Step:
     """Tapes an op whose values at `own` are the boxes of one reverse trace."""
 
-    #: Whether all that each of its pullbacks retains has the same key at every call.
-    has_one_key = False
-
     def __init__(self, op: Operation, backend: Backend, own: Positions) -> None:
         self.op, self.backend, self.own = op, backend, own
 
@@ -131,8 +128,6 @@ class Step:
 
 class _PlannedStep(Step):
     """A step for plain values with one key, which finds the op's plan and its pullback once."""
-
-    has_one_key = True
 
     def __init__(self, op: Operation, backend: Backend, own: Positions, below: Values) -> None:
         super().__init__(op, backend, own)
