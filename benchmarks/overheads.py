@@ -41,16 +41,34 @@ def _microseconds(*calls):
     return [1e6 * time for time in best_seconds(*calls, turns=200)]
 
 
-def _tiny_fused(peer_name):
-    peer = peer_named(peer_name)
-    w, x = peer.array(_random(16, 16)), peer.array(_random(4, 16))
-    if peer_name == "portops":
-        call = partial(peer.lib.fuse(peer.lib.grad(partial(_loss, peer.lib))), w, x)
-    else:
-        jitted = peer.jax.jit(peer.jax.grad(partial(_loss, peer.lib)))
-        call = lambda: jitted(w, x).block_until_ready()  # noqa: E731
-    call()
-    return _best_of_turns(measure.tiny_seconds, call)[0]
+def _tiny_functions(lib, grad):
+    """Return each function that is timed on tiny arrays, and the shapes of its arguments."""
+    return {
+        "call": (lambda x, y: lib.tanh(x) * y + lib.sqrt(x), [(4, 16), (4, 16)]),
+        "call on a dict": (
+            lambda p, x: lib.tanh(x * p["scale"] + p["shift"]),
+            [{"scale": (16,), "shift": (16,)}, (4, 16)],
+        ),
+        "gradient with two matrix products": (grad(partial(_loss, lib)), [(16, 16), (4, 16)]),
+    }
+
+
+def _tiny_arrays(peer, shapes):
+    if isinstance(shapes, dict):
+        return {name: _tiny_arrays(peer, shape) for name, shape in shapes.items()}
+    return peer.array(_random(*shapes))
+
+
+def _tiny_fused():
+    ours, theirs = peer_named("portops"), peer_named("jax.jit")
+    their_functions = _tiny_functions(theirs.lib, theirs.jax.grad)
+    rows = []
+    for what, (function, shapes) in _tiny_functions(ours.lib, ours.lib.grad).items():
+        fused, jitted = ours.lib.fuse(function), theirs.jax.jit(their_functions[what][0])
+        a, b = ([_tiny_arrays(peer, each) for each in shapes] for peer in (ours, theirs))
+        calls = partial(fused, *a), partial(lambda f, b: f(*b).block_until_ready(), jitted, b)
+        rows.append((f"fused {what}, 4x16", *_microseconds(*calls), "us", "jax.jit"))
+    return rows
 
 
 def tiny():
@@ -64,8 +82,7 @@ def tiny():
         pairs = ((po, po), (autograd, anp))
         calls = [partial(lib.grad(partial(_chain, xp, steps=steps)), x) for lib, xp in pairs]
         yield f"gradient of {what}, 4x16", *_microseconds(*calls), "us", "autograd"
-    times = [1e6 * in_fresh_process(_tiny_fused, peer) for peer in ("portops", "jax.jit")]
-    yield "fused gradient, 4x16", *times, "us", "jax.jit"
+    yield from in_fresh_process(_tiny_fused)
 
 
 def fused_as_op():

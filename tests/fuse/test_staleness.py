@@ -3,6 +3,7 @@
 import dataclasses
 import decimal
 import functools
+import itertools
 import os
 import sys
 import types
@@ -291,3 +292,49 @@ def test_an_op_compiled_unasked_reads_what_the_plain_one_would(kind, size, monke
         monkeypatch.setattr(sys.modules[__name__], "SCALE", float(step))
         monkeypatch.setenv("PORTOPS_TEST_WEIGHT", str(step))
         assert scaled(np.ones(size), holder if kind == "object" else None)[0] == step + 1
+
+
+class _Elementwise:
+    """Hashable, with an `==` that has no truth value."""
+
+    def __init__(self, scale):
+        self.scale = scale
+
+    def __hash__(self):
+        return hash(self.scale)
+
+    def __eq__(self, other):
+        return self is other or np.array([True, False])
+
+
+def test_a_call_is_not_taken_for_the_one_before():
+    def f(p, x, **named):
+        first = next(iter(p.values())) if isinstance(p, dict) else p[0]
+        first = first[0] if isinstance(first, tuple) else getattr(first, "scale", first)
+        spelling = len(repr(list(p))) if isinstance(p, dict) else len(type(p).__name__)
+        return x * first + spelling + sum(len(name) * each for name, each in named.items())
+
+    x, y = np.arange(3.0), np.full(3, 2.0)
+    calls = [
+        (({"a": y, "b": x}, x), {}),
+        (({"b": x, "a": y}, x), {}),
+        (({"a": y}, x), {}),
+        (({1: y}, x), {}),
+        (({1.0: y}, x), {}),
+        (([y], x), {}),
+        (((y,), x), {}),
+        ((((y, x),), x), {}),
+        (((y[:1],), x), {}),
+        (((y.astype("float32"),), x.astype("float32")), {}),
+        (((2,), x), {}),
+        (((3,), x), {}),
+        (((3.5,), x), {}),
+        (((_Elementwise(4),), x), {}),
+        (((_Elementwise(5),), x), {}),
+        (((y,), x), {"k": y}),
+        (((y,), x), {"kk": y}),
+    ]
+    fused = po.fuse(f)
+    for earlier, later in itertools.product(calls, repeat=2):
+        for args, kwargs in (earlier, earlier, later):
+            np.testing.assert_array_equal(fused(*args, **kwargs), f(*args, **kwargs), strict=True)

@@ -17,6 +17,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
+from jax.extend import core as jax_core
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
@@ -70,8 +71,9 @@ def _differentiate(operands: Values, tangents: Values, *, linear: _LinearMap) ->
     return _LINEAR.bind(*operands, linear=linear), pushed
 
 
-# It moved in JAX 0.9.
-_unmapped = getattr(jax.extend.core, "unmapped_aval", None) or jax.core.unmapped_aval
+def _unmapped(*args: Any) -> Any:
+    home = jax_core if hasattr(jax_core, "unmapped_aval") else jax._src.core  # before JAX 0.9
+    return home.unmapped_aval(*args)
 
 
 def _batch(operands: Values, axes: Values, *, linear: _LinearMap) -> tuple[Any, list[int]]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache, partial
-from types import CodeType, FunctionType
+from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from portops._core.arguments import check_one_device, inspect_arguments
 from portops._core.backend import Backend, is_array
 from portops._core.cache import PlanCache
 from portops._core.config import SETTINGS
+from portops._core.generated import code_of
 from portops._core.hooks import hooks
 from portops._core.keys import SIMPLE, describe, describe_checked, is_constant
 from portops._core.plan import Plan
@@ -51,13 +52,6 @@ _NAMES = {
 }
 
 
-@lru_cache(maxsize=1024)
-def _code(source: str) -> CodeType:
-    scope: dict[str, Any] = {}
-    exec(compile(source, "<portops call>", "exec"), scope)
-    return scope["__call__"].__code__
-
-
 def write_call(op: Op[..., Any]) -> Callable[..., Any]:
     """Return a ``__call__`` method for `op`, with a cache of plans."""
     signature, descriptions = op.parameters, ""
@@ -70,10 +64,10 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
         parameters=signature.declaration, values=signature.listed, descriptions=descriptions
     )
     if hooks.see_code is not None:
-        hooks.see_code(_code(source))
+        hooks.see_code(code_of(source))
     plans: PlanCache[Plan] = PlanCache(1024)
     names = _NAMES | {"_find": plans.get, "_store": plans.put, "_plan": _plan}
-    return signature.with_defaults(FunctionType(_code(source), names))
+    return signature.with_defaults(FunctionType(code_of(source), names))
 
 
 def _plan(op: Op[..., Any], given: Values) -> Plan:

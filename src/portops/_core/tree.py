@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from portops._core.backend import BY_TYPE
 from portops._core.dtypes import PYTHON_SCALARS, Spec
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
@@ -44,6 +46,9 @@ def is_container(kind: type) -> bool:
     """Tell whether values of this type are taken apart, rather than being leaves."""
     if kind in _BUILT_IN:
         return _BUILT_IN[kind]
+    if BY_TYPE.get(kind):
+        _BUILT_IN[kind] = False
+        return False
     return hasattr(kind, "_fields") or hasattr(kind, "__dataclass_fields__")
 
 
@@ -110,6 +115,11 @@ def _collect(tree: Any, leaves: list[Any], choose: _Chooser | None) -> Structure
     return Branch(kind, keys, tuple(children), attributes)
 
 
+@lru_cache(maxsize=64)
+def _flat_tuple(length: int) -> Branch:
+    return Branch(tuple, None, (None,) * length)
+
+
 def flatten(tree: Any, choose: _Chooser | None = None) -> tuple[list[Any], Structure]:
     """Return the leaves of `tree`, and what `unflatten` needs to rebuild it.
 
@@ -117,6 +127,8 @@ def flatten(tree: Any, choose: _Chooser | None = None) -> tuple[list[Any], Struc
     """
     if _BUILT_IN.get(type(tree)) is False:
         return [tree], None
+    if type(tree) is tuple and True not in map(is_container, map(type, tree)):
+        return list(tree), _flat_tuple(len(tree))
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves, choose)
 
@@ -161,6 +173,8 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
     kind, keys, below, extra, _ = structure
+    if kind is tuple and not any(below):
+        return tuple(islice(leaves, len(below)))
     children = []
     for branch in below:
         children.append(_build(branch, leaves) if branch else next(leaves))

@@ -96,4 +96,5 @@ def result(value: Any) -> Any:
         raise FloatingPointError(f"portops: {min(faults).message}")
     if note.nearby is None:
         return value
-    return unchecked(partial(_another, backend_of(value)), (value,))(value)
+    backend: Any = backend_of(value)
+    return unchecked(partial(_another, backend), (value,))(value)

@@ -16,6 +16,7 @@ from portops._core.backend import device_of
 from portops._core.dtypes import Array
 from portops._core.operation import Operation, Tier
 from portops._core.results import list_outputs
+from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._debug.notes import Fault, backend_if_checked, note_for, note_of
@@ -28,7 +29,7 @@ _ZERO_WINS = ("chain", "chain_divide", "chain_matmul", "_over_power")
 def nudged(x: Array) -> Array:
     """Return a point near `x`. Each element moves by its own amount, so that no tie lasts."""
     xp: Any = backend_if_checked(x).namespace  # type: ignore[union-attr]
-    steps = np.random.default_rng(next_level()).uniform(1, 2, tuple(x.shape))
+    steps = imported("numpy.random").default_rng(next_level()).uniform(1, 2, tuple(x.shape))
     steps = xp.asarray(steps * xp.finfo(x.dtype).eps ** 0.5, dtype=x.dtype, device=device_of(x))
     return xp.where(xp.isfinite(x), xp.add(x, xp.multiply(steps, xp.add(xp.abs(x), 1))), x)
 

@@ -29,6 +29,7 @@ from portops._core.tree import (
     tree_map,
     unflatten,
 )
+from portops._fuse.recognizer import Recognizer, recognizer
 from portops._fuse.signatures import Retraces, describe_argument, weak_parts
 from portops._fuse.uncompiled import on_copies, op_by_op
 from portops._transforms import boundary
@@ -37,7 +38,6 @@ from portops._transforms.traps import argument_names, warn_of_lost_write
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_PLAIN = frozenset({np.ndarray, float})
 #: The types of argument that bring no code of their own.
 _INERT = frozenset({bool, int, float, complex, str, type(None)})
 
@@ -78,10 +78,11 @@ def on_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..
 class _FusedPlan:
     """``call(leaves)`` gives the result of every call with one signature."""
 
-    __slots__ = ("call", "references", "tracings")
+    __slots__ = ("call", "recognize", "references", "tracings")
 
     def __init__(self, tracings: Any, call: Callable[[Sequence[Any]], Any]) -> None:
         self.tracings, self.call = tracings, call
+        self.recognize: Recognizer | None = None
         #: To the objects in the signature. When one dies, the plan is dropped.
         self.references: list[weakref.ref[Any]] = []
 
@@ -93,25 +94,33 @@ class Fused(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._plans: PlanCache[_FusedPlan] = PlanCache(64)
+        #: The plan that was last used twice, by the settings and whether a transform was running.
+        self._recent: PlanCache[Any] = PlanCache(4)
         self._retraces = Retraces()
         self._may_write: Callable[[], bool] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        plan = self._recent.get(context := (SETTINGS.get(), ACTIVE.get() is None))
+        if plan is None or (leaves := plan.recognize(args, kwargs)) is None:
+            return self._look_up_and_call(context, args, kwargs)
+        self._retraces.calls += 1
+        return plan.call(leaves)
+
+    def _look_up_and_call(self, context: Values, args: Values, kwargs: dict[str, Any]) -> Any:
         leaves: Sequence[Any] = args
         structure = None
-        if kwargs or (
-            not _PLAIN.issuperset(map(type, args)) and True in map(is_container, map(type, args))
-        ):
+        if kwargs or True in map(is_container, map(type, args)):
             leaves, structure = flatten((args, kwargs), as_one_leaf)
-        now = SETTINGS.get()
-        parts: list[Key] = [structure, now.train, now.jit, now.staging, ACTIVE.get() is None]
-        for leaf in leaves:
-            is_plain = type(leaf) is np.ndarray
-            parts.append((leaf.dtype, leaf.shape) if is_plain else describe_argument(leaf))
+        now, is_outermost = context
+        parts: list[Key] = [structure, now.train, now.jit, now.staging, is_outermost]
+        described = list(map(describe_argument, leaves))
         try:
-            plan = self._plans.get(key := tuple(parts))
+            plan = self._plans.get(key := (*parts, *described))
         except TypeError:  # an argument cannot be hashed
             plan, key = None, ()
+        if plan is not None and not now.debug:
+            plan.recognize = plan.recognize or recognizer(structure, leaves, described)
+            self._recent.put(context, plan)
         if plan is None and (plan := self._new_plan(leaves, structure, key)) is None:
             return self._uncompiled(leaves, structure, args, kwargs)
         self._retraces.calls += 1
@@ -142,7 +151,7 @@ class Fused(Generic[P, R]):
             kind = load("_fuse.outermost").OutermostTracings
             tracings = kind(backend, subject, self._retraces, unfused, converts=converts)
             plan = _FusedPlan(tracings, tracings.call)
-        forget = functools.partial(self._plans.pop, key)  # the reference serves as the default
+        forget = functools.partial(_forget, self._plans, self._recent, key)
         plan.references = [weakref.ref(each, forget) for each in weak_parts(parts)]
         return self._plans.put(key, plan)
 
@@ -185,6 +194,11 @@ class Fused(Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return by_name_or_value(self, (Fused, (self._function,)))
+
+
+def _forget(plans: PlanCache[_FusedPlan], recent: PlanCache[Any], key: Key, dead: object) -> None:
+    plans.pop(key, None)
+    recent.clear()
 
 
 def _names(function: Callable[..., Any], structure: Structure, count: int) -> list[str]:

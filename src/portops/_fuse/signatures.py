@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from types import MethodType
 from typing import Any
 
-from portops._core.backend import backend_of
+import numpy as np
+
+from portops._core.backend import BY_TYPE, backend_of
 from portops._core.dtypes import Key
 from portops._core.keys import SIMPLE, describe
 from portops._core.signature import Values
@@ -29,14 +31,16 @@ def is_held_weakly(leaf: Any) -> bool:
 def describe_argument(leaf: Any) -> Key:
     """Return what a trace may assume of an argument. Attributes are left to a `Watch`."""
     kind: Any = type(leaf)
+    if kind is np.ndarray:
+        return leaf.dtype, leaf.shape
     if kind is Tracer:
         return describe(leaf), leaf._immutable, leaf._backend.on_host or str(leaf.device)
     if kind is float or kind is Attributes:
         return kind
     if kind in SIMPLE and kind is not range:
         return kind, leaf
-    if backend_of(leaf) and not isinstance(leaf, SETTING_SCALARS):
-        return describe(leaf)
+    if (backend := backend_of(leaf)) and not isinstance(leaf, SETTING_SCALARS):
+        return backend.describe(leaf) if kind in BY_TYPE else describe(leaf)
     if is_held_weakly(leaf):
         return weakref.ref(leaf)
     if kind is MethodType:

@@ -20,6 +20,7 @@ from portops._core.op import Op, Options, P, R
 from portops._core.operation import Reason
 from portops._core.plan import CompilingPlan, Plan, Run
 from portops._core.results import wrap
+from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import Trace, stage
 
@@ -36,9 +37,9 @@ _CALLERS_RNG: ContextVar[Rng] = ContextVar("portops_rng")
 
 def check_rng(rng: Rng) -> None:
     """Raise unless ``rng=`` takes this."""
-    if rng is None or type(rng) is np.random.Generator:
+    if rng is None or type(rng) is (random := imported("numpy.random")).Generator:
         return
-    sources = (np.random.Generator, np.random.BitGenerator, np.random.SeedSequence)
+    sources = (random.Generator, random.BitGenerator, random.SeedSequence)
     if isinstance(rng, bool) or not isinstance(rng, (int, np.integer, *sources)):
         raise TypeError(f"rng must be None, an int or a numpy.random.Generator, got {rng!r}")
     if isinstance(rng, (int, np.integer)) and rng < 0:
@@ -47,8 +48,9 @@ def check_rng(rng: Rng) -> None:
 
 def _next_bits(rng: Rng) -> int:
     check_rng(rng)
-    generator = np.random.default_rng(rng)
-    if type(bits := generator.bit_generator) is np.random.PCG64:  # the same, and far quicker
+    random = imported("numpy.random")
+    generator = random.default_rng(rng)
+    if type(bits := generator.bit_generator) is random.PCG64:  # the same, and far quicker
         return bits.random_raw()
     return int(generator.integers(2**64, dtype=np.uint64))
 

@@ -6,7 +6,6 @@ CuPy's operators are those ufuncs, so a forward or a rule calls the op where thi
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,13 @@ import numpy as np
 
 from portops._core import Array, DType, Namespace, is_scalar
 from portops._core.op import Op
+from portops._core.shelter import imported
 from portops._primitives import arithmetic, exponential, logic, piecewise, powers, rounding
 
 
 @functools.cache
 def _kernel(name: str, count: int, expression: str) -> Callable[..., Array]:
-    return importlib.import_module("cupy").ElementwiseKernel(
+    return imported("cupy").ElementwiseKernel(
         ", ".join(f"T {operand}" for operand in "ab"[:count]),
         "T out",
         f"out = {expression}",

@@ -8,13 +8,12 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Container, Sequence
-from functools import lru_cache
-from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from portops._core.dtypes import Array
+from portops._core.generated import Source
 from portops._core.tracer import Tracer
 from portops._traced import places
 from portops._traced.places import SCALARS, Place
@@ -63,22 +62,10 @@ def _same_items(now: Any, then: Any) -> bool:
     return all(map(operator.is_, now, then)) or all(map(_same_scalar, now, then))
 
 
-@lru_cache(maxsize=256)
-def _code(source: str) -> CodeType:
-    scope: dict[str, Any] = {}
-    exec(compile(source, "<portops watch>", "exec"), scope)
-    return scope["changed"].__code__
-
-
-class _Writer:
+class _Writer(Source):
     def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.scope: dict[str, Any] = {"__name__": __name__, "__builtins__": __builtins__}
+        super().__init__()
         self._variables: dict[Place, str] = {}
-
-    def constant(self, value: Any) -> str:
-        self.scope[name := f"c{len(self.scope)}"] = value
-        return name
 
     def variable(self, place: Place) -> str:
         """Return the variable that holds what is at `place` now, adding the line that reads it."""
@@ -161,11 +148,11 @@ def watch(surroundings: Surroundings, *, skip: Container[int] = ()) -> Watch | N
             writer.unless(place, f"{{0}}._value is {writer.constant(value._value)}")
     if not writer.lines:
         return None
-    body = "".join(f"        {line}\n" for line in writer.lines)
     gone = writer.constant(Change("a name that it reads"))
     errors = "(AttributeError, LookupError, TypeError, ValueError)"
-    source = f"def changed(arguments):\n    try:\n{body}    except {errors}:\n        return {gone}"
-    return FunctionType(_code(source), writer.scope)
+    body = [f"    {line}" for line in writer.lines]
+    writer.lines = ["try:", *body, f"except {errors}: return {gone}"]
+    return writer.function("arguments")
 
 
 def may_write(function: Callable[..., Any]) -> Callable[[], bool]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from portops._core.backend import (
+    BY_TYPE,
     Backend,
     backend_of,
     common_backend,
@@ -16,6 +17,7 @@ from portops._core.backend import (
     is_numpy_scalar,
     is_scalar,
 )
+from portops._core.cache import BoundedCache
 from portops._core.config import SETTINGS
 from portops._core.contents import owner_of
 from portops._core.derivatives import cast_to
@@ -117,18 +119,19 @@ def as_tracers(tree: Any) -> Any:
 
 def leave(leaf: Any) -> Any:
     """Return a result as the caller expects it: a tracer only inside another transform."""
-    leaf = leaf if isinstance(leaf, Box) else finish(leaf)
-    if isinstance(leaf, Box) or ACTIVE.get() is not None:
+    if leaf is None or isinstance(leaf, Box):
+        return leaf and wrap(leaf)
+    if isinstance(leaf := finish(leaf), Box) or ACTIVE.get() is not None:
         return wrap(leaf)
     return checks.result(leaf) if SETTINGS.get().debug else leaf
 
 
 def is_inexact(value: Any) -> bool:
     """Tell whether `value` is a floating-point array, real or complex."""
-    if type(value) is np.ndarray and value.dtype.kind in "fc":
-        return True
-    backend = None if is_not_numeric(value) else backend_of(value)
-    return backend is not None and backend.dtypes[value.dtype].inexact
+    backend = backend_of(value)
+    if backend is None or (backend.on_host and value.dtype.kind in _NOT_NUMBERS):
+        return False
+    return backend.dtypes[value.dtype].inexact
 
 
 def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Array:
@@ -148,11 +151,13 @@ def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Arra
 
 def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) -> list[Any]:
     """Return `leaves` as floating-point arrays, or raise. None stays None."""
-    entered = [enter(leaf) for leaf in without_numpy_scalars(leaves, others)]
+    entered = list(map(enter, without_numpy_scalars(leaves, others)))
     for index, leaf in enumerate(entered):
+        if leaf is None:
+            continue
         if is_scalar(leaf) and type(leaf) not in (int, bool):
             entered[index] = scalar_to_array(leaf, [*entered, *others], caller)
-        elif leaf is not None and not is_inexact(leaf):
+        elif not is_inexact(leaf):
             found = f"an array of {leaf.dtype}" if is_array(leaf) else repr(leaf)
             raise TypeError(f"{caller}: only floating-point values have derivatives, got {found}")
     return entered
@@ -171,8 +176,20 @@ class Outline(NamedTuple):
         return _full.apply(self.backend, (self.shape, value, self.dtype, self.device))
 
 
+_OUTLINES: BoundedCache[Outline | None] = BoundedCache(1024)
+
+
 def outline(value: Any) -> Outline | None:
     """Return the outline of a floating-point array, and None for anything else."""
+    if (backend := BY_TYPE.get(type(value))) is None or backend.target is None:
+        return None if value is None else _new_outline(value)
+    try:  # with a target, a plain array's key holds all of it
+        return _OUTLINES[key := backend.describe(value)]
+    except KeyError:
+        return _OUTLINES.put(key, _new_outline(value))
+
+
+def _new_outline(value: Any) -> Outline | None:
     if not is_inexact(value):
         return None
     backend: Any = backend_of(value)
@@ -182,6 +199,8 @@ def outline(value: Any) -> Outline | None:
 
 def match(seed: Any, like: Outline, what: str) -> Array:
     """Return a tangent or a cotangent in the dtype of its value, or raise."""
+    if type(seed) in BY_TYPE and not isinstance(seed, np.generic) and outline(seed) is like:
+        return enter(seed)
     seed = seed.item() if isinstance(seed, np.inexact) and not like.backend.on_host else seed
     seed, xp = enter(seed), like.backend.namespace
     if is_scalar(seed) and like.shape == ():

@@ -9,13 +9,13 @@ from typing import Any, ParamSpec, TypeVar
 from portops._core.backend import is_array
 from portops._core.config import SETTINGS
 from portops._core.op import Op
-from portops._core.results import wrap
 from portops._core.signature import Values
 from portops._core.trace import next_level
+from portops._core.tracer import Tracer
 from portops._core.tree import flatten, flatten_like, unflatten
 from portops._debug import checks
 from portops._transforms import boundary
-from portops._transforms.tape import REGIONS, Backpropagation, Node, ReverseTrace, Taped
+from portops._transforms.tape import REGIONS, Backpropagation, Edge, Node, ReverseTrace, Taped
 from portops._transforms.transformed import Transformed
 from portops._transforms.traps import check_escapes
 
@@ -30,49 +30,49 @@ class Recording:
         """Call `f` with a list of tracers, one for each of `inputs` that is not None."""
         inputs = list(map(checks.varying, inputs)) if SETTINGS.get().debug else inputs
         #: For each input, its node and its outline.
-        self._inputs = [(Node(), boundary.outline(value)) for value in inputs]
+        self._inputs: list[tuple[Node, Any]] = []
+        tracers: list[Any] = []
         with ReverseTrace() as trace:
-            tracers = [
-                like and wrap(Taped(trace, like.backend, inputs[at], (node, 0)))
-                for at, (node, like) in enumerate(self._inputs)
-            ]
-            boxed, self.structure = boundary.results_of(f(tracers))
-        own, results = trace.unboxed(tuple(boxed))
-        self._edges, self.results = {at: boxed[at].edge for at in own}, list(results)
+            for value in inputs:
+                self._inputs.append((node := Node(), like := boundary.outline(value)))
+                box = like and Taped(trace, like.backend, value, (node, 0))
+                tracers.append(like and Tracer(box, like.backend))
+            self.results, self.structure = boundary.results_of(f(tracers))
+        self._edges: list[tuple[int, Edge]] = []
+        for at, result in enumerate(self.results):
+            if type(result) is Taped and result.trace is trace:
+                self._edges.append((at, result.edge))
+                self.results[at] = result.value
 
     def pull(self, seeds: list[Any], *, consume: bool = False) -> list[Any]:
         """Return the inputs' cotangents, given one for each result or None."""
         backward = Backpropagation(consume=consume)
-        for at, edge in self._edges.items():
+        for at, edge in self._edges:
             if seeds[at] is not None:
                 backward.send(edge, boundary.conjugated(seeds[at]))
-        reached = backward.run()
-        gradients = [
-            boundary.conjugated(reached[node][0]) if node in reached else like and like.full(0)
-            for node, like in self._inputs
-        ]
+        reached, gradients = backward.run(), []
+        for node, like in self._inputs:
+            slots = reached.get(node)
+            gradients.append(boundary.conjugated(slots[0]) if slots else like and like.full(0))
         return list(map(boundary.leave, boundary.unshared(gradients, seeds)))
 
 
 def _with_pullback(
     recording: Recording, rebuild: Callable[[list[Any]], Any], caller: str
 ) -> tuple[Any, Callable[[Any], Any]]:
-    check_escapes(None, caller, recording.results)
-    out = unflatten(recording.structure, map(boundary.leave, recording.results))
-    # Only the results' outlines are kept, so that dropping `out` frees it.
-    outlines = [boundary.outline(result) for result in recording.results]
-    recording.results = []
+    results, recording.results = recording.results, []
+    check_escapes(None, caller, results)
+    # Only the results' outlines are kept, so that dropping them frees them.
+    outlines, what = list(map(boundary.outline, results)), f"{caller}: the cotangent"
 
     def pullback(cotangent: Any) -> Any:
-        what = f"{caller}: the cotangent"
         seeds = flatten_like(recording.structure, cotangent, what)
-        matched = [
-            None if seed is None or like is None else boundary.match(seed, like, what)
-            for seed, like in zip(seeds, outlines, strict=True)
-        ]
-        return rebuild(recording.pull(matched))
+        for at, like in enumerate(outlines):
+            if seeds[at] is not None:
+                seeds[at] = like and boundary.match(seeds[at], like, what)
+        return rebuild(recording.pull(seeds))
 
-    return out, pullback
+    return unflatten(recording.structure, map(boundary.leave, results)), pullback
 
 
 def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -97,9 +97,14 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     return _with_pullback(recording, functools.partial(unflatten, structure), "vjp")
 
 
+def _none_unless_arrays(entry: Any) -> Any:
+    return entry if any(map(is_array, flatten(entry)[0])) else None
+
+
 def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
     """Do the work of `Op.vjp`: `vjp` in the floating-point arrays among `args`."""
     leaves, structure = flatten(args)
+    assert structure is not None
     chosen = [leaf if is_array(leaf) and boundary.is_inexact(leaf) else None for leaf in leaves]
     if all(leaf is None for leaf in chosen):
         # Numbers are differentiated when there is no array; integers get their TypeError here.
@@ -112,7 +117,7 @@ def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
 
     def rebuild(gradients: list[Any]) -> Any:
         entries = unflatten(structure, gradients)
-        return tuple(each if any(map(is_array, flatten(each)[0])) else None for each in entries)
+        return tuple(map(_none_unless_arrays, entries)) if any(structure.children) else entries
 
     return _with_pullback(Recording(call, inputs), rebuild, f"{op.name}.vjp")
 

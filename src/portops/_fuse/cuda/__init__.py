@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-from typing import Any
-
 from portops._core.config import SETTINGS
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
+from portops._core.shelter import imported
 from portops._primitives.matmul import chain_matmul
-
-
-@functools.cache
-def _products() -> Any:
-    """Import the compiler only on first use, to keep `import portops` quick."""
-    return importlib.import_module(f"{__name__}.products")
 
 
 @chain_matmul.implement("cupy")
 def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    return (_products().multiply if SETTINGS.get().jit else chain_matmul.forward)(xp, x1, x2)
+    if not SETTINGS.get().jit:
+        return chain_matmul.forward(xp, x1, x2)
+    return imported(f"{__name__}.products").multiply(xp, x1, x2)

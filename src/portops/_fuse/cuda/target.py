@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
+from portops._core.shelter import imported
 from portops._fuse.cuda.geometry import Geometry, arrange, chunks
 from portops._fuse.cuda.instructions import C_TYPES
 from portops._fuse.cuda.render import KERNEL_NAME, render
@@ -20,10 +20,9 @@ from portops._fuse.kernel import Kernel, Launch
 OPTIONS = ("--fmad=false",)
 
 
-@functools.cache
 def cupy() -> Any:
     """Return CuPy, which only running a kernel needs."""
-    return importlib.import_module("cupy")
+    return imported("cupy")
 
 
 def _empty(shape: Shape, dtype: np.dtype[Any]) -> Array:
