@@ -32,11 +32,6 @@ def median_seconds(call, budget=0.15):
     return statistics.median(times)
 
 
-def tiny_seconds(call):
-    """Time a call that is too short for one reading of the clock."""
-    return median_seconds(lambda: [call() for _ in range(100)]) / 100
-
-
 def seconds_once(call):
     start = time.perf_counter()
     call()

@@ -44,9 +44,9 @@ def _microseconds(*calls):
 def _tiny_functions(lib, grad):
     """Return each function that is timed on tiny arrays, and the shapes of its arguments."""
     return {
-        "call": (lambda x, y: lib.tanh(x) * y + lib.sqrt(x), [(4, 16), (4, 16)]),
+        "call": (lambda x, y: lib.exp(x) * y + lib.sqrt(x), [(4, 16), (4, 16)]),
         "call on a dict": (
-            lambda p, x: lib.tanh(x * p["scale"] + p["shift"]),
+            lambda p, x: lib.exp(x * p["scale"] + p["shift"]),
             [{"scale": (16,), "shift": (16,)}, (4, 16)],
         ),
         "gradient with two matrix products": (grad(partial(_loss, lib)), [(16, 16), (4, 16)]),

@@ -76,7 +76,7 @@ class Retraces(Warner):
         if (last[0], len(last[1])) != (structure, len(parts)):
             return self.note("the structure of its arguments")
         for now, then, name, leaf in zip(parts, last[1], names, leaves, strict=True):
-            if now != then:
+            if now not in {then}:  # as keys are compared, since `==` alone may give an array
                 is_array = backend_of(leaf) and not isinstance(leaf, SETTING_SCALARS)
                 self.note(f"the shape or dtype of {name}" if is_array else name)
 
