@@ -15,6 +15,7 @@ import functools
 import gc
 import importlib
 import logging  # noqa: F401 - so that `fork` waits for us before it takes a lock that imports need
+import operator
 import os
 import sys
 import threading
@@ -28,6 +29,7 @@ _LOCK = threading.RLock()
 _THIS_THREAD = threading.local()
 #: Jobs by `id`, until their threads take them.
 _JOBS: dict[int, _Job] = {}
+_IMPORTED: dict[str, Any] = {}
 
 
 class _Job:
@@ -86,12 +88,13 @@ def sheltered(function: Callable[..., T], *args: Any) -> T:
     return job.result
 
 
-@functools.cache
 def imported(name: str) -> Any:
     """Return a module that is left until its first use, to keep `import portops` quick."""
-    if name in sys.modules:  # perhaps this thread is still importing it, and holds its lock
-        return importlib.import_module(name)
-    return sheltered(importlib.import_module, name)
+    if name not in _IMPORTED:  # `torch.compile` would warn of `functools.cache`
+        # If it is there, perhaps this thread is still importing it, and holds its lock.
+        load = operator.call if name in sys.modules else sheltered
+        _IMPORTED[name] = load(importlib.import_module, name)
+    return _IMPORTED[name]
 
 
 @atexit.register

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
@@ -115,9 +115,8 @@ def _collect(tree: Any, leaves: list[Any], choose: _Chooser | None) -> Structure
     return Branch(kind, keys, tuple(children), attributes)
 
 
-@lru_cache(maxsize=64)
-def _flat_tuple(length: int) -> Branch:
-    return Branch(tuple, None, (None,) * length)
+#: The commonest structures, by length.
+_FLAT_TUPLES = [Branch(tuple, None, (None,) * length) for length in range(8)]
 
 
 def flatten(tree: Any, choose: _Chooser | None = None) -> tuple[list[Any], Structure]:
@@ -127,8 +126,8 @@ def flatten(tree: Any, choose: _Chooser | None = None) -> tuple[list[Any], Struc
     """
     if _BUILT_IN.get(type(tree)) is False:
         return [tree], None
-    if type(tree) is tuple and True not in map(is_container, map(type, tree)):
-        return list(tree), _flat_tuple(len(tree))
+    if type(tree) is tuple and len(tree) < 8 and True not in map(is_container, map(type, tree)):
+        return list(tree), _FLAT_TUPLES[len(tree)]
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves, choose)
 
