@@ -1,12 +1,16 @@
 """Whatever changes around a traced function, it gives what the plain call gives."""
 
+import collections
+import contextvars
 import dataclasses
 import decimal
+import enum
 import functools
 import itertools
 import os
 import sys
 import types
+import weakref
 from collections import deque
 
 import numpy as np
@@ -338,3 +342,298 @@ def test_a_call_is_not_taken_for_the_one_before():
     for earlier, later in itertools.product(calls, repeat=2):
         for args, kwargs in (earlier, earlier, later):
             np.testing.assert_array_equal(fused(*args, **kwargs), f(*args, **kwargs), strict=True)
+
+
+class Holder:
+    gain = 1.0
+
+
+@dataclasses.dataclass
+class Point:
+    height: float
+
+
+def _in_mapping(wrap):
+    table = {"gain": 1.0}
+    view = wrap(table)
+    return lambda: view["gain"], lambda new: table.update(gain=new)
+
+
+def _in_user_dict():
+    class Settings(collections.UserDict):
+        pass
+
+    settings = Settings(gain=1.0)
+    return lambda: settings["gain"], lambda new: settings.update(gain=new)
+
+
+def _through(make_reader):
+    table = {"gain": 1.0}
+    return make_reader(table), lambda new: table.update(gain=new)
+
+
+def _bound_method(table):
+    get = table.get
+    return lambda: get("gain")
+
+
+def _enum_method(table):
+    class Mode(enum.Enum):
+        ONLY = 1
+
+        def read(self):
+            return table["gain"]
+
+    mode = Mode.ONLY
+    return lambda: mode.read()
+
+
+def _dispatched(table):
+    read = functools.singledispatch(lambda _: 0.0)
+    read.register(int, lambda _: table["gain"])
+    return lambda: read(1)
+
+
+def _remade(table):
+    class Made:
+        def __init__(self):
+            self.value = table["gain"]
+
+    first = Made()
+    return lambda: type(first)().value
+
+
+def _aliased(table):
+    table["other"], same = 0.0, [table]
+    return lambda: table["other"] + sum(same[0].values())
+
+
+def _in_holder(wrap, find):
+    holder = Holder()
+    outer = wrap(holder)
+    return lambda: find(outer).gain, lambda new: setattr(holder, "gain", new)
+
+
+def _in_point(read):
+    point = Point(1.0)
+    return lambda: read(point), lambda new: setattr(point, "height", new)
+
+
+def _matched(point):
+    match point:
+        case Point(found):
+            return found
+
+
+def _compared():
+    point, other = Point(1.0), Point(2.0)
+    return lambda: 5.0 if point == other else 7.0, lambda new: setattr(point, "height", new)
+
+
+def _added_to(owner):
+    return lambda: getattr(owner, "late", 1.0), lambda new: setattr(owner, "late", new)
+
+
+def _overridden():
+    kind = type("Derived", (Holder,), {})
+    instance = kind()
+    return lambda: instance.gain, lambda new: setattr(kind, "gain", new)
+
+
+def _in_defaults():
+    def read(gain=1.0):
+        return gain
+
+    return read, lambda new: setattr(read, "__defaults__", (new,))
+
+
+def _in_keywords():
+    read = functools.partial(lambda gain: gain, gain=1.0)
+    return read, lambda new: read.keywords.update(gain=new)
+
+
+def _in_context():
+    variable = contextvars.ContextVar("gain", default=1.0)
+    return lambda: variable.get(), variable.set
+
+
+def _in_polynomial():
+    polynomial = np.polynomial.Polynomial([1.0])
+    return lambda: float(polynomial(0.0)), polynomial.coef.fill
+
+
+def _beside_a_large_table():
+    holder, words = Holder(), {str(at): at for at in range(4090)}
+    outer = [[[holder]]]
+    return lambda: len(words) * outer[0][0][0].gain, lambda new: setattr(holder, "gain", new)
+
+
+def _imported():
+    sys.modules["portops_probe.settings"] = settings = types.ModuleType("portops_probe.settings")
+    settings.gain, scope = 1.0, {"__name__": "portops_probe.user", "__package__": "portops_probe"}
+    exec("def read():\n    from .settings import gain\n    return gain", scope)
+    return scope["read"], lambda new: setattr(settings, "gain", new)
+
+
+WAYS = {
+    "chain map": lambda: _in_mapping(collections.ChainMap),
+    "mapping proxy": lambda: _in_mapping(types.MappingProxyType),
+    "user dict": _in_user_dict,
+    "bound method": lambda: _through(_bound_method),
+    "enum": lambda: _through(_enum_method),
+    "singledispatch": lambda: _through(_dispatched),
+    "type(self)": lambda: _through(_remade),
+    "alias": lambda: _through(_aliased),
+    "set": lambda: _in_holder(lambda x: {x}, lambda found: next(iter(found))),
+    "key": lambda: _in_holder(lambda x: {x: 0}, lambda found: next(iter(found))),
+    "weak reference": lambda: _in_holder(weakref.ref, lambda found: found()),
+    "weak proxy": lambda: _in_holder(weakref.proxy, lambda found: found),
+    "astuple": lambda: _in_point(lambda point: dataclasses.astuple(point)[0]),
+    "match": lambda: _in_point(_matched),
+    "==": _compared,
+    "module": lambda: _added_to(types.ModuleType("settings")),
+    "function": lambda: _added_to(lambda: None),
+    "class": _overridden,
+    "defaults": _in_defaults,
+    "partial": _in_keywords,
+    "context variable": _in_context,
+    "polynomial": _in_polynomial,
+    "large table": _beside_a_large_table,
+    "relative import": _imported,
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_change_is_seen_however_it_is_reached(way):
+    read, change = WAYS[way]()
+    fused, op = po.fuse(lambda x: x * read()), po.elementwise(lambda xp, x: x * read() + 1)
+    for new in (1.0, 2.0, 3.0):
+        assert_array_equal(fused(X), X * read())
+        assert_array_equal(slope(fused)(X), 2 * X * read())
+        assert op(np.ones(2**16))[0] == read() + 1
+        change(new + 1)
+
+
+def test_an_op_that_reads_a_record_is_not_compiled():
+    table = np.ones(1, [("gain", float)])
+    row = table[0]
+    op = po.elementwise(lambda xp, x: x * float(row["gain"]) + 1)
+    for table["gain"] in (1, 2):
+        assert op(np.ones(2**16))[0] == table["gain"][0] + 1
+
+
+def test_odd_objects_are_asked_for_nothing():
+    class Strict:
+        __slots__ = ("unset",)
+
+        def __getattr__(self, name):
+            asked.append(name)
+            raise KeyError(name)
+
+        def __call__(self, x):
+            return x * 2 if asked is not None else (self.unset, dead)
+
+    asked, dead, strict = [], weakref.proxy(Holder()), Strict()
+    fused, op = po.fuse(lambda x: strict(x)), po.elementwise(lambda xp, x: strict(x))
+    for _ in range(2):
+        assert_array_equal(fused(X), 2 * X)
+        assert op(np.ones(2**16))[0] == 2
+    assert not asked
+
+
+def test_neighbours_of_what_is_read_cost_no_trace():
+    state, holder, traces = {"step": 0, "options": {"rate": 2.0, "seen": 0}}, Holder(), []
+    fused = po.fuse(
+        lambda x: traces.append(1) or po.sum(x) * state["options"]["rate"] * holder.gain
+    )
+    for step in range(4):
+        holder.sum = state["step"] = state["options"]["seen"] = step
+        assert fused(X) == 12
+    assert len(traces) == 1
+    state["options"] = {"rate": 3.0}
+    assert fused(X) == 18
+
+
+def test_counting_traces_costs_none():
+    calls, counts, holder, log = 0, {"all": 0, 1: 0}, Holder(), {"shapes": []}
+    holder.calls = holder.again = 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        counts["all"] += 1
+        counts[x.ndim] += 1
+        holder.calls += 1
+        holder.again = holder.again + 1
+        log["shapes"].append(x.shape)
+        return x * holder.gain
+
+    fused = po.fuse(f)
+    for _ in range(3):
+        assert_array_equal(fused(X), X)
+    assert {calls, *counts.values(), holder.calls, holder.again, len(log["shapes"])} == {1}
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, lambda f: po.grad(lambda x: f(x) @ X)])
+@pytest.mark.parametrize("kind", ["attribute", "new attribute", "item", "list"])
+def test_state_that_the_function_changes_and_reads(kind, outer):
+    holder, state, log = Holder(), {"steps": 0}, []
+    holder.steps = 0
+
+    def attribute(x):
+        holder.steps += 1
+        return x * holder.steps
+
+    def new_attribute(x):
+        holder.late = getattr(holder, "late", 0) + 1
+        return x * holder.late
+
+    def item(x):
+        state["steps"] += 1
+        return x * state["steps"]
+
+    functions = {"attribute": attribute, "new attribute": new_attribute, "item": item}
+    fused = outer(po.fuse(functions.get(kind, lambda x: log.append(1) or x * len(log))))
+    for count in (1, 2, 3):
+        assert_array_equal(fused(X), X * count)
+
+
+def test_a_constant_beside_a_refilled_batch_soon_costs_no_trace():
+    batch, traces = np.ones((4, 3)), []
+    fused = po.fuse(lambda w: traces.append(1) or (batch @ w) * np.arange(4.0))
+    for step in range(10):
+        batch[0] = batch[1] = step
+        assert_array_equal(fused(X), (batch @ X) * np.arange(4.0))
+    assert len(traces) == 4
+
+
+@pytest.mark.parametrize("way", range(4))
+def test_an_array_that_both_ops_and_numpy_read(way):
+    mask = np.array([1.0, 1.0, 0.0])
+    f = [
+        lambda x: x * mask / int(mask.sum()),
+        lambda x: x * mask / float(np.sum(mask)),
+        lambda x: x * mask if mask[2] else x + mask,
+        lambda x: x * mask / (mask > 0).sum(),
+    ][way]
+    fused = po.fuse(f)
+    for mask[...] in [[1, 1, 0], [2, 0, 0], [1, 1, 0], [0, 1, 1], [1, 0, 1], [0, 1, 1], [1, 1, 1]]:
+        assert_allclose(fused(X), f(X))
+
+
+def test_a_large_array_that_is_converted_or_indexed():
+    table, x = np.ones(10_000, np.int32), np.ones(10_000)
+    converted = po.fuse(lambda x: x * po.namespace(x).asarray(table, dtype=x.dtype))
+    indexed = po.grad(po.fuse(lambda x: po.sum(x * table) * float(table[1])))
+    for table[1] in (1, 5):
+        assert_array_equal(converted(x), table)
+        assert_array_equal(indexed(x), table * table[1])
+
+
+def test_a_write_through_a_layer_of_unstack():
+    def f(x):
+        layer = po.unstack(y := x * 1)[0]
+        layer += 1
+        return y
+
+    assert f(X).tolist() == po.fuse(f)(X).tolist() == [2, 2, 3]

@@ -1,8 +1,10 @@
 """What tracing cannot get right is warned of, once and at the user's line; the dead are freed."""
 
+import dataclasses
 import gc
 import pickle
 import random
+import threading
 import types
 import warnings
 import weakref
@@ -245,3 +247,72 @@ def test_transforms_can_be_pickled(transform, has_cloudpickle, monkeypatch):
     np.testing.assert_equal(pickle.loads(pickle.dumps(function))(X), function(X))
     assert_array_equal(pickle.loads(pickle.dumps(po.hvp(_loss)))(X, X), 6 * X * X)
     assert pickle.loads(pickle.dumps(decorated)) is decorated
+
+
+@pytest.mark.parametrize("way", ["no seed", "None", "spawn"])
+def test_drawing_from_a_new_generator(way):
+    parent, seed = np.random.default_rng(0), None
+    make = {
+        "no seed": lambda: np.random.default_rng(),
+        "None": lambda: np.random.default_rng(seed),
+        "spawn": lambda: parent.spawn(1)[0],
+    }[way]
+    fused = po.fuse(lambda x: x + make().normal())
+    assert len({result[0] for result in one_warning(lambda _: fused(X), "draws from")}) == 3
+    op = po.elementwise(lambda xp, x: x * 2 + make().normal())
+    assert op(np.ones(2**16))[0] != op(np.ones(2**16))[0]
+
+
+@pytest.mark.parametrize("transform", [po.fuse, lambda f: po.grad(po.fuse(f))])
+def test_another_threads_draws_are_neither_warned_of_nor_undone(transform):
+    drawn, is_inside, is_done = [], threading.Event(), threading.Event()
+
+    def load():
+        is_inside.wait()
+        drawn.append(np.random.random())  # noqa: NPY002
+        is_done.set()
+
+    def f(x):
+        is_inside.set()
+        is_done.wait()
+        return po.sum(x * x)
+
+    (thread := threading.Thread(target=load)).start()
+    transform(f)(X)
+    thread.join()
+    assert np.random.random() not in drawn  # noqa: NPY002
+
+
+@pytest.mark.parametrize("where", ["box.items", "log"])
+def test_a_tracer_that_is_stored_in_a_container(where):
+    box, log = Box(None), []
+
+    def in_dict(x):
+        box.items["last"] = x * 2
+        return x
+
+    fused = po.fuse(in_dict if where == "box.items" else lambda x: log.append(x * 2) or x)
+    one_warning(lambda _: fused(X), f"stores a traced array in {where},")
+    assert_array_equal(po.fuse(lambda x: log.append(1) or x)(X), X)  # which stores none itself
+
+
+@dataclasses.dataclass
+class State:
+    w: object
+
+
+@pytest.mark.parametrize("jit", [True, False])
+@pytest.mark.parametrize(
+    ("given", "store", "name"),
+    [
+        ({"w": X}, lambda p, new: p.update(w=new), "p['w']"),
+        (State(X), lambda p, new: setattr(p, "w", new), "p.w"),
+        ([], list.append, "p[0]"),
+    ],
+)
+def test_an_array_that_is_stored_in_a_container_argument(given, store, name, jit):
+    lost = po.fuse(lambda p, g: store(p, g * 2) or po.sum(g))
+    with po.using_config(jit=jit):
+        one_warning(lambda _: lost(given, X), f"stores an array in {name},")
+        po.fuse(lambda p, g: store(p, g * 2) or p)(given, X)
+        assert_array_equal(po.fuse(lambda p, g: store(p, new := g * 2) or new)(given, X), 2 * X)

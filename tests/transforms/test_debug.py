@@ -168,7 +168,11 @@ def test_a_buffer_too_large_to_be_copied():
 def test_a_stale_trace(first_debugged):
     pytest.importorskip("llvmlite")
     held = np.ones(3)
-    fused = po.fuse(lambda x: x * held + float(held[0]))
+
+    def first(array):  # which hides from `fuse` that NumPy reads the array too
+        return float(array[0])
+
+    fused = po.fuse(lambda x: x * held + first(held))
     with po.using_config(debug=first_debugged):
         fused(X)
     held[1] = 5  # which is live
@@ -176,6 +180,24 @@ def test_a_stale_trace(first_debugged):
     held[0] = 5
     with pytest.raises(RuntimeError, match=r"test_debug\.py:\d+ no longer gives"):
         fused(X)
+
+
+def test_a_fused_function_changes_its_surroundings_once_for_each_call():
+    class Optimizer:
+        steps = 0
+
+        @po.fuse
+        def step(self, x):
+            self.steps += 1
+            counts["calls"] += 1
+            total[...] += 2
+            log.append(1)
+            return x * self.steps
+
+    optimizer, counts, total, log = Optimizer(), {"calls": 0}, np.zeros(()), []
+    for count in (1, 2, 3):
+        assert_array_equal(optimizer.step(X), X * count)
+        assert (counts["calls"], total, len(log)) == (count, 2 * count, count)
 
 
 def test_draws_keep_their_stream_and_are_not_taken_for_staleness():

@@ -29,11 +29,12 @@ from portops._core.tree import (
     tree_map,
     unflatten,
 )
+from portops._core.warn import Warner
 from portops._fuse.recognizer import Recognizer, recognizer
 from portops._fuse.signatures import Retraces, describe_argument, weak_parts
 from portops._fuse.uncompiled import on_copies, op_by_op
 from portops._transforms import boundary
-from portops._transforms.traps import argument_names, warn_of_lost_write
+from portops._transforms.traps import argument_names, call_and_check_stores, warn_of_lost_write
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -65,12 +66,16 @@ def entered(leaves: Sequence[Any], caller: str) -> tuple[list[Any], Backend]:
     return leaves, common_backend(leaves, caller)
 
 
-def on_leaves(function: Callable[..., Any], structure: Structure) -> Callable[..., Any]:
+def on_leaves(
+    function: Callable[..., Any], structure: Structure, warner: Warner | None = None
+) -> Callable[..., Any]:
     """Return `function` as one of the leaves of its arguments."""
 
     def call(*leaves: Any) -> Any:
         args, kwargs = unflatten(structure, leaves)
-        return function(*args, **kwargs)
+        if warner is None:
+            return function(*args, **kwargs)
+        return call_and_check_stores(warner, function, args, kwargs)
 
     return function if structure is None else call
 
@@ -159,7 +164,7 @@ class Fused(Generic[P, R]):
         # The methods of a container's class, and of its keys, are code that the function may run.
         reached = [x for each in branches(structure) for x in (each.kind, *(each.keys or ()))]
         return load("_traced.tracings").Subject(
-            on_leaves(self._function, structure),
+            on_leaves(self._function, structure, self._retraces),
             [self._function, *[each for each in reached if type(each) is not str]],
             _names(self._function, structure, count),
             self._retraces.note,
@@ -174,7 +179,8 @@ class Fused(Generic[P, R]):
         self, leaves: Sequence[Any], structure: Structure, args: Values, kwargs: dict[str, Any]
     ) -> Any:
         backend = common_backend(leaves, "fuse")
-        function, lost = on_leaves(self._function, structure), self._lost(structure, len(leaves))
+        function = on_leaves(self._function, structure, self._retraces)
+        lost = self._lost(structure, len(leaves))
         if backend.target is not None or _is_traced(leaves):
             return op_by_op(function, self._retraces, lost, *leaves)
         if backend.intercept_fused is not None:

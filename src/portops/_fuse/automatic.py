@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from portops._core.results import finish, list_outputs
 from portops._core.signature import Values
 from portops._core.trace import comes_from_needing_a_value, suspended
 from portops._core.tracer import Tracer
+from portops._core.tree import flatten
 from portops._fuse.compile import after_fault, load, program_for, record_on_device, target_for
 from portops._fuse.program import Program
 from portops._traced.function import Equation, equations_for
@@ -50,11 +52,10 @@ def compile_operation(
     """Compile an op's forward or its rules. Return None if they had better stay unfused."""
     if (target := target_for(backend)) is None:
         return None
-    classes = [each for each in values if isinstance(each, type)]
-    before, small = Surroundings(op, *classes), reason is Reason.FREQUENT
-    if not (reason is Reason.ASKED or _can_be_watched(before)) or (
-        small and not before.is_immutable
-    ):
+    classes = [each for each in flatten(tuple(values))[0] if isinstance(each, (type, Enum))]
+    asked, small = reason is Reason.ASKED, reason is Reason.FREQUENT
+    before = Surroundings(op, *classes, thorough=not asked)
+    if not (asked or _can_be_watched(before)) or (small and not before.is_immutable):
         return None
     generators = before.random_states() if before.has_user_code else None
     leaves, places, rebuild = _leaves_of(values)
@@ -83,7 +84,7 @@ def compile_operation(
         generators.restore()
         return None
     wrote = before.has_user_code and any(tracer._value is not value for tracer, value in given)
-    if closure.captures_box or closure.lacked_a_value or (wrote and reason is not Reason.ASKED):
+    if closure.captures_box or closure.lacked_a_value or (wrote and not asked):
         return None
     run = _same_as_one_primitive(closure, values) if small else None
     try:
@@ -96,7 +97,8 @@ def compile_operation(
         return after_fault(error, op.name, op.name, op.unfused(backend, values))
     if small and before.has_user_code and not _agrees(run, op, closure, values):
         return None
-    return _while_unchanged(Surroundings(op, *classes), run, otherwise)
+    after = Surroundings(op, *classes, thorough=not asked)  # it may have imported something
+    return _while_unchanged(after, run, otherwise) if asked or _can_be_watched(after) else None
 
 
 def _can_be_watched(surroundings: Surroundings) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 from portops._core.backend import Backend, is_array
 from portops._core.config import override
-from portops._core.contents import owner_of
 from portops._core.plan import Run
 from portops._core.tree import Structure, flatten, paths
 from portops._core.warn import Warner, frames_to_caller
@@ -15,13 +14,16 @@ from portops._debug.checks import unchecked
 from portops._debug.held import same_values
 from portops._fuse.compile import after_fault, load, program_for, record_on_device, target_for
 from portops._traced.as_op import op_of
+from portops._traced.effects import Snapshot, holders
+from portops._traced.generators import unseeded_generators
 from portops._traced.places import SCALARS
 from portops._traced.record import Closure
+from portops._traced.refills import Refills
 from portops._traced.surroundings import Surroundings
 from portops._traced.tracings import MISSED, Kept, Subject, Tracings, as_calls_of
 from portops._traced.watch import Change, Watch, fingerprints, watch
 from portops._transforms.boundary import read_all
-from portops._transforms.traps import check_escapes, holds_stranded
+from portops._transforms.traps import check_escapes, tracers_inside
 
 # After this many traces that went stale, the function's equations are looked up before it is
 # compiled. That makes tracing cheaper, and a call dearer.
@@ -41,14 +43,14 @@ class OutermostTracings(Tracings):
         super().__init__(backend, subject, converts=converts)
         self._warner, self._unfused = warner, unfused
         self._stale = 0
-        #: The `id` of each array around it that it has been seen to overwrite.
-        self._buffers: set[int] = set()
+        self._refills = Refills()
 
     def trace(self, arguments: Sequence[Any], values: Sequence[Any]) -> Any:
         if (cause := self.drop_stale(arguments)) is not None:
             self._stale += 1
             self.subject.retraced(cause)
         closure, changed = self._record(arguments, values)
+        self._stale *= not self._refills.settled
         if self._stale >= _RESTLESS and not closure.draws_inside_op:
             run = as_calls_of(op_of(closure), closure)
         else:
@@ -61,10 +63,12 @@ class OutermostTracings(Tracings):
         values = read_all(arguments) if self.converts else arguments
         self.drop_stale(arguments)
         kept = [x.closure for x in self.kept if not (x.changed and x.changed(arguments))]
-        generators = self.subject.surroundings(arguments).random_states()
+        before = self.subject.surroundings(arguments)
+        generators, snapshot = before.random_states(), Snapshot(before, with_arrays=True)
         with override(debug=False):
             fresh, changed = self._record(arguments, values)
         generators.restore()  # the run that gives the result comes next
+        snapshot.restore()
         if (used := next((each for each in kept if each.holds(values)), None)) is None:
             self.keep(Kept(changed, fresh, _missed))  # a call without `debug` will compile it
         elif not _give_the_same(used, fresh, values):
@@ -81,12 +85,18 @@ class OutermostTracings(Tracings):
         """Trace the function. Return that with its `Watch`, if anything could change."""
         before = self.subject.surroundings(arguments)
         generators, contents = before.random_states(), fingerprints(before)
-        closure = record_on_device(self.backend, self.subject.function, values, given=arguments)
+        snapshot, stored_earlier = Snapshot(before), _stored(before)
+        with unseeded_generators(wanted=before.makes_generators) as unseeded:
+            closure = record_on_device(self.backend, self.subject.function, values, given=arguments)
         if closure.captures_box:
             raise TypeError("the function uses a value that another transform is tracing")
         after = self.subject.surroundings(arguments)
-        self._warn_of_traps(closure, after)
-        if generator := generators.drawn_from():
+        escapes = [where for at, (_, where) in _stored(after).items() if at not in stored_earlier]
+        self._warn_of_traps(closure, escapes)
+        # A new generator that the random ops were given goes on from call to call.
+        if generator := generators.drawn_from() or (
+            not closure.draws and max(unseeded, default="")
+        ):
             self._warner.warn(
                 "draw",
                 f"the fused function draws from {generator}, so it is traced again at every "
@@ -94,29 +104,22 @@ class OutermostTracings(Tracings):
             )
             return closure, _always(Change(generator))
         if overwritten := {at for at, now in fingerprints(before).items() if now != contents[at]}:
-            self._buffers |= overwritten
+            self._refills.buffers |= overwritten
             return closure, _always(Change("an array that it overwrites"))
-        return closure, watch(after, skip=self._only_read_by_ops(closure, after))
+        if not escapes and (state := snapshot.first_change(lambda: after)):
+            return closure, _always(Change(state))
+        return closure, watch(after, skip=self._refills.live(closure, after))
 
-    def _only_read_by_ops(self, closure: Closure, surroundings: Surroundings) -> set[int]:
-        """Return the `id` of each array that seems to be live, so that refilling it is free."""
-        arrays = [place.value for place in surroundings.arrays]
-        if not closure.owners_read(private=False) <= set(map(id, map(owner_of, arrays))):
-            return set()  # the function has made an array, perhaps from those
-        read = closure.owners_read()
-        return {id(array) for array in arrays if id(owner_of(array)) in read} - self._buffers
-
-    def _warn_of_traps(self, closure: Closure, surroundings: Surroundings) -> None:
+    def _warn_of_traps(self, closure: Closure, escapes: list[str]) -> None:
         for at in closure.lost_writes:
             self.subject.lost(at)
         check_escapes(self._warner, "fuse", closure.fixed.values())
-        for place, held in surroundings.holders():
-            if place in surroundings.instances and holds_stranded(held):
-                self._warner.warn(
-                    "escape",
-                    f"the fused function stores a traced array in an attribute of {place.label}, "
-                    "which will never hold a value; return it instead",
-                )
+        for where in escapes[:1]:
+            self._warner.warn(
+                "escape",
+                f"the fused function stores a traced array in {where}, which will never hold a "
+                "value; return it instead",
+            )
 
     def _compiled(self, closure: Closure, values: Sequence[Any]) -> Run:
         try:
@@ -128,6 +131,16 @@ class OutermostTracings(Tracings):
         if not closure.relied_on:
             return run
         return lambda *values: run(*values) if closure.contents_hold() else MISSED
+
+
+def _stored(surroundings: Surroundings) -> dict[int, tuple[Any, str]]:
+    """Return each tracer that the code may have left around it, and where, by its `id`."""
+    found: dict[int, tuple[Any, str]] = {}
+    for place, held in holders(surroundings):
+        for tracer in tracers_inside([held]):
+            where = place.label if held is place.value else f"an attribute of {place.label}"
+            found.setdefault(id(tracer), (tracer, where))
+    return found
 
 
 def _always(change: Change) -> Watch:

@@ -333,6 +333,10 @@ def asarray(
 ) -> Array:
     """Return `obj` as an array. Tracers keep their derivatives, in nested lists too."""
     found = _own_array(xp, obj)
+    if found is obj and type(obj) is np.ndarray and (around := stage()) is not None:
+        converts = copy or (dtype is not None and dtype != obj.dtype)
+        if converts and obj.dtype.kind in "biuf" and obj.dtype.isnative:
+            obj = wrap(around.lift(obj))  # so that the conversion is recorded, and stays live
     if found is None or isinstance(obj, (np.ndarray, np.generic)):
         if isinstance(obj, Tracer):
             obj = obj._reveal("conversion to another library", smooth=True)

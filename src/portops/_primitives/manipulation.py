@@ -123,7 +123,7 @@ def unstack(xp: Namespace, x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Return the layers of `x` along `axis`. Their gradient is one pass, not one for each."""
     axis = normalize_axis(axis, x.ndim)
     layers = split_at(xp, x, axis, tuple(range(x.shape[axis] + 1)))
-    return tuple([xp._getitem(layer, (*[slice(None)] * axis, 0)) for layer in layers])
+    return tuple([xp._getitem(layer, (*[slice(None)] * axis, 0, ...)) for layer in layers])
 
 
 def _indexed(xp: Namespace, x: Array, ndim: int, axes: tuple[int, ...], item: Any) -> Array:

@@ -10,7 +10,8 @@ from portops._core.contents import owner_of
 from portops._core.keys import is_constant
 from portops._core.operation import Operation
 from portops._core.plan import Run
-from portops._traced.places import SCALARS
+from portops._traced.effects import Snapshot, holders
+from portops._traced.places import is_plain
 from portops._traced.record import Closure, Staged, is_input, record
 from portops._traced.surroundings import Surroundings
 from portops._traced.watch import Watch, fingerprints, is_compared_whole, watch
@@ -38,7 +39,7 @@ class Subject(NamedTuple):
         objects = {
             at: (name, value)
             for at, (name, value) in enumerate(zip(self.names, arguments, strict=False))
-            if not (is_input(value) or isinstance(value, SCALARS))
+            if not (is_input(value) or is_plain(value))
         }
         return Surroundings(*self.roots, *roots, arguments=objects)
 
@@ -131,17 +132,23 @@ class InnerTracings(Tracings):
         self.drop_stale(arguments)
         before = self.subject.surroundings(arguments)
         generators, contents = before.random_states(), fingerprints(before)
+        snapshot = Snapshot(before)
         if closure := None if before.is_unpredictable else self._record(arguments, values):
             op = self._op_of(closure)
             after = self.subject.surroundings(arguments, op)
             if _stands_for_the_function(closure, after) and not generators.drawn_from():
                 for at in closure.lost_writes:
                     self.subject.lost(at)
-                if _can_be_kept(closure, after) and contents == fingerprints(before):
+                changed = snapshot.first_change(lambda: self.subject.surroundings(arguments))
+                if (
+                    _can_be_kept(closure, after)
+                    and contents == fingerprints(before)
+                    and not changed
+                ):
                     self.keep(Kept(watch(after), closure, as_calls_of(op, closure)))
                 return closure.finish(op.apply(self.backend, closure.inputs_for(values)))
         generators.restore()
-        before.restore(_holds_staged)
+        snapshot.restore(_holds_staged)
         self._traceable = False
         return NotImplemented
 
@@ -161,7 +168,7 @@ def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bo
     plain = all(type(each) is float or is_constant(each) for each in closure.fixed.values())
     if not plain or closure.draws_inside_op or closure.lacked_a_value:
         return False
-    return not any(_holds_staged(held) for _, held in surroundings.holders())
+    return not any(_holds_staged(held) for _, held in holders(surroundings))
 
 
 def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
@@ -170,5 +177,7 @@ def _can_be_kept(closure: Closure, surroundings: Surroundings) -> bool:
         return False
     # A large array is followed only if ops read it as it is, and the function derived no other.
     reached = {id(owner_of(each.value)) for each in surroundings.arrays}
-    large = {id(owner_of(x.value)) for x in surroundings.arrays if not is_compared_whole(x.value)}
-    return not large or large <= closure.owners_read() <= reached
+    large = [x.value for x in surroundings.arrays if not is_compared_whole(x.value)]
+    if any(map(surroundings.is_computed_with, large)):
+        return False
+    return not large or set(map(id, map(owner_of, large))) <= closure.owners_read() <= reached

@@ -16,7 +16,7 @@ from portops._core.dtypes import Array
 from portops._core.generated import Source
 from portops._core.tracer import Tracer
 from portops._traced import places
-from portops._traced.places import SCALARS, Place
+from portops._traced.places import SCALARS, Place, attributes_of, is_a, peek, spelled
 from portops._traced.surroundings import MAX_PLACES, Surroundings
 
 # Up to this many bytes, all of a NumPy array's contents are compared. Past it, so many elements.
@@ -55,7 +55,7 @@ def fingerprints(surroundings: Surroundings) -> dict[int, bytes]:
 
 
 def _same_scalar(now: Any, then: Any) -> bool:
-    return type(now) is type(then) and repr(now) == repr(then)
+    return type(now) is type(then) and spelled(now) == spelled(then)
 
 
 def _same_items(now: Any, then: Any) -> bool:
@@ -65,6 +65,7 @@ def _same_items(now: Any, then: Any) -> bool:
 class _Writer(Source):
     def __init__(self) -> None:
         super().__init__()
+        self._scope["peek"] = peek
         self._variables: dict[Place, str] = {}
 
     def variable(self, place: Place) -> str:
@@ -84,13 +85,13 @@ class _Writer(Source):
 
     def unless(self, place: Place, condition: str, label: str = "{}") -> None:
         """Report `place` unless `condition` holds, in which {0} stands for what is there now."""
-        change = Change(label.format(place.label), isinstance(place.value, SCALARS))
+        change = Change(label.format(place.label), is_a(place.value, SCALARS))
         now = self.variable(place)
         self.lines.append(f"if not ({condition.format(now)}): return {self.constant(change)}")
 
     def check_binding(self, place: Place, containers: Container[Place]) -> None:
         value = place.value
-        if isinstance(value, SCALARS):
+        if is_a(value, SCALARS):
             then = self.constant(value)
             self.unless(place, f"{{0}} is {then} or {self.constant(_same_scalar)}({{0}}, {then})")
         elif place.same_as is not None and not _is_weak(value):
@@ -99,7 +100,7 @@ class _Writer(Source):
             self.unless(place, f"type({{0}}) is {self.constant(type(value))}")
         elif _is_weak(value):
             self.unless(place, f"{{0}} is {self.constant(weakref.ref(value))}() is not None")
-        elif hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
+        elif type(value).__dictoffset__ or "__slots__" in vars(type(value)):
             # Should another take its address, that one's attributes are checked too.
             kind = self.constant(type(value))
             self.unless(place, f"id({{0}}) == {self.constant(id(value))} and type({{0}}) is {kind}")
@@ -110,7 +111,7 @@ class _Writer(Source):
         items = place.value
         condition = f"len({{0}}) == {len(items)}"
         # A dict's items are places of their own, but the order of its keys counts too.
-        if 0 < len(items) <= MAX_PLACES and all(isinstance(each, SCALARS) for each in items):
+        if 0 < len(items) <= MAX_PLACES and all(is_a(each, SCALARS) for each in items):
             condition += f" and {self.constant(_same_items)}({{0}}, {self.constant(tuple(items))})"
         self.unless(place, condition)
 
@@ -132,24 +133,25 @@ def watch(surroundings: Surroundings, *, skip: Container[int] = ()) -> Watch | N
     The contents of NumPy arrays count too, but for those whose `id` is in `skip`.
     """
     writer, containers = _Writer(), set(surroundings.containers)
-    instances, arrays = set(surroundings.instances), set(surroundings.arrays)
+    growing, arrays = set(surroundings.may_gain_attributes()), set(surroundings.arrays)
     for place in surroundings.places:
         value, may_change = place.value, _may_change(place)
         if may_change and place.watched and place.access is not places.ARGUMENT:
             writer.check_binding(place, containers)
-        if place in containers and (may_change or not place.has_fixed_items):
+        if place in containers and place.keys is None and (may_change or not place.has_fixed_items):
             writer.check_items(place)
-        if place in instances:  # a new attribute may hide its class's
-            writer.unless(place, f"len({{0}}.__dict__) == {len(vars(value))}", "an attribute of {}")
+        if place in growing:
+            count = len(attributes_of(value))
+            writer.unless(place, f"len({{0}}.__dict__) == {count}", "an attribute of {}")
         if place in arrays and isinstance(value, np.ndarray) and id(value) not in skip:
             then = writer.constant(fingerprint(value))
             writer.unless(place, f"{writer.constant(fingerprint)}({{0}}) == {then}")
-        if isinstance(value, Tracer):
+        if is_a(value, Tracer):
             writer.unless(place, f"{{0}}._value is {writer.constant(value._value)}")
     if not writer.lines:
         return None
     gone = writer.constant(Change("a name that it reads"))
-    errors = "(AttributeError, LookupError, TypeError, ValueError)"
+    errors = "(AttributeError, LookupError, ReferenceError, TypeError, ValueError)"
     body = [f"    {line}" for line in writer.lines]
     writer.lines = ["try:", *body, f"except {errors}: return {gone}"]
     return writer.function("arguments")
@@ -158,5 +160,5 @@ def watch(surroundings: Surroundings, *, skip: Container[int] = ()) -> Watch | N
 def may_write(function: Callable[..., Any]) -> Callable[[], bool]:
     """Return a check that is false while `function` is sure to write to no array."""
     surroundings = Surroundings(function)
-    changed, unsure = watch(surroundings), surroundings.is_partial or surroundings.mutates
+    changed, unsure = watch(surroundings), surroundings.is_partial or surroundings.named.mutates
     return lambda: unsure or bool(changed and changed(()))

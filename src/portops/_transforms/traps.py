@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.backend import BY_TYPE
+from portops._core.backend import BY_TYPE, is_array
 from portops._core.operation import Operation
 from portops._core.signature import parameter_names
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer
-from portops._core.tree import Structure, flatten, paths
+from portops._core.tree import Structure, flatten, if_traced, paths
 from portops._core.warn import Warner
 
 # Past this many objects, the search for a tracer gives up.
@@ -70,12 +70,32 @@ def check_writes(
         warn_of_lost_write(warner, transform, argument_names(function, structure)[at])
 
 
+def call_and_check_stores(
+    warner: Warner, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """Call a function on copies of containers. Warn if it leaves in one an array not returned."""
+    given = flatten((args, kwargs), if_traced)[0]
+    out = function(*args, **kwargs)
+    leaves, structure = flatten((args, kwargs), if_traced)
+    known = set(map(id, given))
+    if stored := [at for at, x in enumerate(leaves) if id(x) not in known and is_array(x)]:
+        returned = set(map(id, flatten(out, if_traced)[0]))
+        for at in [at for at in stored if id(leaves[at]) not in returned][:1]:
+            warner.warn(
+                "lost write",
+                f"the function stores an array in {argument_names(function, structure)[at]}, but "
+                "under fuse the caller's container is never changed; return the new value",
+            )
+    return out
+
+
 def _parts(value: Any) -> Iterable[Any]:
-    if isinstance(value, FunctionType):
+    kind = type(value)  # `isinstance` would ask the object, which may be a dead proxy
+    if kind is FunctionType:
         return value.__closure__ or (), value.__defaults__
-    if isinstance(value, (type, ModuleType, FrameType, Operation, Box)):
+    if issubclass(kind, (type, ModuleType, FrameType, Operation, Box)):
         return ()
-    if isinstance(value, np.ndarray):
+    if issubclass(kind, np.ndarray):
         return value.flat if value.dtype == object and value.size < _MAX_SEARCHED else ()
     return gc.get_referents(value)
 
@@ -85,7 +105,7 @@ def tracers_inside(objects: Iterable[Any]) -> Iterator[Tracer]:
     found = list(objects)
     seen = set(map(id, found))
     for value in found:  # it grows, so the nearest come first
-        if isinstance(value, Tracer):
+        if issubclass(type(value), Tracer):
             yield value
         elif len(found) < _MAX_SEARCHED:
             parts = {id(part): part for part in _parts(value) if id(part) not in seen}
