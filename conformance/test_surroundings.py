@@ -57,6 +57,7 @@ def _assigned(x, scalar):
 WITH_A_SCALAR = {
     "operators": lambda x, s: (s * x - x / s) ** (s * s),
     "ops": lambda x, s: po.where(x > s, s, po.maximum(x, s / 2)) + po.clip(x, s / 2, s),
+    "comparisons": lambda x, s: po.where((s < x) | (s == x), x, 0.5 * x) * po.where(s >= x, x, s),
     "integers": lambda x, s: x * np.int8(2) + s,
     "assignment": _assigned,
     "full_like": lambda x, s: po.full_like(x, s) * x,

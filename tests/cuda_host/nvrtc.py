@@ -3,12 +3,11 @@
 import functools
 import re
 from pathlib import Path
+from pkgutil import resolve_name
 
 import nvidia
 from cupy.cuda import nvrtc
 
-from portops._fuse.cuda.render import KERNEL_NAME
-from portops._fuse.cuda.target import OPTIONS
 from tests.cuda_host.executor import CACHE, digest
 
 ARCHITECTURES = ("sm_75", "sm_90")
@@ -20,7 +19,9 @@ _SPILLS = re.compile(r"properties for (\w+)\n.*?(\d+) bytes spill stores, (\d+) 
 def _options():
     folders = [found.parent for x in nvidia.__path__ for found in Path(x).rglob("cuda_fp16.h")]
     # CuPy adds the standard and -ftz to the options that it is given.
-    return (*OPTIONS, "--std=c++17", "-ftz=true", "--ptxas-options=-v", f"-I{folders[0]}")
+    # The doubles may be installed as Python starts, when portops must not yet be imported.
+    ours = resolve_name("portops._fuse.cuda.target:OPTIONS")
+    return (*ours, "--std=c++17", "-ftz=true", "--ptxas-options=-v", f"-I{folders[0]}")
 
 
 def compile_module(source, architecture, options=()):
@@ -36,9 +37,9 @@ def compile_module(source, architecture, options=()):
 
 
 def _faults(sources, architecture):
+    name = resolve_name("portops._fuse.cuda.render:KERNEL_NAME")
     module = "".join(
-        f"#define {KERNEL_NAME} kernel{at}\n{source}\n#undef {KERNEL_NAME}\n"
-        for at, source in enumerate(sources)
+        f"#define {name} kernel{at}\n{source}\n#undef {name}\n" for at, source in enumerate(sources)
     )
     log, ptx = compile_module(module, architecture)
     spills = {name: int(stores) + int(loads) for name, stores, loads in _SPILLS.findall(log)}

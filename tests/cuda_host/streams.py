@@ -15,7 +15,7 @@ import cupyx
 import numpy as np
 
 from benchmarks.gpu_check import hold
-from tests.cuda_host import array, doubles
+from tests.cuda_host import array, cublas, doubles
 
 _current = []  # a stack of streams
 
@@ -96,6 +96,7 @@ def _raw_kernel(code, name, options=()):
 def install():
     """Replace CuPy's for the rest of this process. Each reading of a clock is 1 ms."""
     doubles.install()
+    cublas.install()
     Stream.null = Stream()
     _current.append(Stream.null)
     array._wait = lambda what: _current[-1].synchronize()

@@ -25,6 +25,7 @@ _STANDARD_NAMES = {
     "power": "pow",
     "rint": "round",
 }
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 def _plain(value: Any, use: str) -> Any:
@@ -53,6 +54,9 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[st
     name = ufunc.__name__
     op = OPS.get(f"special.{name}") or OPS.get(_STANDARD_NAMES.get(name, name))
     if op and method == "__call__" and not kwargs and not _is_for_floats_only(op, inputs):
+        if name in _COMPARISONS and type(inputs[0]) is np.ndarray and not inputs[0].ndim:
+            # NumPy made this of the scalar in ``s < x``. Beside its own, an array may be refilled.
+            return op(inputs[0] if inputs[1]._backend.on_host else inputs[0][()], inputs[1])
         return op(*inputs)
     use = f"the ufunc {name}" + ("" if method == "__call__" else f".{method}")
     use += " writing into a NumPy array" if "out" in kwargs else ""
