@@ -128,6 +128,8 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         if not settled:
             values = op.normalize(backend, values)
         out = apply(*values) if apply else op.apply(backend, values)
+        if staging and traced and _is_new(out, values):
+            stage().note_made(out)  # type: ignore[union-attr]
         if op.view and traced:
             return _as_view(op, out, given[0], values)
         if isinstance(out, Box) and not out._weak:
@@ -137,14 +139,16 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
             return tracer
         if not (traced or holds_box(out)):
             return out
-        if staging and is_array(out) and not any(out is each for each in values):
-            stage().note_made(out)  # type: ignore[union-attr]
         out = map_outputs(wrap, out)
         if scalar_in_numpy and (active := ACTIVE.get()) and active.outermost.gives_scalars:
             return map_outputs(as_numpy_gives, out)
         return out
 
     return Plan(run)
+
+
+def _is_new(out: Any, values: Values) -> bool:
+    return is_array(out) and not isinstance(out, Box) and not any(out is each for each in values)
 
 
 def _run_normalized(plan: Plan, normalized: list[tuple[int, Any]], *given: Any) -> Any:
