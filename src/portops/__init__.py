@@ -14,6 +14,7 @@ from portops._core.op import Op
 from portops._core.shelter import imported as _imported
 from portops._debug import checks as _checks
 from portops._fuse import cuda as _cuda  # noqa: F401 - declares what runs there besides kernels
+from portops._fuse.api import compile_control as _compile_control
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
 from portops._fuse.api import plan_composite as _plan_composite
@@ -25,6 +26,7 @@ from portops._ops.basic import linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
 from portops._ops.einsum import einsum
 from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
+from portops._ops.keys import varied as _varied
 from portops._ops.logcumsumexp import logcumsumexp
 from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
 from portops._ops.logmatmulexp import logmatmulexp
@@ -159,18 +161,29 @@ __version__ = "0.1.0"
 
 _hooks.checked, _hooks.checked_result = _checks.checked, _checks.result
 _hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
-_hooks.plan_composite = _plan_composite
+_hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_control
+_hooks.varied = _varied
 
 if _TYPE_CHECKING:
     from portops import fft, linalg
     from portops import testing as testing
+    from portops._loops.api import cond, fori_loop, scan, while_loop
+    from portops._loops.implicit import fixed_point, root
 else:
+    # These are imported on first use, to keep `import portops` quick.
+    _HOMES = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "api")
+    _HOMES |= dict.fromkeys(("fixed_point", "root"), "implicit")
 
     def __getattr__(name: str) -> object:
+        if name in _HOMES:
+            globals()[name] = getattr(_imported(f"portops._loops.{_HOMES[name]}"), name)
+            return globals()[name]
         if name not in ("fft", "linalg", "testing"):
             raise AttributeError(f"module 'portops' has no attribute {name!r}")
-        # These are imported on first use, to keep `import portops` quick.
         return _imported(f"portops.{name}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})
 
 
 __all__ = [
@@ -213,6 +226,7 @@ __all__ = [
     "checkpoint",
     "clip",
     "concat",
+    "cond",
     "config",
     "conj",
     "copysign",
@@ -242,9 +256,11 @@ __all__ = [
     "explain",
     "expm1",
     "fft",
+    "fixed_point",
     "flip",
     "floor",
     "floor_divide",
+    "fori_loop",
     "full_like",
     "fuse",
     "gaussian_kl_divergence",
@@ -340,9 +356,11 @@ __all__ = [
     "reshape",
     "rms_norm",
     "roll",
+    "root",
     "round",
     "rrelu",
     "rsqrt",
+    "scan",
     "scatter_add",
     "searchsorted",
     "segment_sum",
@@ -387,6 +405,7 @@ __all__ = [
     "vjp",
     "vmap",
     "where",
+    "while_loop",
     "xlog1py",
     "xlogy",
     "zeros_like",

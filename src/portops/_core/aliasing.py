@@ -62,6 +62,19 @@ class Window(NamedTuple):
         return tuple([next(moved) if at in self.axes else at for at in range(len(self.shape))])
 
 
+class Picked(NamedTuple):
+    """A view as ``base[index]``, where traced integers stand among the ints and the slices."""
+
+    base: Tracer
+    items: tuple[Any, ...]
+
+    def read(self) -> Tracer:
+        return self.base.copy()[self.items]
+
+    def write(self, contents: Tracer) -> None:
+        self.base[self.items] = contents.copy()
+
+
 def _in_shape(x: Tracer, shape: Shape) -> Tracer:
     return x if x.shape == shape else OPS["reshape"](x, shape)
 
@@ -71,7 +84,7 @@ def _in_order(x: Tracer, order: tuple[int, ...]) -> Tracer:
 
 
 #: From a tracer and its window to the window of a view of it.
-Link: TypeAlias = Callable[["Tracer", Window], Window]
+Link: TypeAlias = Callable[["Tracer", Window], Window | Picked]
 
 
 class Origin(NamedTuple):
@@ -85,14 +98,14 @@ def _whole(base: Tracer, shape: Shape) -> Window:
     return Window(base, shape, tuple(map(range, shape)), tuple(range(len(shape))))
 
 
-def window_of(view: Tracer) -> Window | None:
+def window_of(view: Tracer) -> Window | Picked | None:
     """Return None for a tracer that is no view, or whose writes cannot be followed."""
     unsettled = []
     while type(view._origin) is Origin:
         unsettled.append((view, view._origin))
         view = view._origin.parent
     for view, (parent, find_link) in reversed(unsettled):
-        window: Any = parent._origin or _whole(parent, parent.shape)
+        window = parent._origin if type(parent._origin) is Window else _whole(parent, parent.shape)
         view._origin = link(parent, window) if (link := find_link(view)) else None
     return view._origin  # type: ignore[return-value]
 

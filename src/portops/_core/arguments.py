@@ -23,6 +23,7 @@ from portops._core.namespace import Namespace
 from portops._core.results import finish, wrap
 from portops._core.scalars import as_operand_of, other_library
 from portops._core.signature import Values
+from portops._core.trace import Box
 from portops._core.tracer import Tracer
 
 if TYPE_CHECKING:
@@ -66,6 +67,9 @@ def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[C
             found = home[0]
         elif isinstance(value, Tracer):
             if is_scalar(value := convert(position, Tracer._read)):
+                continue
+        elif isinstance(value, Box):  # portops' own code need not wrap one
+            if value._weak:
                 continue
         elif isinstance(value, np.generic) and not op.takes_array_at(position):
             convert(position, methodcaller("item"))

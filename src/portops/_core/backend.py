@@ -64,6 +64,8 @@ class Backend:
         # A bridge sets these, to work on plain arrays in the library's own way.
         #: ``(operation, values)`` runs an op or its rules.
         self.intercept: Callable[[Any, tuple[Any, ...]], Any] | None = None
+        #: ``(op, values)`` runs a loop or a branch; NotImplemented leaves it to Python's own.
+        self.run_control: Callable[[Any, tuple[Any, ...]], Any] | None = None
         #: ``(function, args, kwargs)`` runs a function given to `fuse`.
         self.intercept_fused: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any] | None = None
 

@@ -38,6 +38,7 @@ def __call__(_op, {parameters}):
 """
 _OF_ARRAY = "({0}.dtype, {0}.shape) if _type({0}) is _ndarray else {1}({0}), "
 _OF_PARAMETER = "(_type({0}), {0}) if _type({0}) in _simple else {1}({0}), "
+_OF_TYPE = "{1}({0}) if _hasattr({0}, 'shape') else _type({0}), "
 #: The functions whose 0-d results in NumPy are arrays.
 _NEVER_SCALARS = ("astype", "where")
 _NAMES = {
@@ -47,6 +48,7 @@ _NAMES = {
     "_simple": SIMPLE,
     "_ndarray": np.ndarray,
     "_type": type,
+    "_hasattr": hasattr,
     "_Exception": Exception,
     "__name__": __name__,
 }
@@ -57,7 +59,7 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
     signature, descriptions = op.parameters, ""
     for position, name in enumerate(signature.names):
         template = _OF_ARRAY if position in op.operands else _OF_PARAMETER
-        template = "_type({0}), " if position in op.keyed_by_type else template
+        template = _OF_TYPE if position in op.keyed_by_type else template
         descriptions += template.format(name, "_describe" + "_checked" * (position in op.checked))
     descriptions += f"_describe({signature.variadic})" if signature.variadic else ""
     source = _CALL.format(

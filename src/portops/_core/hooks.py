@@ -15,6 +15,10 @@ class Hooks:
     checked_result: Callable[[Any], Any]
     #: ``(op, trace, backend, values)``: `Operation.plan_under`, for a composite op.
     plan_composite: Callable[..., Any]
+    #: ``(op)`` gives the native function for a loop or a branch, or None without a compiler.
+    compile_control: Callable[..., Any]
+    #: Makes two words of a key depend on `trace.DRAW_INDICES`.
+    varied: Callable[[tuple[Any, ...]], tuple[Any, ...]]
     #: The transforms behind `Op.vjp` and `Op.jvp`.
     vjp: Callable[..., Any]
     jvp: Callable[..., Any]

@@ -49,7 +49,7 @@ class Op(Operation, Generic[P, R]):
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
-    #: The positions of the parameters of which no plan assumes more than the type.
+    #: The positions of the parameters of which no plan assumes more than the type, arrays aside.
     keyed_by_type: tuple[int, ...] = ()
     #: The class that it was made with, once `__call__` has given it one of its own.
     _first_class: type | None = None
@@ -175,6 +175,19 @@ class Op(Operation, Generic[P, R]):
         if self.tier is Tier.COMPOSITE and self.builtin and not self.view:
             return hooks.plan_composite(self, trace, backend, values)
         return super().plan_under(trace, backend, values)
+
+    def narrowed(self, results: tuple[int, ...]) -> tuple[Op[..., Any], Any, Any] | None:
+        """Return a cheaper op for just these results, if there is one.
+
+        With it come the positions, among this op's, of its arguments and of its results.
+        """
+        return None
+
+    def why_no_kernel(self) -> str:
+        """Return what `explain` says of a primitive that has no lowering."""
+        if self.builtin:
+            return "kernels have no form of it"
+        return "it is a primitive with no expansion"
 
     def may_compile(self, backend: Backend, values: Values) -> bool:
         if self.tier is Tier.PRIMITIVE:

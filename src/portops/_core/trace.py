@@ -23,6 +23,18 @@ if TYPE_CHECKING:
 next_level = itertools.count().__next__
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("portops_trace", default=None)
+#: The index of each loop step and batch member around the running code that has its own draws.
+DRAW_INDICES: ContextVar[tuple[Any, ...]] = ContextVar("portops_draw_indices", default=())
+
+
+@contextmanager
+def drawing_for_each(index: Any) -> Iterator[None]:
+    """Make what random ops draw depend on `index`, a traced integer."""
+    token = DRAW_INDICES.set((*DRAW_INDICES.get(), index))
+    try:
+        yield
+    finally:
+        DRAW_INDICES.reset(token)
 
 
 def value_needed(message: str) -> TypeError:
@@ -108,6 +120,8 @@ class Stage(Trace):
 
     #: Whether `value_needed` was raised in it, even if the code then caught that.
     lacked_a_value = False
+    #: Whether it records a loop's body or a branch, where a traced index stands for an int.
+    is_body = False
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from portops._core.aliasing import Link, Memory, Origin, Window, indexed, window_of
+from portops._core.aliasing import Link, Memory, Origin, Picked, Window, indexed, window_of
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
 from portops._core.numpy_protocols import array_function, call_ufunc
@@ -72,7 +72,7 @@ class Tracer:
     __hash__ = None  # type: ignore[assignment]
     _weak = False
     # These two are set along with `_memory`.
-    _origin: Origin | Window | None
+    _origin: Origin | Window | Picked | None
     _writes_seen: int
 
     def __init__(self, value: Any, backend: Backend) -> None:

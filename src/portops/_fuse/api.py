@@ -53,6 +53,12 @@ def compile_operation(*request: Any) -> Run | None:
     return load("_fuse.automatic").compile_operation(*request)
 
 
+def compile_control(op: Any) -> Run | None:
+    """Serve as `Hooks.compile_control`."""
+    target = load("_fuse.compile").target_for(op.site.backend)
+    return target and load("_fuse.loops.program").compiled(op, target)
+
+
 def plan_composite(op: Any, trace: Any, backend: Backend, values: Values) -> Run | None:
     """Serve as `Hooks.plan_composite`."""
     if not backend.compiles_always():

@@ -14,7 +14,7 @@ from portops._core.operation import Operation, Reason, Tier
 from portops._core.plan import Run, quiet
 from portops._core.results import finish, list_outputs
 from portops._core.signature import Values
-from portops._core.trace import comes_from_needing_a_value, suspended
+from portops._core.trace import DRAW_INDICES, comes_from_needing_a_value, suspended
 from portops._core.tracer import Tracer
 from portops._core.tree import flatten
 from portops._fuse.compile import after_fault, load, program_for, record_on_device, target_for
@@ -97,6 +97,8 @@ def compile_operation(
         return after_fault(error, op.name, op.name, op.unfused(backend, values))
     if small and before.has_user_code and not _agrees(run, op, closure, values):
         return None
+    if closure.draws:
+        run = _unless_draws_vary(run, op.unfused(backend, values))
     after = Surroundings(op, *classes, thorough=not asked)  # it may have imported something
     return _while_unchanged(after, run, otherwise) if asked or _can_be_watched(after) else None
 
@@ -152,6 +154,11 @@ def _pays(program: Program, reason: Reason, op: Operation, backend: Backend) -> 
     if reason is Reason.LARGE and (backend.on_host or (op.fusible and program.launches)):
         return any(x.name != "load" for launch in program.launches for x in launch.body.instrs)
     return reason is Reason.ASKED or bool(program.launches) or len(program.steps) <= _FEW_CALLS
+
+
+def _unless_draws_vary(run: Run, unfused: Run) -> Run:
+    """A program draws once, where `vmap` may want a draw for each member."""
+    return lambda *values: (unfused if DRAW_INDICES.get() else run)(*values)
 
 
 def _while_unchanged(surroundings: Surroundings, run: Run, otherwise: Run) -> Run:

@@ -15,7 +15,7 @@ from portops._core.op import Op
 from portops._core.plan import Run, on_device_of
 from portops._core.results import holds_box
 from portops._core.signature import Values
-from portops._core.trace import Trace
+from portops._core.trace import DRAW_INDICES, Trace
 from portops._fuse.compile import record_on_device
 from portops._traced.as_op import TracedOp, _Backward
 from portops._traced.record import Closure
@@ -72,7 +72,7 @@ class _CompositeStep(Step):
 
     def tape_whole(self, *values: Any) -> Any:
         closure, backward, backend = self._closure, self._backward, self.backend
-        if REGIONS.get() or not closure.holds(values):
+        if REGIONS.get() or DRAW_INDICES.get() or not closure.holds(values):
             return self.op.apply(backend, values)
         inputs, parents = list(closure.inputs_for(values)), []
         for at in self.own:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.dtypes import Spec
+from portops._core.backend import Backend
+from portops._core.dtypes import Device, Spec
 from portops._core.keys import exact_key, is_constant
 from portops._core.signature import Values
 from portops._graph.graph import Application, Graph, Kind, LibraryCall, Node, blanked, is_host
@@ -20,6 +21,7 @@ from portops._traced.function import (
     Variable,
     equations_for,
     looked_up,
+    variables_in,
 )
 from portops._traced.record import Closure, record
 from portops._traced.result_shapes import blank
@@ -35,34 +37,29 @@ def _blank_like(value: Any) -> Any:
     return 0.0 if is_host(value) else blank(value.shape, value.dtype)
 
 
-class Lowered:
-    """A closure as a `graph`: its `outputs`, its `guards` with their values, and its `draws`."""
+def _live_equations(function: TracedFunction) -> list[Equation]:
+    """Return what the outputs need, with each loop cut down to the results that are read."""
+    needed, live = set(function.outputs), []
+    for equation in reversed(equations_for(function.outputs, lambda each: each.body or each.args)):
+        read = tuple([at for at, x in enumerate(equation.results) if x in needed])
+        if not read:
+            continue
+        cut = equation.body is None and equation.several and equation.op.narrowed(read)
+        live.append(equation.narrowed(*cut) if cut else equation)
+        needed.update(variables_in(live[-1].body or live[-1].args))
+    return live[::-1]
 
-    def __init__(
-        self, graph: Graph, closure: Closure, values: Sequence[Any], places: Sequence[str]
-    ) -> None:
-        """The arguments are like `values`; `places` index a call's arguments to find each."""
-        self.graph, self._backend, self._device = graph, closure.backend, closure.device
-        inputs = [self._argument(places[at], values[at]) for at in closure.positions]
-        inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]
-        self.draws = [graph.host(function, ()) for function, _ in closure.draws]
-        for draw, (_, numbers) in zip(self.draws, closure.draws, strict=True):
-            inputs += [
-                graph.new(Kind.RESULT, (draw,), at, (), draw.dtype) for at in range(len(numbers))
-            ]
-        function, facts = closure.function, dict(closure.guards)
-        nodes = self._lower(TracedFunction(function.inputs, [*facts, *function.outputs]), inputs)
-        self.guards = list(zip(nodes, facts.values(), strict=False))
-        self.outputs = list(nodes[len(facts) :])
 
-    def _argument(self, place: str, value: Any) -> Node:
-        if type(value) is float:
-            return self.graph.new(Kind.HOST, (), place, (), np.dtype(float))
-        return self.graph.new(Kind.INPUT, (), (place, value.strides), value.shape, value.dtype)
+class Lowering:
+    """Adds traced functions to a `graph`."""
 
-    def _lower(self, function: TracedFunction, inputs: Sequence[Node]) -> Values:
+    def __init__(self, graph: Graph, backend: Backend, device: Device) -> None:
+        self.graph, self._backend, self._device = graph, backend, device
+
+    def lower(self, function: TracedFunction, inputs: Sequence[Node]) -> Values:
+        """Return the nodes of the function's outputs."""
         known: dict[Variable, Any] = dict(zip(function.inputs, inputs, strict=True))
-        for equation in equations_for(function.outputs, lambda each: each.body or each.args):
+        for equation in _live_equations(function):
             args = looked_up(known, equation.body or equation.args)
             if type(equation.op) is Calculation:
                 args = (self.graph.host(equation.op.function, args),)
@@ -75,9 +72,7 @@ class Lowered:
         op, outs = equation.op, [Spec(each.shape, each.dtype) for each in equation.results]
         if self._backend.name in op.stand_ins:
             return self._call(equation, args, outs, f"it has a stand-in for {self._backend.name}")
-        reason = (
-            "kernels have no form of it" if op.builtin else "it is a primitive with no expansion"
-        )
+        reason = op.why_no_kernel()
         for build in (op.lowering and self._by_rule, op.expansion and self._by_expansion):
             try:
                 node = build and build(op, args, outs[0])
@@ -104,14 +99,14 @@ class Lowered:
         operands += [
             self.graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured
         ]
-        (result,) = self._lower(closure.function, operands)
+        (result,) = self.lower(closure.function, operands)
         return self.graph.broadcast(self.graph.cast(result, out.dtype), out.shape)
 
     def _call(self, equation: Equation, args: Values, outs: list[Spec], reason: str) -> Values:
         """Add an op that the back end runs between kernels."""
         op = equation.op
         runner = op.runner(self._backend, tuple(map(_blank_like, args)))
-        call = LibraryCall(op.name, Application(runner, blanked(args)), reason, bool(op.view))
+        call = LibraryCall(op.name, Application(runner, blanked(args)), reason, bool(op.view), op)
         fixed = [x for x in args if not isinstance(x, Node)]
         identity: Any = object()  # unless the parameters show that it repeats another
         if all(type(x) is float or is_constant(x) for x in fixed):
@@ -121,3 +116,29 @@ class Lowered:
             return (graph.add(Kind.CALL, inputs, call, *outs[0], identity),)
         whole = graph.add(Kind.CALL, inputs, call, (), None, identity)
         return tuple([graph.add(Kind.RESULT, (whole,), at, *out) for at, out in enumerate(outs)])
+
+
+class Lowered(Lowering):
+    """A closure as a `graph`: its `outputs`, its `guards` with their values, and its `draws`."""
+
+    def __init__(
+        self, graph: Graph, closure: Closure, values: Sequence[Any], places: Sequence[str]
+    ) -> None:
+        """The arguments are like `values`; `places` index a call's arguments to find each."""
+        super().__init__(graph, closure.backend, closure.device)
+        inputs = [self._argument(places[at], values[at]) for at in closure.positions]
+        inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]
+        self.draws = [graph.host(function, ()) for function, _ in closure.draws]
+        for draw, (_, numbers) in zip(self.draws, closure.draws, strict=True):
+            inputs += [
+                graph.new(Kind.RESULT, (draw,), at, (), draw.dtype) for at in range(len(numbers))
+            ]
+        function, facts = closure.function, dict(closure.guards)
+        nodes = self.lower(TracedFunction(function.inputs, [*facts, *function.outputs]), inputs)
+        self.guards = list(zip(nodes, facts.values(), strict=False))
+        self.outputs = list(nodes[len(facts) :])
+
+    def _argument(self, place: str, value: Any) -> Node:
+        if type(value) is float:
+            return self.graph.new(Kind.HOST, (), place, (), np.dtype(float))
+        return self.graph.new(Kind.INPUT, (), (place, value.strides), value.shape, value.dtype)

@@ -63,6 +63,7 @@ class LibraryCall(NamedTuple):
     #: Why it is not in a kernel.
     reason: str
     gives_view: bool = False
+    op: Any = None
 
 
 class Node:

@@ -72,7 +72,9 @@ for _sampler in (_normal, _gumbel, _bernoulli):
 _bernoulli.defconstant("p")
 
 
-def _template(name: str, shape: Any, like: Any, **parameters: Any) -> tuple[Namespace, Array]:
+def _template(
+    name: str, shape: Any, like: Any, rng: Rng, **parameters: Any
+) -> tuple[Namespace, Array]:
     """Check the arguments, and return a stand-in for the result that takes no memory."""
     if like is not None and not is_array(like):
         raise TypeError(f"{name}: like must be an array, got {type(like).__name__}")
@@ -80,7 +82,7 @@ def _template(name: str, shape: Any, like: Any, **parameters: Any) -> tuple[Name
         if not is_array(value) and (not is_scalar(value) or type(value) is complex):
             raise TypeError(f"{name}: {label} must be a real number or array, got {value!r}")
     arrays = {label: x for label, x in {"like": like, **parameters}.items() if is_array(x)}
-    xp = common_backend(arrays.values(), name).namespace
+    xp = common_backend([*arrays.values(), rng], name).namespace
     for label, array in arrays.items():
         if xp._info(array.dtype).kind != "real":
             raise TypeError(f"{name}: {label} must have a real floating dtype, got {array.dtype}")
@@ -94,12 +96,14 @@ def _template(name: str, shape: Any, like: Any, **parameters: Any) -> tuple[Name
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
     model = next(iter(arrays.values()), None)
-    dtype, device = (xp.float64, None) if model is None else (model.dtype, device_of(model))
+    if model is None:  # with the library's default dtype, which for NumPy is float64
+        model = xp.zeros((), device=device_of(rng) if is_array(rng) and rng.ndim else None)
+    dtype, device = model.dtype, device_of(model)
     return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
 
 
 def _located(sampler: Any, name: str, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like, loc=loc, scale=scale)
+    xp, template = _template(name, shape, like, rng, loc=loc, scale=scale)
     if is_scalar(scale) and not scale >= 0:
         raise ValueError(f"{name}: scale must not be negative, got {scale}")
     sample = sampler(template, *draw_key(rng))
@@ -127,10 +131,10 @@ def uniform(
         Numbers with ``low < high``, whose difference is finite in the result's dtype.
     like
         A real floating-point array, whose library, dtype and device the result takes. Without
-        it, the result is a NumPy array of float64.
+        it, the result is a NumPy array of float64, or has the library of a key.
     rng
-        None, a seed or a `numpy.random.Generator`. A seed gives the same stream on every back
-        end, and nearly the same numbers in every dtype.
+        None, a seed, a `numpy.random.Generator` or a `key`. A seed gives the same stream on every
+        back end, and nearly the same numbers in every dtype.
 
     Examples
     --------
@@ -141,7 +145,7 @@ def uniform(
 
 
 def _uniform_between(name: str, shape: Any, low: Any, high: Any, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like)
+    xp, template = _template(name, shape, like, rng)
     if any(getattr(bound, "ndim", 0) or not hasattr(bound, "__float__") for bound in (low, high)):
         raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
     low, high = (1.0 * bound if is_scalar(bound) else float(bound) for bound in (low, high))
@@ -219,7 +223,7 @@ def bernoulli(
 
 
 def _ones_at_random(name: str, shape: Any, p: Any, _: None, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like, p=p)
+    xp, template = _template(name, shape, like, rng, p=p)
     if is_scalar(p) and not 0 <= p <= 1:
         raise ValueError(f"random.bernoulli: p must be from 0 to 1, got {p}")
     outcome = _bernoulli(template, p, *draw_key(rng))

@@ -7,6 +7,7 @@ are int32, the one 32-bit type that every library can add and shift.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -22,7 +23,7 @@ def _top_bits(word: Array, count: int) -> Array:
     return (word >> (32 - count)) & (2**count - 1)
 
 
-def threefry(key: tuple[Array, Array], counter: tuple[Array, Array]) -> tuple[Array, Array]:
+def threefry(key: Sequence[Array], counter: tuple[Array, Array]) -> tuple[Array, Array]:
     """Return the two random words for each pair of counter words."""
     keys = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
     left, right = counter[0] + keys[0], counter[1] + keys[1]
@@ -38,7 +39,7 @@ def random_words(
     xp: Namespace, key: tuple[Any, Any], shape: Shape, device: Device
 ) -> tuple[Array, Array]:
     """Return two words for each element, from the key and its row-major index."""
-    first, second = (_word(xp, word, device) for word in key)
+    first, second = (as_word(xp, word, device) for word in key)
     if math.prod(shape) < 2**31:
         low, high = xp._flat_index(shape, dtype=xp.int32, device=device), 0
     else:
@@ -47,7 +48,8 @@ def random_words(
     return threefry((first, second), (low, high))
 
 
-def _word(xp: Namespace, word: Any, device: Device) -> Array:
+def as_word(xp: Namespace, word: Any, device: Device) -> Array:
+    """Return one word of a key, which may come as a float, as a 0-d array."""
     return xp.full((), int(word) if type(word) is float else word, dtype=xp.int32, device=device)
 
 

@@ -90,10 +90,10 @@ def _(shape: Shape, value: Any, dtype: DType, device: Device, /) -> Array:
 
 
 @_full.defshape
-def _(shape: Shape, value: Any, dtype: DType) -> tuple[Shape, DType]:
+def _(xp: Namespace, shape: Shape, value: Any, dtype: DType) -> tuple[Shape, DType]:
     if min(shape, default=0) < 0:
         raise ValueError(f"shape must not be negative, got {shape}")
-    return shape, np.full((), value, dtype).dtype
+    return shape, xp._full((), value, dtype, None).dtype
 
 
 @lowering(_full)
@@ -109,7 +109,7 @@ def _iota(xp: Namespace, shape: Shape, dtype: DType, device: Device, /) -> Array
         )
 
 
-_iota.defshape(lambda shape, dtype: (shape, np.dtype(dtype)))
+_iota.defshape(lambda xp, shape, dtype: (shape, xp._full((), 0, dtype, None).dtype))
 lowering(_iota)(lambda g, out: g.add(Kind.INDEX, (), None, *out))
 
 

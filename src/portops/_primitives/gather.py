@@ -232,7 +232,7 @@ _ungather.defshape(
 )
 
 
-def _with_batch(xp: Namespace, index: Array, size: int) -> Array:
+def with_batch(xp: Namespace, index: Array, size: int) -> Array:
     """Return a batch of indices as indices into the batch's axes of `size`, laid end to end."""
     members = xp._positions((index.shape[0], *[1] * (index.ndim - 1)), index)
     return xp._ravel((index.shape[0], size), members, index)
@@ -243,7 +243,7 @@ def _(batch: int, xp: Namespace, x: Array, index: Array, axis: int) -> Array:
     if index.shape[0] == 1:
         return xp._gather(x, xp.reshape(index, index.shape[1:]), axis + 1)
     size = x.shape[axis + 1]
-    index = index if x.shape[0] == 1 else _with_batch(xp, index, size)
+    index = index if x.shape[0] == 1 else with_batch(xp, index, size)
     x = xp.moveaxis(x, 0, axis)
     x = xp.reshape(x, replaced(x.shape, axis, 2, (x.shape[axis] * size,)))
     return xp.moveaxis(xp._gather(x, index, axis), axis, 0)
@@ -254,7 +254,7 @@ def _(batch: int, xp: Namespace, x: Array, index: Array, axis: int, size: int) -
     if index.shape[0] == 1:
         return xp._ungather(x, xp.reshape(index, index.shape[1:]), axis + 1, size)
     x = xp.moveaxis(*whole_batch(xp, batch, x), 0, axis)
-    totals = xp._ungather(x, _with_batch(xp, index, size), axis, batch * size)
+    totals = xp._ungather(x, with_batch(xp, index, size), axis, batch * size)
     return xp.moveaxis(xp.reshape(totals, replaced(totals.shape, axis, 1, (batch, size))), axis, 0)
 
 
@@ -291,7 +291,7 @@ _last_mention.derivatives.same_as_library = False  # PyTorch batches its steps p
 
 @_last_mention.defbatch
 def _(batch: int, xp: Namespace, index: Array, size: int) -> Array:
-    last = xp._last_mention(xp.reshape(_with_batch(xp, index, size), (-1,)), batch * size)
+    last = xp._last_mention(xp.reshape(with_batch(xp, index, size), (-1,)), batch * size)
     last = xp.reshape(last, (batch, size))
     return xp.where(last < 0, last, last - xp._positions((batch, 1), index) * index.shape[1])
 

@@ -21,14 +21,16 @@ from portops._core import (
     is_scalar,
     member,
 )
+from portops._core.aliasing import Picked
 from portops._core.backend import backend_of, is_numpy_scalar
 from portops._core.cache import BoundedCache
 from portops._core.results import finish, lifted
 from portops._core.shapes import inverse_order, replaced
-from portops._core.trace import stage
+from portops._core.trace import Box, stage
 from portops._core.tracer import Tracer
+from portops._primitives import updates as _updates  # noqa: F401 - adds to `xp`
 from portops._primitives.formats import is_complex
-from portops._primitives.views import Ranges, _slice, reshape
+from portops._primitives.views import Ranges, _slice, reshape, with_shape
 
 
 class _Plan(NamedTuple):
@@ -41,6 +43,8 @@ class _Plan(NamedTuple):
     separated: bool
     #: Whether the view has every element, in order.
     whole: bool
+    #: The axis of the array itself at which each of `arrays` stands.
+    array_axes: tuple[int, ...]
 
 
 _PLAIN_BOUNDS = frozenset({int, type(None)})
@@ -115,7 +119,7 @@ def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
         raise IndexError("an index can have only one ellipsis")
     ranges: list[range] = []
     view: list[int] = []
-    arrays, advanced = {}, []
+    arrays, array_axes, advanced = {}, [], []
     for place, item in enumerate(items):
         axis = len(ranges)
         if type(item) is int:
@@ -138,12 +142,14 @@ def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
                 if not covered:  # a 0-d mask acts on a new axis
                     item, covered = xp.reshape(item, (1,)), (1,)
                 arrays[len(view)] = item
+                array_axes.append(axis)
                 advanced.append(place)
             view += covered
     rest = shape[len(ranges) :]
     separated = bool(arrays) and advanced[-1] - advanced[0] >= len(advanced)
     picked = (*ranges, *map(range, rest))
-    return _Plan(picked, (*view, *rest), arrays, separated, picked == tuple(map(range, shape)))
+    whole = picked == tuple(map(range, shape))
+    return _Plan(picked, (*view, *rest), arrays, separated, whole, tuple(array_axes))
 
 
 def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
@@ -198,11 +204,62 @@ class _Selection:
         return self._xp.permute_dims(view, inverse_order(self._order)) if self._separated else view
 
 
+def _has_traced_integers(plan: _Plan) -> bool:
+    """Tell whether each index array is one integer, and a transform follows one of them."""
+    indices = plan.arrays.values()
+    return not any(x.ndim for x in indices) and any(isinstance(finish(x), Box) for x in indices)
+
+
+class _Spot:
+    """What traced integers, ints and slices pick, as one `index` along one `axis`.
+
+    It takes no view of the array first, so that reading, writing and the derivatives of both need
+    touch only those elements.
+    """
+
+    def __init__(self, xp: Namespace, x: Array, plan: _Plan) -> None:
+        shape, given = tuple(x.shape), dict(zip(plan.array_axes, plan.arrays.values(), strict=True))
+        cut = [at for at, n in enumerate(shape) if at in given or plan.ranges[at] != range(n)]
+        self.axis, axes = cut[0], range(cut[0], cut[-1] + 1)
+        indices = [
+            given[at] if at in given else _listed(xp, plan.ranges[at], axes[-1] - at, x)
+            for at in axes
+        ]
+        sizes = shape[axes.start : axes.stop]
+        self.index = indices[0] if len(axes) == 1 else xp._ravel(sizes, *indices)
+        self.merged = with_shape(xp, x, replaced(shape, self.axis, len(axes), (math.prod(sizes),)))
+        #: The shape of the selection as `merged` gives it, and as the caller sees it.
+        self.gathered = replaced(shape, self.axis, len(axes), tuple(self.index.shape))
+        self.selected = tuple([n for at, n in enumerate(plan.shape) if at not in plan.arrays])
+
+
+def _listed(xp: Namespace, picked: range, later_axes: int, like: Array) -> Array:
+    shape = (len(picked), *[1] * later_axes) if len(picked) != 1 else ()
+    return xp.add(xp.multiply(xp._positions(shape, like), picked.step), max(picked.start, 0))
+
+
+def _read_spot(xp: Namespace, x: Array, plan: _Plan) -> Array:
+    spot = _Spot(xp, x, plan)
+    return with_shape(xp, xp._gather(spot.merged, spot.index, spot.axis), spot.selected)
+
+
+def _write_spot(xp: Namespace, x: Array, plan: _Plan, value: Array) -> Array:
+    spot = _Spot(xp, x, plan)
+    value = with_shape(xp, _spread(xp, value, spot.selected), spot.gathered)
+    return with_shape(xp, xp._scatter(spot.merged, spot.index, value, spot.axis), tuple(x.shape))
+
+
 @member("_getitem")
 def getitem(xp: Namespace, x: Array, index: Any) -> Array:
     """Return ``x[index]``."""
     items = _items(xp, index, x)
     plan = _plan(xp, items, tuple(x.shape))
+    if plan.arrays and _has_traced_integers(plan):
+        part = _read_spot(xp, *_lifted(x, plan))
+        if part.ndim and isinstance(x, Tracer) and (around := stage()) and around.is_body:
+            fixed = tuple([each.copy() if isinstance(each, Tracer) else each for each in items])
+            part._join(x, lambda view: lambda parent, window: Picked(parent, fixed))
+        return part
     if plan.arrays:
         x, plan = _lifted(x, plan)
         selection = _Selection(xp, plan)
@@ -273,6 +330,8 @@ def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     if stage() is not None:
         x, plan, value = _lifted(x, plan, value)
     value = _as_value(xp, value, x)
+    if plan.arrays and _has_traced_integers(plan):
+        return _write_spot(xp, x, plan, value)
     if plan.arrays:
         view = _view(xp, x, plan)
         choice = _mask_as_condition(xp, plan, value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from portops._core.backend import Backend
+from portops._core.backend import Backend, is_scalar
 from portops._core.contents import owner_of, same_bits, without_repeats
 from portops._core.dtypes import Array
 from portops._core.trace import Box
@@ -53,7 +53,8 @@ class Captures:
             return latest.variable
         if latest is not None:
             self._overwritten.add(id(owner_of(value)))
-        variable = Variable(tuple(value.shape), value.dtype, varies=isinstance(value, Box))
+        dtype = None if is_scalar(value) else value.dtype
+        variable = Variable(tuple(value.shape), dtype, varies=isinstance(value, Box))
         copy = without_repeats(value).copy("K") if self._may_change(value) else None
         self._all.append(capture := Capture(value, variable, copy))
         self._latest[id(value)] = capture

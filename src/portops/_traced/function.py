@@ -57,6 +57,12 @@ class Equation:
         for result in variables_in(results):
             result.source = self
 
+    def narrowed(self, op: Any, args: Iterable[int], results: Iterable[int]) -> Equation:
+        """Return a copy with another op, which has only these of the arguments and the results."""
+        copy = Equation(op, tuple([self.args[at] for at in args]), (), None)
+        copy.results, copy.several = tuple([self.results[at] for at in results]), True
+        return copy
+
 
 def variables_in(values: Iterable[Any]) -> list[Variable]:
     """Return those of `values` that are variables."""

@@ -13,12 +13,13 @@ from portops._core.backend import BY_TYPE, Backend, backend_of, device_of, is_ar
 from portops._core.cache import cached_property
 from portops._core.contents import owner_of
 from portops._core.dtypes import Array, Device
+from portops._core.hooks import hooks
 from portops._core.kinds import Elementwise
 from portops._core.operation import Operation, Tier
 from portops._core.plan import in_own_context
 from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
 from portops._core.signature import Values
-from portops._core.trace import Box, Stage, suspended, value_needed
+from portops._core.trace import DRAW_INDICES, Box, Stage, suspended, value_needed
 from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, if_traced, unflatten
 from portops._traced.captures import Captures
@@ -77,6 +78,7 @@ def _number() -> Variable:
 class Recorder(Stage):
     name = "fuse"
     fixed_shapes = True
+    box = Staged
 
     def __init__(self, backend: Backend, device: Device, *, probes: bool, trusted: bool) -> None:
         """With `probes`, it may run a user's primitive on blank arrays to learn its shapes.
@@ -99,7 +101,7 @@ class Recorder(Stage):
         """Return the box for an argument: an array or a float."""
         if type(value) is float:
             return StagedFloat(self, _number(), value)
-        return Staged(self, Variable(tuple(value.shape), value.dtype, varies=True))
+        return self.box(self, Variable(tuple(value.shape), value.dtype, varies=True))
 
     def variable_of(self, value: Any) -> Any:
         """Return the variable for a box or a plain array, and anything else as it is."""
@@ -117,7 +119,7 @@ class Recorder(Stage):
         if BY_TYPE.get(type(value)) is not self.backend or isinstance(value, np.generic):
             return value
         # What is done to a constant of portops' own may as well be done once.
-        return value if self.captures.is_private(value) else Staged(self, self.variable_of(value))
+        return value if self.captures.is_private(value) else self.box(self, self.variable_of(value))
 
     def note_made(self, array: Array) -> None:
         self.captures.keep_private(array)
@@ -147,7 +149,7 @@ class Recorder(Stage):
         equation.several = isinstance(out, (tuple, list))
         equation.checkpointed = len(REGIONS.get()) > self._regions
         pairs = zip(results, outs, strict=True)
-        return rebuild_outputs(out, [Staged(self, x) if x else value for x, value in pairs])
+        return rebuild_outputs(out, [self.box(self, x) if x else value for x, value in pairs])
 
     def _blank_results(self, op: Any, values: Values, constants: Values | None) -> Any:
         if op.tier is not Tier.PRIMITIVE:
@@ -264,7 +266,7 @@ class Closure:
         """Return the function's inputs for a call with these arguments. This draws afresh."""
         inputs = (*map(values.__getitem__, self.positions), *self.captured)
         for draw, _ in self.draws:
-            inputs += draw()
+            inputs += hooks.varied(draw())
         return inputs
 
 
@@ -312,6 +314,7 @@ def record(
     `given` has the values as the caller passed them, if that differs.
     """
     device = _one_device(values) if device is None else device
+    DRAW_INDICES.set(())  # they count at each call, in `inputs_for`
     with suspended(), Recorder(backend, device, probes=probes, trusted=trusted) as recorder:
         boxes = {at: recorder.input(x) for at, x in enumerate(values) if is_input(x)}
         tracers = [

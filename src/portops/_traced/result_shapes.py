@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from portops._core.backend import backend_named, is_array, is_scalar
+from portops._core.backend import Backend, backend_named, is_array, is_scalar
 from portops._core.cache import PlanCache
-from portops._core.dtypes import Array, DType, Shape
+from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.keys import describe, is_constant
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.op import Op
-from portops._core.results import map_outputs
+from portops._core.results import map_outputs, wrap
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
-from portops._core.trace import Box
+from portops._core.trace import Box, suspended
 
 _KNOWN: PlanCache[Any] = PlanCache(4096)
 
@@ -53,11 +54,43 @@ def _blank_results(op: Op[..., Any], values: Values) -> Any:
     if not isinstance(op, (Elementwise, Reduction)):
         return op.run_unfused(numpy, values)  # a user's primitive that declares no shape rule
     # The kind of op gives the shape, and one element is enough to tell the dtype.
-    shape = broadcast_shapes(*[x.shape for x in values if type(x) is np.ndarray])
-    if isinstance(op, Reduction):
-        shape = op.result_shape(values, keepdims=values[op.keepdims_at])
+    shape = _shape_by_kind(op, values)
     ones = [np.ones((1,) * x.ndim, x.dtype) if type(x) is np.ndarray else x for x in values]
     return map_outputs(lambda x: blank(shape, x.dtype), op.run_unfused(numpy, tuple(ones)))
+
+
+class _Outline:
+    """The shape and dtype of a result in a library that has no arrays without memory."""
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        self.shape, self.dtype = tuple(shape), dtype
+
+
+def results_in_library(op: Op[..., Any], backend: Backend, device: Device, values: Values) -> Any:
+    """Like `blank_results`, for a library whose dtypes and promotion are not NumPy's."""
+    native = backend.native
+
+    def run(make: Callable[[Any], Array]) -> Any:
+        given = tuple([make(x) if is_array(x) else blank_like(x) for x in values])
+        return op.run_unfused(backend, given)
+
+    with suspended():
+        if op.shape_rule is not None:
+            shown = tuple([wrap(x) if is_array(x) else blank_like(x) for x in values])
+            described = op.shape_rule((), backend.eager, shown, None)
+            if not isinstance(described, list):
+                return _Outline(*described)
+            return _as_annotated(op, [_Outline(*each) for each in described])
+        if not isinstance(op, (Elementwise, Reduction)):
+            return run(lambda x: native.zeros(tuple(x.shape), dtype=x.dtype, device=device))
+        out = run(lambda x: native.ones((1,) * x.ndim, dtype=x.dtype, device=device))
+    return map_outputs(lambda x: _Outline(_shape_by_kind(op, values), x.dtype), out)
+
+
+def _shape_by_kind(op: Op[..., Any], values: Values) -> Shape:
+    if isinstance(op, Reduction):
+        return op.result_shape(values, keepdims=values[op.keepdims_at])
+    return broadcast_shapes(*[tuple(x.shape) for x in values if is_array(x)])
 
 
 def _as_annotated(op: Op[..., Any], results: list[Array]) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Literal
 
 from portops._core import normalize_axis
 from portops._core.backend import Backend, backend_of, device_of, is_array, is_scalar, namespace
@@ -16,7 +17,7 @@ from portops._core.op import Op
 from portops._core.operation import Tier
 from portops._core.results import finish, map_outputs, run_traced, wrap
 from portops._core.signature import Values
-from portops._core.trace import Box, Trace
+from portops._core.trace import Box, Trace, drawing_for_each
 from portops._core.tracer import unwrap
 from portops._core.tree import flatten, flatten_like, unflatten
 from portops._core.warn import Warner
@@ -189,24 +190,38 @@ def _mapped_output(trace: BatchTrace, leaf: Any, axis: Any, neighbours: Sequence
     return _move_axis(stacked, 0, normalize_axis(axis, stacked.ndim, "vmap: out_axes"))
 
 
-def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+def vmap(
+    f: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    randomness: Literal["same", "different"] = "same",
+) -> Callable[..., Any]:
     """Make a function that maps `f` over an axis of its arguments, with no Python loop.
 
     `in_axes` is an int, None, or a tuple with an entry for each positional argument; an entry
     may mirror a nested container. Keyword arrays are mapped over axis 0. `out_axes` says the
-    same of the result. A random op draws once, and every member of the batch gets that draw.
+    same of the result. Every member of the batch gets the same draws from a random op, or its own
+    if `randomness` is "different". A key that is passed as ``rng=`` settles the draws by itself.
 
     Examples
     --------
     >>> po.vmap(po.logsumexp)(np.zeros((2, 1)))
     array([0., 0.])
     """
-    return Transformed(_vmap, f, in_axes, out_axes, Warner())
+    if randomness not in ("same", "different"):
+        raise ValueError(f"vmap: randomness must be 'same' or 'different', got {randomness!r}")
+    return Transformed(_vmap, f, (in_axes, out_axes, randomness), Warner())
+
+
+def _members_draw(trace: BatchTrace, like: Any) -> AbstractContextManager[None]:
+    return drawing_for_each(trace.box(namespace(like)._positions((trace.size,), like)))
 
 
 def _vmap(
-    f: Callable[..., Any], in_axes: Any, out_axes: Any, warner: Warner, /, *args: Any, **kwargs: Any
+    f: Callable[..., Any], options: Values, warner: Warner, /, *args: Any, **kwargs: Any
 ) -> Any:
+    in_axes, out_axes, randomness = options
     given, structure = flatten(args)
     axes = flatten_like(structure, in_axes, "vmap: in_axes", spread=True)
     if kwargs:
@@ -215,7 +230,11 @@ def _vmap(
         axes += [0 if is_array(leaf) else None for leaf in named]
     leaves = list(map(boundary.enter, given))
     inputs = _mapped_inputs(leaves, axes)
-    with BatchTrace(next(iter(inputs.values())).shape[0]) as trace:
+    first = next(iter(inputs.values()))
+    with (
+        BatchTrace(first.shape[0]) as trace,
+        _members_draw(trace, first) if randomness == "different" else nullcontext(),
+    ):
         for at, value in inputs.items():
             given[at] = trace.box(value)
         unplaced = iter(tracers := list(map(boundary.as_tracer, given)))

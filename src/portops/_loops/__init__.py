@@ -1,0 +1,1 @@
+"""Loops, branches and solutions of equations, as ops that hold traced functions."""

@@ -1,0 +1,68 @@
+"""Iterate a function until its values no longer change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from portops._loops.bodies import Flat, Site
+from portops._loops.loop import Form, repeat
+
+
+class Limits(NamedTuple):
+    """When an iteration has converged, and when it has failed."""
+
+    tol: float | None
+    max_steps: int
+    is_linear: bool = False
+
+    def for_derivatives(self) -> Limits:
+        """Those start from nothing, however good a start the solution had."""
+        return Limits(self.tol, max(self.max_steps, 1000), True)
+
+    @property
+    def failure(self) -> str:
+        what = "the iteration for a derivative" if self.is_linear else "the iteration"
+        return (
+            f"fixed_point: {what} did not converge in {self.max_steps} steps; raise max_steps or "
+            "tol, or use root if f does not contract"
+        )
+
+
+def _largest(site: Site, sizes: Any) -> Any:
+    xp = site.xp
+    return xp.max(sizes) if 0 not in sizes.shape else xp.sum(sizes)
+
+
+def iterate(site: Site, function: Flat, first: Sequence[Any], limits: Limits) -> list[Any]:
+    """Return the function's fixed point.
+
+    A change is measured against the size of its array. For a limit of zero that would never end,
+    so it is also measured against the first change, or 1 if that is less.
+    """
+    xp = site.xp
+    real = xp.finfo(first[0].dtype).dtype
+
+    def step(state: list[Any], slices: list[Any]) -> list[Any]:
+        (_, floor, *old), new = state, list(function(*state[2:]))
+        pairs = zip(old, new, strict=True)
+        changes = [
+            _largest(site, xp.where(xp.equal(*x), 0, xp.abs(xp.subtract(*x)))) for x in pairs
+        ]
+        largest = reduce(xp.maximum, [xp.astype(each, real) for each in changes])
+        floor = xp.where(xp.less(floor, 0), xp.where(xp.less(largest, 1), largest, 1), floor)
+        moved = []
+        for change, x in zip(changes, new, strict=True):
+            scale = xp.maximum(_largest(site, xp.where(xp.isfinite(x), xp.abs(x), 0)), floor)
+            tol = float(xp.finfo(x.dtype).eps) ** 0.75 if limits.tol is None else limits.tol
+            # A NaN in a derivative is passed on. One in a solution is a failure to converge.
+            moved.append(change > tol * scale if limits.is_linear else ~(change <= tol * scale))
+        return [reduce(xp.logical_or, moved), floor, *new]
+
+    own = [
+        xp.full((), x, dtype=dtype, device=site.device)
+        for x, dtype in ((True, xp.bool), (-1.0, real))
+    ]
+    form = Form("fixed_point", None, max_steps=limits.max_steps, failure=limits.failure)
+    return repeat(site, form, step, [*own, *first])[2:]
