@@ -106,7 +106,8 @@ class Lowering:
         """Add an op that the back end runs between kernels."""
         op = equation.op
         runner = op.runner(self._backend, tuple(map(_blank_like, args)))
-        call = LibraryCall(op.name, Application(runner, blanked(args)), reason, bool(op.view), op)
+        application = Application(runner, blanked(args))
+        call = LibraryCall(op.name, application, reason, bool(op.view), op, tuple(outs))
         fixed = [x for x in args if not isinstance(x, Node)]
         identity: Any = object()  # unless the parameters show that it repeats another
         if all(type(x) is float or is_constant(x) for x in fixed):

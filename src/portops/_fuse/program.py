@@ -40,13 +40,17 @@ class _Line(NamedTuple):
     reads: Sequence[str]
 
 
-def _row_major(xp: Any, node_shape: Any, dtype: Any, array: Array) -> Array:
-    """Lay out a library's result as a kernel was built to read it."""
-    if array.shape != node_shape or array.dtype != dtype:
+def check_result(array: Array, shape: Shape, dtype: Any) -> None:
+    """Raise unless a library's result is what kernels were built to read."""
+    if array.shape != shape or array.dtype != dtype:
         raise ValueError(
             f"an op returned {array.dtype} {array.shape} where its shape rule, or a run on "
-            f"zeros, gave {dtype} {node_shape}"
+            f"zeros, gave {dtype} {shape}"
         )
+
+
+def _row_major(xp: Any, shape: Shape, dtype: Any, array: Array) -> Array:
+    check_result(array, shape, dtype)
     return array if array.flags.c_contiguous and array.ndim else xp.asarray(array).copy(order="C")
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._core.dtypes import Shape
+from portops._core.dtypes import Shape, Spec
 from portops._core.shapes import broadcast_shapes, reduced_shape
 from portops._core.walk import reachable
 
@@ -64,6 +64,7 @@ class LibraryCall(NamedTuple):
     reason: str
     gives_view: bool = False
     op: Any = None
+    results: tuple[Spec, ...] = ()
 
 
 class Node:

@@ -82,7 +82,8 @@ def _unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
 def exp(x: Value) -> Value:
     width = x.type.bits
     lowest, normal, highest = (-104.0, 86.5, 89.0) if width == 32 else (-745.2, 707.0, 710.0)
-    vanishes, scales = x < lowest, x.code.processor.has("avx512f")
+    vanishes = x < lowest
+    scales = x.code.processor.has("avx512f") and x.type.lanes * width >= 512
     x = vanishes.select(0, x)  # which also spares them an underflow, slow on some processors
     r, n, n_bits = _reduce_by_ln2(x.at_most(highest) if scales else x)
     near_one = _polynomial(r, (*EXP[width], 1, 1))
@@ -205,11 +206,17 @@ def power(x: Value, y: Value) -> Value:
     return _unless(bits_of(x) < 0, result, with_signs)
 
 
-def _by_lane(name: str, x: Value) -> Value:
+def by_lane(name: str, x: Value, *others: Value) -> Value:
     """Call the C library for each lane, in a loop, which compiles faster than as many calls."""
-    code = x.code
+    code, element = x.code, Type(x.type.element)
+    name += "f" * (element.bits == 32)
+    if not x.type.lanes:
+        return code.call(element, name, [x, *others])
     with code.loop(0, code.constant(I32, x.type.lanes), 1, [x]) as lane:
-        value = code.emit(Type(x.type.element), f"extractelement {x}, {lane.index}").intrinsic(name)
+        arguments = [
+            code.emit(element, f"extractelement {each}, {lane.index}") for each in (x, *others)
+        ]
+        value = code.call(element, name, arguments)
         lane.carried = [
             code.emit(x.type, f"insertelement {lane.carried[0]}, {value}, {lane.index}")
         ]
@@ -247,11 +254,11 @@ def _shifted_sine(x: Value, quarter_turns: int) -> Value:
 
 
 def sin(x: Value) -> Value:
-    return _unless_huge(x, x.equals(0).select(x, _shifted_sine(x, 0)), lambda: _by_lane("sin", x))
+    return _unless_huge(x, x.equals(0).select(x, _shifted_sine(x, 0)), lambda: by_lane("sin", x))
 
 
 def cos(x: Value) -> Value:
-    return _unless_huge(x, _shifted_sine(x, 1), lambda: _by_lane("cos", x))
+    return _unless_huge(x, _shifted_sine(x, 1), lambda: by_lane("cos", x))
 
 
 def tan(x: Value) -> Value:
@@ -262,6 +269,6 @@ def tan(x: Value) -> Value:
 
     def by_library() -> Value:
         wide = x.convert("fpext", "double")
-        return (_by_lane("sin", wide) / _by_lane("cos", wide)).convert("fptrunc", "float")
+        return (by_lane("sin", wide) / by_lane("cos", wide)).convert("fptrunc", "float")
 
     return _unless_huge(x, x.equals(0).select(x, result), by_library)

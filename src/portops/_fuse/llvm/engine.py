@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import threading
 import weakref
 from typing import Any
@@ -64,7 +65,9 @@ def _is_near(source: str, processor: Processor) -> bool:
 
     llvmlite's own memory manager sees to that, but has no room for calls to the C library.
     """
-    calls_out = "llvm.sin" in source or "llvm.cos" in source or not processor.has("avx2")
+    calls_out = re.search(r"^declare \w+ @(?!llvm)", source, re.MULTILINE) or not processor.has(
+        "avx2"
+    )
     return (
         processor.is_x86 and "linux" in processor.triple and processor.has("fma") and not calls_out
     )

@@ -35,6 +35,16 @@ class Geometry(NamedTuple):
     task_cost: int  # in additions of one element
     scratch: int  # bytes for each thread
 
+    @property
+    def scratch_step(self) -> int:
+        """With one step for all kernels, a thread finds its scratch memory in its own cache."""
+        return self.scratch and max(self.scratch, SCRATCH)
+
+    def packed(self, kernel: int) -> bytes:
+        """Return a launch of the code at this address, as `job.unpacked` reads it."""
+        counts = self.items, self.grain, self.task_cost, self.scratch_step
+        return struct.pack("Q4q", kernel, *counts) + self.numbers
+
 
 def _as_rows(launch: Launch) -> Launch:
     """Treat one loop of an elementwise launch as a reduced one that reduces nothing."""

@@ -141,11 +141,15 @@ class Value:
             [0] * lanes
         )
 
-    def first_lane(self) -> Value:
-        return self.code.emit(Type(self.type.element), f"extractelement {self}, i32 0")
+    def lane(self, at: int) -> Value:
+        if not self.type.lanes:
+            return self
+        return self.code.emit(Type(self.type.element), f"extractelement {self}, i32 {at}")
 
     def any_lane(self) -> Value:
-        """Tell whether any lane is true."""
+        """Tell whether any lane is true. Their number is a power of two."""
+        if not self.type.lanes:
+            return self
         if self.type.lanes > 8 and not self.code.processor.has("avx512f"):  # spares packing them
             return (operator.or_(*self.convert("sext", "i32").halves()) < 0).any_lane()
         return self.convert("bitcast", Type(f"i{self.type.lanes}")).compare("ne", 0)
@@ -200,6 +204,11 @@ class Function:
         header = f"define {self._result} @{name}({', '.join(map(str, self.arguments))})"
         attributes = 'nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512"'
         return "\n".join([f"{header} {attributes} {{", *self._lines, "}\n"])
+
+    @property
+    def length(self) -> int:
+        """About how many instructions have been written."""
+        return len(self._lines)
 
     def write(self, text: str) -> None:
         self._lines.append(f"  {text}")
@@ -263,8 +272,10 @@ class Function:
     def jump(self, block: str) -> None:
         self.write(f"br label %{block}")
 
-    def branch(self, condition: Value, usual: str, otherwise: str) -> None:
-        self.write(f"br {condition}, label %{usual}, label %{otherwise}, !prof !0")
+    def branch(self, condition: Value, usual: str, otherwise: str, *, evenly: bool = False) -> None:
+        self.write(
+            f"br {condition}, label %{usual}, label %{otherwise}" + ", !prof !0" * (not evenly)
+        )
 
     @contextmanager
     def only_if(self, condition: Value, *, rare: bool = False) -> Iterator[None]:
@@ -285,10 +296,12 @@ class Function:
         condition: Value,
         usual: Callable[[], Sequence[Value] | None],
         otherwise: Callable[[], Sequence[Value] | None] = tuple,
+        *,
+        evenly: bool = False,
     ) -> list[Value]:
-        """Run one of two pieces of code, and return the values that it gave."""
+        """Run one of two pieces of code, the first more often unless `evenly`. Return its values."""
         *arms, after = map(self.label, ("then", "else", "join"))
-        self.branch(condition, *arms)
+        self.branch(condition, *arms, evenly=evenly)
         results, ends = [], []
         for block, arm in zip(arms, (usual, otherwise), strict=True):
             self.begin(block)
@@ -303,16 +316,21 @@ class Function:
 
     @contextmanager
     def loop(
-        self, start: Value | int, stop: Value, step: int = 1, carried: Sequence[Value] = ()
+        self,
+        start: Value | int,
+        stop: Value,
+        step: int = 1,
+        carried: Sequence[Value] = (),
+        going: Callable[[list[Value]], Value] | None = None,
     ) -> Iterator[Loop]:
-        """Write ``for index in range(start, stop, step)``."""
+        """Write ``for index in range(start, stop, step)``, or with `going`, ``while going(carried)``."""
         head, body, after = map(self.label, ("for", "do", "done"))
         before, initial = self._block, [stop.like(start), *carried]
         self.jump(head)
         self.begin(head)
         first_line = len(self._lines)
         phis = [self.emit(x.type, f"phi {x.type} [{x.name}, %{before}]") for x in initial]
-        self.branch(phis[0] < stop, body, after)
+        self.branch(going(phis[1:]) if going else phis[0] < stop, body, after)
         self.begin(body)
         loop = Loop(phis[0], phis[1:])
         yield loop

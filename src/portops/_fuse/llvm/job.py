@@ -10,6 +10,9 @@ import ctypes
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Type, Value
 from portops._fuse.llvm.native import NativeCode
@@ -38,6 +41,49 @@ if hasattr(os, "register_at_fork"):
 def on_stack(code: NativeCode, size: int) -> Value:
     """Return whole cache lines, which no other thread's writes disturb."""
     return code.emit(PTR, f"alloca i8, i64 {size + -size % 64}, align 64")
+
+
+class Packed(NamedTuple):
+    """What `Geometry.packed` holds."""
+
+    kernel: Value
+    numbers: Value
+    items: Value
+    grain: Value
+    task_cost: Value
+    scratch_step: Value
+
+    def tasks(self) -> Value:
+        return (self.items + self.grain - 1) // self.grain
+
+
+def unpacked(start: Value) -> Packed:
+    """Read a launch."""
+    counts = [start.offset(at).load(I64) for at in range(8, 40, 8)]
+    return Packed(start.load(PTR), start.offset(40), *counts)
+
+
+def fill(job: Value, launch: Packed, objects: Value, threads: Value) -> None:
+    """Make `job` this launch."""
+    fields = KERNEL, NUMBERS, ITEMS, GRAIN, TASK_COST, SCRATCH_STEP, OBJECTS, THREADS
+    for field, value in zip(fields, (*launch, objects, threads), strict=True):
+        job.offset(field).store(value)
+
+
+@contextmanager
+def without_gil(code: NativeCode, job: Value) -> Iterator[None]:
+    """Let other threads run Python meanwhile."""
+    job.offset(PYTHON).store(saved := code.python(PTR, "PyEval_SaveThread"))
+    yield
+    code.python(VOID, "PyEval_RestoreThread", saved)
+
+
+@contextmanager
+def with_gil(code: NativeCode, job: Value) -> Iterator[None]:
+    """Take the GIL back for a while."""
+    code.python(VOID, "PyEval_RestoreThread", job.offset(PYTHON).load(PTR))
+    yield
+    code.python(PTR, "PyEval_SaveThread")
 
 
 def new_watch(code: NativeCode, job: Value, work: int = _BETWEEN_LOOKS) -> Value:
@@ -75,11 +121,12 @@ def look() -> Function:
         code.only_if(this_thread.equals(code.shared(main_thread).load(ident))),
         code.only_if((is_stopped(code, job) ^ 1) & (_nanoseconds(code, clock) >= due.load(I64))),
     ):
-        with code.only_if(due.load(I64) > 0):  # the first look only starts the clock
-            code.python(VOID, "PyEval_RestoreThread", job.offset(PYTHON).load(PTR))
-            with code.only_if(code.python(I32, "PyErr_CheckSignals") < 0):
-                code.update("xchg", job.offset(STOPPED), 1)
-            code.python(PTR, "PyEval_SaveThread")
+        with (
+            code.only_if(due.load(I64) > 0),  # the first look only starts the clock
+            with_gil(code, job),
+            code.only_if(code.python(I32, "PyErr_CheckSignals") < 0),
+        ):
+            code.update("xchg", job.offset(STOPPED), 1)
         due.store(_nanoseconds(code, clock) + _BETWEEN_CHECKS)
     code.write(f"ret {is_stopped(code, job)}")
     return code

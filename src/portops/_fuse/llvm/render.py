@@ -25,7 +25,7 @@ from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
 from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, Type, Value
 
 # Both an ndarray's data pointer and a float's value come right after the object's header.
-_PAYLOAD = object.__basicsize__
+PAYLOAD = object.__basicsize__
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
 #: A watch starts with the work left until the next look for a signal, and the function that looks.
@@ -83,10 +83,10 @@ class Renderer:
             )
             if dtype is not None:
                 self.bases[len(self.origins) - 1] = (
-                    next(objects).load(PTR).offset(_PAYLOAD).load(PTR)
+                    next(objects).load(PTR).offset(PAYLOAD).load(PTR)
                 )
         self.params = [
-            next(objects).load(PTR).offset(_PAYLOAD) if given else next(numbers)
+            next(objects).load(PTR).offset(PAYLOAD) if given else next(numbers)
             for given in self.body.given
         ]
         self.uniform: Known = {}
@@ -178,7 +178,7 @@ class Renderer:
             address = (
                 self.params[attr] if name == "param" else self.bases[attr].offset(offsets[attr])
             )
-            return _from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
+            return from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
         if name == "index":
             start = offsets[attr].convert("trunc", kind.element).splat(self.lanes)
             return start + self._lane_steps(attr, kind.element)
@@ -211,7 +211,7 @@ class Renderer:
         dense = self.form.patterns[operand][self.vector_axis] is Stride.UNIT
         if dense and mask is None:
             if value is None:
-                return _from_memory(address.load(stored), kind)
+                return from_memory(address.load(stored), kind)
             address.store(value.convert("zext", stored))
             return value
         address = address if dense else address.offset(self._lane_steps(operand))
@@ -219,7 +219,7 @@ class Renderer:
         suffix = f"{stored.suffix}.{address.type.suffix}"
         if value is None:
             name = f"llvm.masked.{'load' if dense else 'gather'}.{suffix}"
-            return _from_memory(code.call(stored, name, [*where, code.constant(stored, 0)]), kind)
+            return from_memory(code.call(stored, name, [*where, code.constant(stored, 0)]), kind)
         name = f"llvm.masked.{'store' if dense else 'scatter'}.{suffix}"
         return code.call(VOID, name, [value.convert("zext", stored), *where])
 
@@ -316,7 +316,7 @@ class Scratch(NamedTuple):
         return self.start.offset(index * (in_memory(self.kind).bits // 8))
 
     def read(self, index: Value) -> Value:
-        return _from_memory(self._cell(index).load(in_memory(self.kind)), self.kind)
+        return from_memory(self._cell(index).load(in_memory(self.kind)), self.kind)
 
     def write(self, index: Value, value: Value) -> None:
         self._cell(index).store(value.convert("zext", in_memory(self.kind)))
@@ -326,7 +326,7 @@ def in_memory(kind: Type) -> Type:
     return kind.of("i8") if kind.element == "i1" else kind
 
 
-def _from_memory(value: Value, kind: Type) -> Value:
+def from_memory(value: Value, kind: Type) -> Value:
     return value.compare("ne", 0) if kind.element == "i1" else value
 
 

@@ -36,7 +36,7 @@ class Rows(Renderer):
             for stage in self.passes.stages:
                 self.evaluate(stage.outer, known, offsets)
                 for operand, at in stage.outer_stores:
-                    value = known[at].first_lane()
+                    value = known[at].lane(0)
                     self.bases[operand].offset(offsets[operand]).store(
                         value.convert("zext", in_memory(value.type))
                     )

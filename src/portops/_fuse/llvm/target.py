@@ -57,9 +57,9 @@ class Cpu:
     def source(self, launch: Launch) -> str:
         return module_text({"kernel": self._render(arrange(launch, self.processor).form)})
 
-    def load(self, launches: list[Launch]) -> tuple[list[Kernel], Callable[[], Any] | None]:
-        geometries = [arrange(launch, self.processor) for launch in launches]
-        kernels = {each.form: self._kernels.get(each.form) for each in geometries}
+    def compile(self, forms: list[Form]) -> list[tuple[int, object]]:
+        """Return the address of each form's kernel, and what keeps that code alive."""
+        kernels: dict[Form, Any] = {form: self._kernels.get(form) for form in forms}
         missing = {f"kernel{at}": form for at, form in enumerate(kernels) if kernels[form] is None}
         if missing:
             functions = {name: self._render(form) for name, form in missing.items()}
@@ -67,10 +67,15 @@ class Cpu:
             for name, form in missing.items():
                 kernels[form] = kernel = library.addresses[name], library
                 self._kernels.put(form, kernel)
-        launcher = _needs_llvmlite("launcher").launcher
-        launchers = [launcher(each, *kernels[each.form] or ()) for each in geometries]
+        return [kernels[form] for form in forms]
+
+    def load(self, launches: list[Launch]) -> tuple[list[Kernel], Callable[[], Any] | None]:
+        geometries = [arrange(launch, self.processor) for launch in launches]
+        kernels = self.compile([each.form for each in geometries])
+        module = _needs_llvmlite("launcher")
+        launchers = [module.launcher(x, *code) for x, code in zip(geometries, kernels, strict=True)]
         may_share = any(each.items >= each.grain for each in geometries)
-        return launchers, _needs_llvmlite("launcher").ready_threads if may_share else None
+        return launchers, module.ready_threads if may_share else None
 
 
 @functools.cache

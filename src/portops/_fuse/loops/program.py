@@ -1,0 +1,91 @@
+"""Compile a loop or a branch, and call it from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from portops._core.plan import Run
+from portops._core.signature import Values
+from portops._fuse.compile import after_fault
+from portops._fuse.llvm.engine import Library
+from portops._fuse.llvm.launcher import ready_threads, runtime
+from portops._fuse.llvm.target import Cpu
+from portops._fuse.loops.control import writer_of
+from portops._fuse.loops.frames import Frame, Number
+from portops._fuse.loops.memory import Ref
+from portops._fuse.loops.routine import Routine
+from portops._graph.graph import Application, LibraryCall
+from portops._loops.control import Control
+
+_BYTE = np.dtype(np.uint8)
+_Enter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64)
+
+
+def write(op: Control, target: Cpu) -> tuple[Routine, list[int]]:
+    """Return an op's routine, and the slots in which that leaves the results."""
+    code, slots = Routine(target, op.site, len(op.arguments)), []
+    args = [
+        Number(at) if spec.dtype is None else code.given(operator.itemgetter(at), spec)
+        for at, spec in enumerate(op.arguments)
+    ]
+    call = LibraryCall(op.name, Application(op.run, ()), "", False, op, op.results)
+    for out in writer_of(op)[0](code, call, args) or ():
+        if type(out) is not Ref:
+            code.put(out, out := code.in_cell(code.cell(out), out))
+        slots.append(out.cell.slot)
+    code.write("ret void")
+    return code, slots
+
+
+def _loaded(op: Control, target: Cpu) -> Run:
+    code, slots = write(op, target)
+    geometries, library = (
+        [each for each, _ in code.launches],
+        Library({"run": code}, target.processor),
+    )
+    kernels = target.compile([each.form for each in geometries])
+    for (geometry, packed), (address, _) in zip(code.launches, kernels, strict=True):
+        packed.raw = geometry.packed(address)
+    may_share = any(each.items >= each.grain for each in geometries)
+    scratch = max([each.scratch_step for each in geometries], default=0)
+    makers, size, allocate = code.makers, code.workspace_size, target.allocator((scratch,))
+    results = list(zip(slots, [spec.shape for spec in op.results], strict=True))
+    new_table = ctypes.c_uint64 * (len(op.arguments) + 2 + len(makers))
+    enter = partial(_Enter(runtime()[1]["enter"]), library.addresses["run"])
+    enter.needs = library, kernels, code.launches, code.callbacks  # type: ignore[attr-defined]
+
+    def run(*values: Any) -> Values:
+        threads = ready_threads() if may_share else 1
+        objects = [
+            *values,
+            np.empty(size, _BYTE),
+            scratch and allocate((threads * scratch,), _BYTE),
+        ]
+        for make in makers:
+            objects.append(make(objects))
+        table = new_table(*(before := list(map(id, objects))))
+        enter(table, Frame(objects), threads)
+        found = [(objects[before.index(table[slot])], shape) for slot, shape in results]
+        return tuple([x if x.shape == shape else x.reshape(shape) for x, shape in found])
+
+    return run
+
+
+def compiled(op: Control, target: Cpu) -> Run:
+    """Return a function that compiles the op when it is first called."""
+    ready: list[Run] = []
+
+    def run(*values: Any) -> Any:
+        if not ready:
+            try:
+                ready.append(_loaded(op, target))
+            except Exception as error:  # a fault of the compiler must not stop the program
+                ready.append(after_fault(error, op.name, op.name, op.run))
+        return ready[0](*values)
+
+    return run
