@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import measure
+from benchmarks import loops, measure
 from benchmarks.cases import CASES, make_inputs
 from benchmarks.measure import in_fresh_process
 from benchmarks.small import best_seconds
@@ -221,6 +221,8 @@ SUITES = {
     "compile": compile_time,
     "memory": memory,
     "shapes": shapes,
+    "loops": loops.speed,
+    "loop-scaling": loops.scaling,
 }
 
 
