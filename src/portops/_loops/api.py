@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from portops._core.backend import backend_of, is_array, is_scalar
-from portops._core.dtypes import Array, Spec
+from portops._core.dtypes import Array
 from portops._core.results import wrap
 from portops._core.trace import Box
 from portops._core.tree import flatten, unflatten
@@ -301,7 +301,7 @@ _AGREE = "both branches must return alike"
 
 
 def _with_numbers(site: Site, arms: list[Body], leaves: list[list[Any]]) -> list[Body]:
-    """Make the numbers that branches return arrays, in the dtype that the other branch has there."""
+    """Turn each number that a branch returns into an array of the other branch's dtype."""
 
     def filled(arm: Body, own: list[Any], other: list[Any]) -> list[Any]:
         return [

@@ -144,7 +144,7 @@ def _input(recorder: Recorder, like: Any, *, any_floats: bool) -> Any:
 
 
 def spec_of(value: Any) -> Spec:
-    """Return the shape and dtype of an array or a variable. Those of a float are ``()`` and None."""
+    """Return the shape and dtype of an array or a variable. A float has ``()`` and None."""
     return Spec((), None) if is_scalar(value) else Spec(tuple(value.shape), value.dtype)
 
 

@@ -96,7 +96,9 @@ class Carried:
         def trial(*boxes: Any) -> list[Any]:
             state, extras = parts(boxes, len(leaves))
             carry = self._step(self._init.holding(map(wrap, state)), extras)[0]
-            new = self._init.leaves_of(self._caller, Tree.of(self._caller, self._init.root, carry), _STAYS)
+            new = self._init.leaves_of(
+                self._caller, Tree.of(self._caller, self._init.root, carry), _STAYS
+            )
             found.update({at: new[at].dtype for at in self._numbers if is_array(new[at])})
             numbers.update({at: new[at] for at in self._numbers if type(new[at]) is float})
             return []

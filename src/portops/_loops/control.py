@@ -21,7 +21,7 @@ from portops._core.operation import Operation, cache_beside
 from portops._core.plan import Run, on_device_of, quiet
 from portops._core.results import finish
 from portops._core.signature import Values
-from portops._core.trace import comes_from_needing_a_value, newest_trace, stage, suspended
+from portops._core.trace import Stage, comes_from_needing_a_value, newest_trace, stage, suspended
 from portops._loops.bodies import Site, picked, spec_of
 from portops._traced.function import (
     Calculation,
@@ -48,7 +48,7 @@ class Sweeps(NamedTuple):
 
     #: ``forward(values)`` gives the results, and then the *residuals* that `backward` needs.
     forward: Callable[[Sequence[Any]], list[Any]]
-    #: ``backward(values, residuals, cotangents, totals)`` adds the arguments' cotangents to `totals`.
+    #: ``backward(values, residuals, cotangents, totals)`` adds the arguments' shares to `totals`.
     backward: Callable[[Sequence[Any], Sequence[Any], Cotangents, Cotangents], None]
     #: Whether a residual is a tape, which only these two halves may see.
     has_tape: bool
@@ -170,9 +170,8 @@ class Control(Op[..., Any]):
         return list(map(finish, bound(*given) if body is None else body(self.site, given)))
 
     def apply(self, backend: Backend, values: Values) -> Any:
-        if (trace := newest_trace(values) or stage()) is not None and (
-            trace is not trace.stage or trace.backend is backend  # type: ignore[attr-defined]
-        ):
+        trace = newest_trace(values) or stage()
+        if trace is not None and (not isinstance(trace, Stage) or trace.backend is backend):
             return self.under(trace, backend, values)
         if backend.intercept is not None and not backend.chunked:
             return backend.intercept(self, values)

@@ -137,7 +137,7 @@ def _check_inexact(caller: str, site: Site, names: Sequence[str], leaves: Sequen
 def _traced_equation(
     caller: str, f: Callable[[Any], Any], init: Any
 ) -> tuple[Site, Tree, Body, Any]:
-    """Trace a function from unknowns to values like them. Also return the unknowns' first values."""
+    """Trace a function from unknowns to values like them. Also return their first values."""
     check_functions(caller, f=f)
     unknowns = Tree.of(caller, "x", init)
     unknowns = unknowns._replace(

@@ -127,7 +127,7 @@ class Loop(Sweeping):
         return Spec((self.form.length or 0, *spec.shape), spec.dtype)
 
     def grouped(self, values: Sequence[Any]) -> list[list[Any]]:
-        """Return the constants, the carries, the xs and the rest of the op's or the body's inputs."""
+        """Cut the op's or the body's inputs into constants, carries, xs and the rest."""
         return parts(values, self.constants, self.carries, self.xs)
 
     def call(self, *groups: Sequence[Any]) -> list[Any]:
@@ -139,7 +139,7 @@ class Loop(Sweeping):
         return repeat(self.site, self.form, partial(self.call, constants), carries, xs)
 
     def spread(self, positions: Sequence[int], *, by_derivatives: bool) -> tuple[Positions, ...]:
-        """Return the body's inputs and its outputs that depend, at some step, on these arguments."""
+        """Return the body's inputs and outputs that depend, at some step, on these arguments."""
         inputs, carries = set(positions), range(self.constants, self.constants + self.carries)
         while True:
             outputs = reached_outputs(self.site, self.body, inputs, by_derivatives=by_derivatives)

@@ -89,13 +89,15 @@ class Pull(Control):
 
     def _reach(self, positions: Positions, by_derivatives: bool) -> Positions:
         inputs = [at for at in positions if at < self._count]
-        if by_derivatives and len(inputs) == len(positions):
-            if not reached_outputs(self.site, self._function, inputs, by_derivatives=True):
-                return ()
+        only_inputs = by_derivatives and len(inputs) == len(positions)
+        if only_inputs and not reached_outputs(
+            self.site, self._function, inputs, by_derivatives=True
+        ):
+            return ()
         return tuple(range(len(self.results)))
 
     def _with_tangents(self, positions: Sequence[int], *given: Any) -> list[Any]:
-        """The function, from its inputs and their tangents at `positions` to both of its outputs."""
+        """From the inputs, and their tangents at `positions`, to the outputs and theirs."""
         values, tangents = parts(given, self._count)
         outs, found = pushed(
             self.site, self._call, values, dict(zip(positions, tangents, strict=True))

@@ -1,4 +1,4 @@
-"""Between users' nested containers and the flat arrays of a loop, with errors that name the leaf."""
+"""Between users' nested containers and a loop's flat arrays, with errors that name the leaf."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class Tree(NamedTuple):
     structure: Structure
     #: Where the leaves that are not None stand, and how many there are in all.
     present: Sequence[int]
-    count: int
+    places: int
     leaves: list[Any]
     names: list[str]
     root: str
@@ -98,7 +98,7 @@ class Tree(NamedTuple):
 
     def holding(self, leaves: Iterable[Any]) -> Any:
         """Return the container with other leaves."""
-        return unflatten(self.structure, with_replaced([None] * self.count, self.present, leaves))
+        return unflatten(self.structure, with_replaced([None] * self.places, self.present, leaves))
 
     def traced(self, boxes: Iterable[Any]) -> Any:
         """Return the container as a body gets it."""
