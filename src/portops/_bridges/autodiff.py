@@ -6,7 +6,8 @@ again, so the host never differentiates any code of ours, at any order.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -25,6 +26,17 @@ from portops._transforms.forward import jvp
 from portops._transforms.reverse import vjp
 
 _OUT_OF_SIGHT = ContextVar("portops_out_of_sight", default=False)
+
+
+@contextmanager
+def out_of_sight() -> Iterator[None]:
+    """Run ops as the library's own functions, where neither it nor portops differentiates them."""
+    token = _OUT_OF_SIGHT.set(True)
+    try:
+        with suspended():
+            yield
+    finally:
+        _OUT_OF_SIGHT.reset(token)
 
 
 def host_agrees(op: Operation) -> bool:
@@ -65,12 +77,8 @@ class Call:
 
     def run(self, *arrays: Array) -> Values:
         """Run the forward, where the host has promised not to differentiate it."""
-        token = _OUT_OF_SIGHT.set(True)
-        try:
-            with suspended():
-                return self.flatten(self.op.run_unfused(self.backend, self.values(arrays)))
-        finally:
-            _OUT_OF_SIGHT.reset(token)
+        with out_of_sight():
+            return self.flatten(self.op.run_unfused(self.backend, self.values(arrays)))
 
 
 def substituted(values: Values, positions: Sequence[int], new: Sequence[Any]) -> Values:

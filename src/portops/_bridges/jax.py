@@ -26,6 +26,7 @@ from portops._core.backend import Backend
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Array
 from portops._core.pullback import Pullback
+from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import suspended
 from portops._transforms.boundary import is_inexact
@@ -200,6 +201,11 @@ def _watches(values: Values) -> bool:
     return any(isinstance(value, jax.core.Tracer) for value in values)
 
 
+def _run_control(op: Any, values: Values) -> Any:
+    return imported("portops._bridges.jax_loops").run_control(op, values)
+
+
 def attach(backend: Backend) -> None:
     """Make JAX differentiate ops by their rules."""
     Bridge(backend, _watches, _call).attach()
+    backend.run_control = _run_control

@@ -39,7 +39,7 @@ def _method(name: str) -> Callable[..., Array]:
 
 def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
     def compare(self: Tracer, other: Any) -> Array:
-        if other is None or type(other) is str:
+        if other is None or other is Ellipsis or type(other) is str:
             return NotImplemented
         return as_numpy_gives(OPS[name](self, other))
 

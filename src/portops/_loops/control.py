@@ -17,11 +17,12 @@ from portops._core.hooks import hooks
 from portops._core.keys import exact_key, is_constant
 from portops._core.namespace import Namespace
 from portops._core.op import Op
-from portops._core.operation import Operation, cache_beside
+from portops._core.operation import Operation, Tier, cache_beside
 from portops._core.plan import Run, on_device_of, quiet
 from portops._core.results import finish
 from portops._core.signature import Values
 from portops._core.trace import Stage, comes_from_needing_a_value, newest_trace, stage, suspended
+from portops._core.walk import reachable
 from portops._loops.bodies import Site, picked, spec_of
 from portops._traced.function import (
     Calculation,
@@ -113,6 +114,10 @@ class Control(Op[..., Any]):
     def step_by_step(self, values: Values) -> Sequence[Any]:
         """Run on plain arrays, with Python's own control flow."""
         raise NotImplementedError
+
+    def running(self) -> Sequence[TracedFunction]:
+        """Return the functions that `step_by_step` evaluates."""
+        return self.functions
 
     def _reach(self, positions: Positions, by_derivatives: bool) -> Positions:
         raise NotImplementedError
@@ -280,7 +285,23 @@ def _leaf_ops(ops: Iterable[Operation]) -> list[Operation]:
 
 def foreign_ops(op: Control) -> list[Operation]:
     """Return the users' primitives inside an op, which may need the elements of their arrays."""
-    return [each for each in _leaf_ops([op]) if not each.builtin and each.tier is op.tier]
+    functions = [function for each in controls_in(op) for function in each.running()]
+    ops = [
+        equation.op  # those that the forwards of other ops call too
+        for function in functions
+        for equation in equations_for(function.outputs, lambda each: each.body or each.args)
+        if type(equation.op) is not Calculation and not isinstance(equation.op, Control)
+    ]
+    return [each for each in ops if not each.builtin and each.tier is Tier.PRIMITIVE]
+
+
+def controls_in(op: Control) -> list[Control]:
+    """Return an op, and all the loops and branches that run inside it."""
+
+    def inside(outer: Control) -> list[Control]:
+        return [each for each in _ops_in(outer.running()) if isinstance(each, Control)]
+
+    return list(reachable([op], inside))
 
 
 def _key(site: Site, function: TracedFunction) -> Hashable | None:

@@ -16,6 +16,7 @@ from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._core.results import finish
 from portops._core.signature import Values
+from portops._core.trace import suspended
 from portops._loops import linear
 from portops._loops.api import check_functions, checked_count
 from portops._loops.bodies import Body, Site, parts, picked, spec_of, with_replaced
@@ -244,6 +245,7 @@ class _Solver(Op[..., Any]):
                 for x, spec in zip(leaves, specs, strict=True)
             ]
 
+        @suspended()  # so that `solve` meets no tracer
         def forward(xp: Namespace, /, *values: Any) -> Values:
             def f(x: Any) -> Any:
                 outs = site.call(function, [*values[:count], *fitted(x, "the argument of f")])

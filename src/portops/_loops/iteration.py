@@ -42,7 +42,7 @@ def iterate(site: Site, function: Flat, first: Sequence[Any], limits: Limits) ->
     so it is also measured against the first change, or 1 if that is less.
     """
     xp = site.xp
-    real = xp.finfo(first[0].dtype).dtype
+    real = xp.float64 if any(xp._info(x.dtype).bits == 64 for x in first) else xp.float32
 
     def step(state: list[Any], slices: list[Any]) -> list[Any]:
         (_, floor, *old), new = state, list(function(*state[2:]))

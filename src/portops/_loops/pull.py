@@ -83,6 +83,9 @@ class Pull(Control):
     def step_by_step(self, values: Values) -> Sequence[Any]:
         return self.sweeping(self.site, values)
 
+    def running(self) -> Sequence[TracedFunction]:
+        return [self.sweeping.function]
+
     def inlined(self, *values: Any) -> list[Any]:
         inputs, cotangents = parts(values, self._count)
         return pull(self.site, self._call, inputs, self._moving, dict(enumerate(cotangents)))
