@@ -30,7 +30,9 @@ def predators(lib, rng):
 
     def loss(rates, first, counts):
         def growth(n):
-            return lib.stack([n[0] * (rates[0] - rates[1] * n[1]), n[1] * (rates[2] * n[0] - rates[3])])
+            return lib.stack(
+                [n[0] * (rates[0] - rates[1] * n[1]), n[1] * (rates[2] * n[0] - rates[3])]
+            )
 
         def step(n, counted):
             a = growth(n)
@@ -50,12 +52,20 @@ def waves(lib, rng):
     def loss(speed, first, pulses):
         def step(fields, pulse):
             u, earlier = fields
-            up, down, left, right = (lib.roll(u, by, axis=axis) for axis in (0, 1) for by in (1, -1))
-            return (2 * u - earlier + speed * (up + down + left + right - 4 * u) + pulse, u), u[5, 5]
+            up, down, left, right = (
+                lib.roll(u, by, axis=axis) for axis in (0, 1) for by in (1, -1)
+            )
+            return (2 * u - earlier + speed * (up + down + left + right - 4 * u) + pulse, u), u[
+                5, 5
+            ]
 
         return lib.sum(lib.scan(step, (first, first), pulses)[1] ** 2)
 
-    arrays = [0.1 + 0.1 * rng.random((256, 256)), rng.standard_normal((256, 256)), 0.01 * rng.random(100)]
+    arrays = [
+        0.1 + 0.1 * rng.random((256, 256)),
+        rng.standard_normal((256, 256)),
+        0.01 * rng.random(100),
+    ]
     return loss, [x.astype(np.float32) for x in arrays], 1
 
 

@@ -55,7 +55,9 @@ def _torch():
         def run(*args):
             return torch.autograd.grad(loss(*args), [args[at] for at in moving])
 
-        return lambda *args: run(*[x.detach().requires_grad_(at in moving) for at, x in enumerate(args)])
+        return lambda *args: run(
+            *[x.detach().requires_grad_(at in moving) for at, x in enumerate(args)]
+        )
 
     own = {"scan": scan, "roll": lambda x, by, axis: torch.roll(x, by, axis)}
     return SimpleNamespace(**vars(torch) | own), torch.tensor, gradient
@@ -106,7 +108,13 @@ def _beside_peers(cases):
             ours, best = times.pop("portops"), min(times, key=times.get)
             speeds.append(times[best] / ours)
             yield name, 1e3 * ours, 1e3 * times[best], "ms", best
-            yield f"{name}, first call", 1e3 * firsts["portops"][0], 1e3 * firsts["jax.jit"][0], "ms", "jax.jit"
+            yield (
+                f"{name}, first call",
+                1e3 * firsts["portops"][0],
+                1e3 * firsts["jax.jit"][0],
+                "ms",
+                "jax.jit",
+            )
     return speeds
 
 
@@ -114,9 +122,22 @@ def _garch_beside_c():
     ours = _bound("portops", garch)
     (p, returns), out = ours.args, np.empty(3)
     with tempfile.TemporaryDirectory() as folder:
-        command = ["cc", "-O3", "-march=native", "-shared", "-fPIC", "-xc", "-", "-o", f"{folder}/c.so"]
+        command = [
+            "cc",
+            "-O3",
+            "-march=native",
+            "-shared",
+            "-fPIC",
+            "-xc",
+            "-",
+            "-o",
+            f"{folder}/c.so",
+        ]
         subprocess.run(command, input=GARCH_IN_C, text=True, check=True)
-        arguments = [ctypes.c_void_p(x) for x in (p.ctypes.data, returns.ctypes.data, len(returns), out.ctypes.data)]
+        arguments = [
+            ctypes.c_void_p(x)
+            for x in (p.ctypes.data, returns.ctypes.data, len(returns), out.ctypes.data)
+        ]
         by_hand = partial(ctypes.CDLL(f"{folder}/c.so").gradient, *arguments)
     times = best_seconds(ours, by_hand, turns=200)
     np.testing.assert_allclose(ours()[0], out, rtol=1e-10)
@@ -140,10 +161,16 @@ def _growth(kind, steps):
 
     def loss(rate, x):
         if kind == "while_loop":
-            return po.while_loop(lambda c: c[0] < steps, lambda c: (c[0] + 1, step(c[1], rate)), (0, x))[1][0]
+            return po.while_loop(
+                lambda c: c[0] < steps, lambda c: (c[0] + 1, step(c[1], rate)), (0, x)
+            )[1][0]
         if kind == "fixed_point":  # it contracts so slowly that it needs about as many steps
-            return po.fixed_point(lambda y: y + 14 / steps * (rate - y), x, tol=1e-5 / steps, max_steps=9 * steps)[0]
-        last, _ = po.scan(lambda y, _: (step(y, rate), None), x, length=steps, checkpoint=kind != "scan")
+            return po.fixed_point(
+                lambda y: y + 14 / steps * (rate - y), x, tol=1e-5 / steps, max_steps=9 * steps
+            )[0]
+        last, _ = po.scan(
+            lambda y, _: (step(y, rate), None), x, length=steps, checkpoint=kind != "scan"
+        )
         return last[0]
 
     call, seconds = partial(po.fuse(po.grad(loss)), np.ones(8), np.linspace(0, 1, 8)), []
@@ -156,7 +183,10 @@ def _substitution(size):
 
     def loss(triangle, b):
         def row(i, x):
-            x[i] = po.fori_loop(0, i, lambda j, rest: rest - triangle[i, j] * x[j], b[i]) / triangle[i, i]
+            x[i] = (
+                po.fori_loop(0, i, lambda j, rest: rest - triangle[i, j] * x[j], b[i])
+                / triangle[i, i]
+            )
             return x
 
         return po.sum(po.fori_loop(0, size, row, po.zeros_like(b)))
@@ -175,5 +205,7 @@ def scaling():
             yield f"{kind}, {steps:,} steps: compiling", 1e3 * (first - later), None, "ms", None
             yield f"{kind}, {steps:,} steps: each step", 1e9 * later / steps, None, "ns", None
             yield f"{kind}, {steps:,} steps: peak memory", peak / 2**20, None, "MiB", None
-    for what, seconds in zip(("first", "second"), in_fresh_process(_substitution, 1500), strict=True):
+    for what, seconds in zip(
+        ("first", "second"), in_fresh_process(_substitution, 1500), strict=True
+    ):
         yield f"forward substitution, 1500x1500: {what} call", 1e3 * seconds, None, "ms", None

@@ -15,6 +15,7 @@ from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
 from portops._fuse.program import Program
 from portops._graph.graph import Graph
+from portops._traced.function import TracedFunction
 from portops._traced.record import Closure, record
 
 _WARNED: PlanCache[bool] = PlanCache(256)
@@ -42,8 +43,16 @@ def program_for(
 ) -> Program:
     """Lower and schedule a closure, for arguments laid out as `values` are."""
     places = [f"[{at}]" for at in range(len(values))] if places is None else places
-    graph = Graph(target.takes, has_fma=target.has_fma)
-    lowered = quiet(Lowered)(graph, closure, values, places)
+
+    def lower(function: TracedFunction) -> Lowered:
+        graph = Graph(target.takes, has_fma=target.has_fma)
+        return quiet(Lowered)(graph, closure, function, values, places)
+
+    lowered = lower(closure.function)
+    if lowered.has_control and target is target_for(closure.backend) and closure.backend.on_host:
+        whole = imported("portops._fuse.loops.whole")
+        if whole.gains(lowered.outputs):
+            lowered = lower(whole.as_one_op(closure))
     return Program(lowered, target, closure.backend, shared=shared)
 
 

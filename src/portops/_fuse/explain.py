@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from portops._core.trace import Box
 from portops._core.tree import flatten
 from portops._fuse.api import entered, load, on_leaves
+from portops._graph.graph import LibraryCall
 
 
 class KernelReport(NamedTuple):
@@ -27,7 +28,7 @@ class Report:
     steps
         A line for each kernel, and for each of the back end's own functions between them.
     reasons
-        For each step, why it is not a kernel; None if it is one.
+        For each step, why it is not a kernel; None if it is one, or a compiled loop.
     """
 
     def __init__(
@@ -76,5 +77,14 @@ def explain(
     program = compiler.program_for(closure, renderer, leaves)
     kernels = [KernelReport(each.summary, renderer.source(each)) for each in program.launches]
     summaries = (kernel.summary for kernel in kernels)
-    steps = [f"{backend.name}: {x.name}" if x else next(summaries) for x in program.steps]
-    return Report(name, kernels, steps, [step and step.reason for step in program.steps])
+    is_native = backend.on_host and renderer is compiler.target_for(backend)
+
+    def described(call: LibraryCall | None) -> tuple[str, str | None]:
+        if call is None:
+            return next(summaries), None
+        if is_native and hasattr(call.op, "step_by_step"):
+            return load("_fuse.loops.program").summary(call.op, renderer), None
+        return f"{backend.name}: {call.name}", call.reason
+
+    steps = list(map(described, program.steps))
+    return Report(name, kernels, [step for step, _ in steps], [reason for _, reason in steps])

@@ -55,6 +55,8 @@ class Lowering:
 
     def __init__(self, graph: Graph, backend: Backend, device: Device) -> None:
         self.graph, self._backend, self._device = graph, backend, device
+        #: Whether it has met a loop or a branch.
+        self.has_control = False
 
     def lower(self, function: TracedFunction, inputs: Sequence[Node]) -> Values:
         """Return the nodes of the function's outputs."""
@@ -105,6 +107,7 @@ class Lowering:
     def _call(self, equation: Equation, args: Values, outs: list[Spec], reason: str) -> Values:
         """Add an op that the back end runs between kernels."""
         op = equation.op
+        self.has_control |= hasattr(op, "step_by_step")
         runner = op.runner(self._backend, tuple(map(_blank_like, args)))
         application = Application(runner, blanked(args))
         call = LibraryCall(op.name, application, reason, bool(op.view), op, tuple(outs))
@@ -123,9 +126,17 @@ class Lowered(Lowering):
     """A closure as a `graph`: its `outputs`, its `guards` with their values, and its `draws`."""
 
     def __init__(
-        self, graph: Graph, closure: Closure, values: Sequence[Any], places: Sequence[str]
+        self,
+        graph: Graph,
+        closure: Closure,
+        function: TracedFunction,
+        values: Sequence[Any],
+        places: Sequence[str],
     ) -> None:
-        """The arguments are like `values`; `places` index a call's arguments to find each."""
+        """The arguments are like `values`; `places` index a call's arguments to find each.
+
+        `function` is the closure's own, or does the same.
+        """
         super().__init__(graph, closure.backend, closure.device)
         inputs = [self._argument(places[at], values[at]) for at in closure.positions]
         inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]
@@ -134,7 +145,7 @@ class Lowered(Lowering):
             inputs += [
                 graph.new(Kind.RESULT, (draw,), at, (), draw.dtype) for at in range(len(numbers))
             ]
-        function, facts = closure.function, dict(closure.guards)
+        facts = dict(closure.guards)
         nodes = self.lower(TracedFunction(function.inputs, [*facts, *function.outputs]), inputs)
         self.guards = list(zip(nodes, facts.values(), strict=False))
         self.outputs = list(nodes[len(facts) :])

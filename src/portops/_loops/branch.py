@@ -137,7 +137,7 @@ class Branch(Sweeping):
         ) -> None:
             def arm(split: Split, own: Sequence[Any]) -> list[Any]:
                 starts = [site.or_zeros(given.get(at), self.results[at]) for at in seeded]
-                starts += [site.or_zeros(totals.get(at), values[at]) for at in moving]
+                starts += map(totals.get, moving)
                 return split.backward(values[1:], own, starts)
 
             shares = parts(residuals, len(splits[0].residuals))

@@ -72,14 +72,22 @@ def _at_hand(function: TracedFunction, inputs: Iterable[Variable]) -> set[Variab
 
 
 def replay(site: Site, wanted: Sequence[Any], known: dict[Variable, Any]) -> list[Any]:
-    """Compute the `wanted` variables from the `known` ones, which need not be inputs."""
+    """Compute the `wanted` variables from the `known` ones, which need not be inputs.
+
+    None stands for zeros, which cost nothing to add to.
+    """
 
     def unknown(values: Iterable[Any]) -> Values:
         return tuple([each for each in variables_in(values) if each not in known])
 
-    known = {variable: finish(value) for variable, value in known.items()}
+    zeros = {variable for variable, value in known.items() if value is None}
+    known = {variable: finish(site.or_zeros(value, variable)) for variable, value in known.items()}
     for equation in equations_for(unknown(wanted), lambda each: unknown(each.args)):
-        outs = list_outputs(equation.op.apply(site.backend, looked_up(known, equation.args)))
+        args = looked_up(known, equation.args)
+        if equation.op is OPS["add"] and not zeros.isdisjoint(equation.args):
+            outs = args[1:] if equation.args[0] in zeros else args[:1]
+        else:
+            outs = list_outputs(equation.op.apply(site.backend, args))
         for result, out in zip(equation.results, outs, strict=True):
             known.setdefault(result, out)
     return list(looked_up(known, wanted))

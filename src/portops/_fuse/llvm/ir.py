@@ -299,7 +299,7 @@ class Function:
         *,
         evenly: bool = False,
     ) -> list[Value]:
-        """Run one of two pieces of code, the first more often unless `evenly`. Return its values."""
+        """Run one of two pieces of code, mostly the first unless `evenly`. Return its values."""
         *arms, after = map(self.label, ("then", "else", "join"))
         self.branch(condition, *arms, evenly=evenly)
         results, ends = [], []
@@ -323,7 +323,7 @@ class Function:
         carried: Sequence[Value] = (),
         going: Callable[[list[Value]], Value] | None = None,
     ) -> Iterator[Loop]:
-        """Write ``for index in range(start, stop, step)``, or with `going`, ``while going(carried)``."""
+        """Write ``for index in range(start, stop, step)``, or else ``while going(carried)``."""
         head, body, after = map(self.label, ("for", "do", "done"))
         before, initial = self._block, [stop.like(start), *carried]
         self.jump(head)

@@ -21,16 +21,16 @@ from portops._fuse.loops.memory import Cell, Ref
 from portops._fuse.loops.preparation import BodyLowering, Inline, steps_for
 from portops._fuse.loops.routine import Array, Routine, Writer
 from portops._fuse.schedule import Group
-from portops._graph.graph import INLINE, NUMBERS, VIEWS, Kind, LibraryCall, Node, viewed
+from portops._graph.graph import INLINE, NUMBERS, VIEWS, Application, Kind, Node, viewed
 from portops._traced.function import TracedFunction
 
 #: Gives an op's writer, and the positions of the arguments whose cells that takes over.
 Writers = Callable[[Any], tuple[Writer, Sequence[int]]]
 
 
-def _arguments(call: LibraryCall, inputs: Sequence[Node]) -> list[Any]:
+def _arguments(application: Application, inputs: Sequence[Node]) -> list[Any]:
     unread = iter(inputs)
-    return [next(unread) if each is Node else each for each in call.application.arguments]
+    return [next(unread) if each is Node else each for each in application.arguments]
 
 
 class Block:
@@ -77,7 +77,7 @@ class Block:
 
     def _overwritten(self, node: Node) -> list[Node]:
         _, inputs, call = node.attr if type(node.attr) is Inline else (None, node.inputs, node.attr)
-        args = _arguments(call, inputs)
+        args = _arguments(call.application, inputs)
         taken = [args[at] for at in self._writers(call.op)[1]]
         return [x for x in taken if isinstance(x, Node) and not self._code.is_small(x)]
 
@@ -91,7 +91,7 @@ class Block:
             if node.kind is Kind.RESULT:
                 results[node.inputs[0]][node.attr] = node
             elif node.kind is Kind.HOST and node not in self._known:
-                self._known[node] = self._calculated(*node.attr, node.inputs)
+                self._known[node] = self._calculated(node)
             elif node.kind is Kind.CAPTURED:
                 self._keep(node, code.given(lambda _, array=node.attr: array, node))  # type: ignore[misc]
         anchors = {node for step in steps if isinstance(step, Group) for node in step.members}
@@ -110,11 +110,9 @@ class Block:
             for cell in self._cells.pop(node):
                 self._code.release(cell)
 
-    def _calculated(
-        self, function: Any, arguments: Sequence[Any], inputs: Sequence[Node]
-    ) -> Number:
-        unread = iter(inputs)
-        given = [self._known[next(unread)] if each is Node else each for each in arguments]
+    def _calculated(self, node: Node) -> Number:
+        function, arguments = node.attr.function, _arguments(node.attr, node.inputs)
+        given = [self._known[each] if isinstance(each, Node) else each for each in arguments]
 
         def make(objects: list[Any]) -> Any:
             return function(*[objects[x.slot] if type(x) is Number else x for x in given])
@@ -159,7 +157,10 @@ class Block:
         return operand._replace(cell=cell)
 
     def _call(self, step: Inline, position: int) -> list[Any]:
-        nodes, owners = _arguments(step.attr, step.inputs), list(map(viewed, step.inputs))
+        nodes, owners = (
+            _arguments(step.attr.application, step.inputs),
+            list(map(viewed, step.inputs)),
+        )
         args = [self._operand(x) if isinstance(x, Node) else x for x in nodes]
         write, takes = self._writers(step.attr.op)
         for at in takes:
@@ -169,6 +170,7 @@ class Block:
                     args[at] = self._taken(nodes[at])
         if (outs := write(self._code, step.attr, args)) is None:
             outs = self._code.call_library(step.attr, args)
+            self._code.left_to_python.add(step.attr.name)
             for cell in [x.cell for x in args if type(x) is Ref and x.cell]:
                 self._code.release(cell)
         return outs
@@ -189,16 +191,14 @@ class Block:
         if type(x) is Ref:
             part = x.sliced(step.attr)
             return code.settled(part, stays=False) if code.is_small(part) else code.copy(part)
-        if step.kind is Kind.RESHAPE:
-            return Small(
-                x.value,
-                *spec,
-                Ref.dense(x.home.address, spec) if x.home and x.home.is_dense else None,
-            )
-        view = Node(step.kind, step.inputs, step.attr, *spec, 0)
-        _, first, steps = view_layout(view, Layout(None, 0, dense_strides(x.shape, 1))) or ()
-        picks = sum(map(np.multiply, np.indices(node.shape, sparse=True), steps), first)
-        return Small(lanes.pick(x.value, np.broadcast_to(picks, node.shape)), *spec)
+        if step.kind is Kind.SLICE:
+            return Small(lanes.pick(x.value, x.lanes[np.ix_(*step.attr)]), *spec)
+        if step.kind is Kind.AXES:
+            grid = np.indices(node.shape)
+            picks = x.lanes[tuple([0 if axis is None else grid[axis] for axis in step.attr])]
+            return Small(lanes.pick(x.value, np.broadcast_to(picks, node.shape)), *spec)
+        home = Ref.dense(x.home.address, spec) if x.home and x.home.is_dense else None
+        return Small(x.value, *spec, home)
 
     def _launch(self, group: Group, anchors: set[Node]) -> None:
         code, stored = self._code, [node for node in group.members if node in self._last_read]

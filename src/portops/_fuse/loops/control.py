@@ -1,6 +1,6 @@
 """Write loops, branches and pullbacks, and choose the writer of every other op.
 
-A *tape* is the address of its last record, or 0. A record starts with the address of the one before.
+A *tape* is the address of its last record, or 0. Each starts with the address of the one before.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from portops._fuse.loops.lanes import Small
 from portops._fuse.loops.memory import Cell, Ref
 from portops._fuse.loops.preparation import builtin_name
 from portops._fuse.loops.routine import Array, Routine, Writer
+from portops._fuse.loops.whole import Whole
 from portops._graph.graph import LibraryCall
 from portops._loops.branch import Branch
 from portops._loops.loop import Loop
@@ -31,8 +32,8 @@ def writer_of(op: Any) -> tuple[Writer, Sequence[int]]:
     """Serve as `block.Writers`."""
     if isinstance(op, Loop):
         return _loop, range(op.constants, op.constants + op.carries)
-    if isinstance(op, (Branch, Pull)):
-        return _branch if isinstance(op, Branch) else _pull, range(len(op.arguments))
+    if type(op) in _OTHERS:
+        return _OTHERS[type(op)], range(len(op.arguments))
     name = builtin_name(op) or ""
     return _BUILTIN.get(name, lambda *_: None), range(name in indexing.IN_PLACE)
 
@@ -136,3 +137,10 @@ def _pull(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
     outs = Block(code, writer_of, body.function, [*captured, *args]).results(len(call.results))
     code.tapes.store(before)  # no tape outlasts it
     return outs
+
+
+def _whole(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
+    return Block(code, writer_of, call.op.functions[0], args).results(len(call.results))
+
+
+_OTHERS: dict[type, Writer] = {Branch: _branch, Pull: _pull, Whole: _whole}

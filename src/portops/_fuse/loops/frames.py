@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from portops._core.cache import cached_property
 from portops._core.dtypes import Array, Shape
 from portops._core.results import list_outputs
 from portops._fuse.program import check_result
@@ -26,9 +27,13 @@ class Frame:
         #: The arrays and numbers in its table.
         self.objects = objects
         self.chunks: list[Array] = []
-        # An array that shows the routine's memory may outlast the call, in a traceback.
-        self.memory = _Memory.from_address(1)
-        self.memory.owners = objects, self.chunks
+
+    @cached_property
+    def memory(self) -> Any:
+        """A buffer that keeps the routine's memory alive, as a traceback may outlast the call."""
+        memory = _Memory.from_address(1)
+        memory.owners = self.objects, self.chunks
+        return memory
 
 
 #: Takes a frame, and the address of a list of pointers.
@@ -91,7 +96,7 @@ def failing(message: str) -> Callback:
 
 
 def extending_tape(allocate: Callable[..., Array], needed: int) -> Callback:
-    """Return the callback that moves the tapes' cursor, limit and count of chunks to a new chunk."""
+    """Return the callback that moves `Routine.tapes` on to a chunk of the `needed` bytes."""
 
     def callback(frame: Frame, start: int) -> None:
         *_, count = struct.unpack_from("3Q", frame.memory, start - 1)

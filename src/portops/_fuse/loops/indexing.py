@@ -132,7 +132,7 @@ def _unslice(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
 def _concat(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
     (axis, bounds, *pieces), (spec,) = args, call.results
     whole = tuple(map(range, spec.shape))
-    spans = [replaced(whole, axis, 1, (range(*each),)) for each in pairwise(bounds)]
+    spans = [(*whole[:axis], range(*each), *whole[axis + 1 :]) for each in pairwise(bounds)]
     filled = [pair for pair in zip(pieces, spans, strict=True) if size_of(pair[0])]
     if code.is_small(spec):
         places = [lanes_of(spec.shape)[np.ix_(*span)] for _, span in filled]

@@ -1,7 +1,7 @@
 """Write out products, factorizations and solves of small matrices.
 
 Rows are vectors. The work is in float64 with partial pivoting, as NumPy's is. Whenever a matrix is
-close to singular, or a result is not finite, the library is asked: errors and special values are its.
+close to singular, or a result is not finite, the library gives the answer or the error.
 """
 
 from __future__ import annotations

@@ -29,7 +29,8 @@ _INDEX = np.dtype(np.int64)
 
 def builtin_name(op: Any) -> str | None:
     """Return the name of one of portops' own ops."""
-    return op.name if OPS.get(op.name) is op else None
+    name: str = op.name
+    return name if OPS.get(name) is op else None
 
 
 class BodyLowering(Lowering):
@@ -64,7 +65,7 @@ class BodyLowering(Lowering):
         return super()._call(equation, args, outs, reason)
 
     def _in_range(self, index: Node, size: int) -> Node:
-        """Return indices that count from the front. Making them raises IndexError if they cannot."""
+        """Return indices that count from the front, by a step that may raise IndexError."""
         if (index, size) not in self._checked:
             equation, out = Equation(OPS["_ravel"], (), (), None), Spec(index.shape, _INDEX)
             (index,) = super()._call(equation, ((size,), index), [out], "")

@@ -35,11 +35,20 @@ def write(op: Control, target: Cpu) -> tuple[Routine, list[int]]:
     ]
     call = LibraryCall(op.name, Application(op.run, ()), "", False, op, op.results)
     for out in writer_of(op)[0](code, call, args) or ():
-        if type(out) is not Ref:
-            code.put(out, out := code.in_cell(code.cell(out), out))
-        slots.append(out.cell.slot)
+        cell = out.cell if isinstance(out, Ref) and out.cell else code.cell(out)
+        if not isinstance(out, Ref):
+            code.put(out, code.in_cell(cell, out))
+        slots.append(cell.slot)
     code.write("ret void")
     return code, slots
+
+
+def summary(op: Control, target: Cpu) -> str:
+    """Describe an op's routine in one line."""
+    code, _ = write(op, target)
+    text, count = f"{op.name} as native code", len(code.launches)
+    text += f", with {count} kernel{'s' * (count > 1)}" * bool(count)
+    return text + f"; numpy: {', '.join(sorted(code.left_to_python))}" * bool(code.left_to_python)
 
 
 def _loaded(op: Control, target: Cpu) -> Run:
@@ -61,7 +70,7 @@ def _loaded(op: Control, target: Cpu) -> Run:
 
     def run(*values: Any) -> Values:
         threads = ready_threads() if may_share else 1
-        objects = [
+        objects: list[Any] = [
             *values,
             np.empty(size, _BYTE),
             scratch and allocate((threads * scratch,), _BYTE),

@@ -45,6 +45,8 @@ class Routine(NativeCode):
         #: Each launch, and the memory from which it will be read.
         self.launches: list[tuple[Geometry, ctypes.Array[Any]]] = []
         self.callbacks: list[Callback] = []
+        #: The names of the ops that it has no code for.
+        self.left_to_python: set[str] = set()
         #: The slots of the workspace and of the kernels' scratch memory, which the caller fills.
         self.workspace_slot, self.scratch_slot = count, count + 1
         self.workspace_size = _LINE
