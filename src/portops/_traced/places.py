@@ -22,7 +22,8 @@ def is_a(value: Any, kinds: type | tuple[type, ...]) -> bool:
 def peek(owner: Any, name: str) -> Any:
     """Return an attribute, or None, without calling the owner's ``__getattr__``."""
     try:
-        return type(owner).__getattribute__(owner, name)
+        kind: Any = type(owner)
+        return kind.__getattribute__(owner, name)
     except Exception:
         return None
 
