@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from array_api_compat import is_dask_array, is_jax_array
 from numpy.testing import assert_allclose, assert_array_equal
 
 import portops as po
@@ -50,8 +51,12 @@ def test_the_first_nan_that_reaches_a_result_is_named(transform):
 
 def test_an_op_called_by_itself_raises_at_any_size(xp, device):
     for size in (3, 2**16):
+        x = xp.full(size, xp.inf, device=device)
+        if is_dask_array(x):  # looking would compute it
+            assert np.isnan(po.subtract(x, xp.inf).compute()).all()
+            continue
         with pytest.raises(FloatingPointError, match=r"subtract at .*test_debug\.py"):
-            po.subtract(xp.full(size, xp.inf, device=device), xp.inf)
+            po.subtract(x, xp.inf)
 
 
 def test_a_composite_is_named_as_it_was_called():
@@ -147,8 +152,9 @@ def test_an_array_overwritten_under_a_pullback(xp, device):
     x = xp.ones(3, device=device)
     pullback = po.vjp(f, x)[1]
     pullback(x)
-    x[0] = 2
-    with pytest.raises(RuntimeError, match=f"sin at {at_line(f, 1)}.*overwritten"):
+    overwritten = pytest.raises(RuntimeError, match=f"sin at {at_line(f, 1)}.*overwritten")
+    with pytest.raises(TypeError, match="immutable") if is_jax_array(x) else overwritten:
+        x[0] = 2
         pullback(x)
 
 

@@ -32,10 +32,13 @@ class Witness:
         arrays = [x for x in map(plain_below, saved) if backend_of(x) is backend]
         copy = unchecked(lambda x: backend.native.astype(x, x.dtype, copy=True), tuple(arrays))
         self._copies = [(x, copy(x)) for x in arrays if backend.has_elements(x)]
+        # A write gives one of Dask's arrays a new graph, and with it a new name.
+        self._names = [(x, x.name) for x in arrays if backend.chunked]
 
     def pull(self, pullback: Callable[..., Any], *given: Any) -> Any:
         """Run the op's rules, unless what they need has changed."""
-        if not all(same_values(self._backend, *pair) for pair in self._copies):
+        is_renamed = any(x.name != name for x, name in self._names)
+        if is_renamed or not all(same_values(self._backend, *pair) for pair in self._copies):
             raise RuntimeError(
                 f"portops: an array that {self._site} kept for its derivative has since been "
                 "overwritten; give it a copy, or write to a new array"
