@@ -136,7 +136,8 @@ class Loop(Sweeping):
 
     def inlined(self, *values: Any) -> list[Any]:
         constants, carries, xs, _ = self.grouped(values)
-        return repeat(self.site, self.form, partial(self.call, constants), carries, xs)
+        form = self.form._replace(is_recomputed=False)  # or its pullback would ask for itself
+        return repeat(self.site, form, partial(self.call, constants), carries, xs)
 
     def spread(self, positions: Sequence[int], *, by_derivatives: bool) -> tuple[Positions, ...]:
         """Return the body's inputs and outputs that depend, at some step, on these arguments."""
