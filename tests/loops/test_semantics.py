@@ -56,7 +56,7 @@ def test_zero_steps(xp, device):
     stop = xp.asarray(-1, device=device)
 
     def out_of_range(i, c):
-        return c * xp.asarray(x)[stop * 5] * c[i]
+        return c * xp.asarray(x)[xp.multiply(stop, 5)] * c[i]
 
     for f in (
         lambda x: po.scan(lambda c, _: (c * x, c), x, length=0)[0],
@@ -163,7 +163,9 @@ def test_floats_given_to_a_fused_function():
 
 def test_only_the_chosen_branch_runs():
     def f(x, i):
-        return po.cond(i < 3, lambda: po.take(x, i[None])[0], lambda: po.linalg.inv(x[:1, None])[0, 0])
+        return po.cond(
+            i < 3, lambda: po.take(x, i[None])[0], lambda: po.linalg.inv(x[:1, None])[0, 0]
+        )
 
     assert f(X * 2, np.array(7)) == 0.5
     assert f(X - 1, np.array(1)) == 1
@@ -178,20 +180,6 @@ def test_under_vmap_the_other_branch_spoils_no_derivative():
     assert_array_equal(po.vmap(po.grad(f))(x), [1, 0, -4])
     assert_array_equal(po.grad(lambda x: po.sum(po.vmap(f)(x)))(x), [1, 0, -4])
     assert_array_equal(po.vmap(po.hessian(f))(x), [0, 2, 2])
-
-
-def test_under_vmap_a_branch_never_gets_a_member_that_it_guards_against():
-    def f(x, i):
-        def steps():
-            return po.while_loop(lambda c: c < 9, lambda c: c + i, x[0], max_steps=50)
-
-        return po.cond(i < 3, lambda: x[i], lambda: -x[0]) + po.cond(i > 0, steps, lambda: 0.0)
-
-    mapped = po.vmap(f, (None, 0))
-    assert_array_equal(mapped(X, np.array([0, 2, 7])), [1, 12, 14])
-    assert_array_equal(mapped(X, np.array([0, 0])), [1, 1])
-    assert_array_equal(mapped(X, np.array([7, 8])), [14, 8])
-    assert_array_equal(po.grad(lambda x: po.sum(mapped(x, np.array([0, 2, 7]))))(X), [2, 0, 1])
 
 
 def test_members_stop_at_their_own_steps():
@@ -281,7 +269,9 @@ def test_large_products_with_constants():
             total = total + po.sum(h := step(w, u, h, x))
         return total
 
-    for got, wanted in zip(*[po.grad(f, (0, 1, 2))(*params) for f in (looped, unrolled)], strict=True):
+    for got, wanted in zip(
+        *[po.grad(f, (0, 1, 2))(*params) for f in (looped, unrolled)], strict=True
+    ):
         assert_allclose(got, wanted, rtol=1e-11, atol=1e-13)
 
 

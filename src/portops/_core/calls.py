@@ -107,11 +107,11 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
     if compares_devices and backend.has_current_device and not holds_box(given):
         check_one_device(op, values)  # the key holds each device
         compares_devices = False
-    if settled and not (conversions or compares_devices or holds_box(values)):
+    staging = SETTINGS.get().staging
+    if settled and not (conversions or compares_devices or staging or holds_box(values)):
         plan = op.plan(backend, values)  # nothing is left to do at each call that could change it
         return Plan(partial(_run_normalized, plan, normalized)) if normalized else plan
     traced, apply = any(isinstance(value, Tracer) for value in given), None
-    staging = SETTINGS.get().staging
     scalar_in_numpy = backend.on_host and op.name not in _NEVER_SCALARS
     trace = ACTIVE.get()  # the key tells which boxes are this trace's, and it is the newest
     only_reads = all(convert is Tracer._read for _, convert in conversions)
@@ -129,6 +129,8 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
             check_one_device(op, values)
         if not settled:
             values = op.normalize(backend, values)
+        if staging and (around := stage()) and around.is_body and not holds_box(values):
+            values = tuple(map(around.lift, values))  # the body may never run
         out = apply(*values) if apply else op.apply(backend, values)
         if staging and traced and _is_new(out, values):
             stage().note_made(out)  # type: ignore[union-attr]

@@ -13,7 +13,7 @@ from portops._core.aliasing import Link, Memory, Origin, Picked, Window, indexed
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
 from portops._core.numpy_protocols import array_function, call_ufunc
-from portops._core.trace import ACTIVE, Box
+from portops._core.trace import ACTIVE, Box, next_level, stage
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
@@ -67,7 +67,7 @@ class Tracer:
     other's writes, as in NumPy, or else raise when they are read after one; see `aliasing`.
     """
 
-    __slots__ = ("_backend", "_immutable", "_memory", "_origin", "_value", "_writes_seen")
+    __slots__ = ("_age", "_backend", "_immutable", "_memory", "_origin", "_value", "_writes_seen")
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
     _weak = False
@@ -77,7 +77,7 @@ class Tracer:
 
     def __init__(self, value: Any, backend: Backend) -> None:
         self._value = value
-        self._backend = backend
+        self._backend, self._age = backend, next_level()
         self._memory: Memory | None = None
         #: Whether it stands for a number, so that ``+=`` makes a new one.
         self._immutable = False
@@ -110,6 +110,11 @@ class Tracer:
         return self._memory
 
     def _write(self, updated: Tracer) -> None:
+        if (around := stage()) is not None and around.is_body and self._age < around.level:
+            raise TypeError(
+                f"the function given to {around.name} writes to an array from outside it, but it "
+                "is traced and not run at each step; pass the array in, and return it"
+            )
         value, memory = updated._read(), self._own_memory()
         if (window := window_of(self)) is None:
             memory.writes += 1

@@ -47,7 +47,13 @@ class _BodyRecorder(Recorder):
     def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
         if self._depth:  # its rules would get other numbers
             raise TypeError(f"{self.name}: an op that draws in its forward must be composite")
-        return function() if self._around is None else self._around.draw(function, count)
+        if isinstance(self._around, Recorder):
+            return self._around.draw(function, count)
+        # As arrays they are inputs of the loop, which is then the same loop at every call.
+        xp, device = self.backend.namespace, self.device
+        with suspended():
+            words = [xp.full((), int(x), dtype=xp.int32, device=device) for x in function()]
+        return list(map(self.lift, words))
 
     def _blank_results(self, op: Any, values: Values, constants: Values | None) -> Any:
         if self.backend.target or self.backend.chunked:  # its dtypes are NumPy's

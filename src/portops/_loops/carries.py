@@ -17,7 +17,13 @@ from portops._traced.function import TracedFunction
 #: ``step(carry, extras)`` gives the new carry, and a function from that to the other outputs.
 UsersStep = Callable[[Any, list[Any]], tuple[Any, Callable[[Any], Sequence[Any]]]]
 
+_WIDENING = (bool, int, float, complex)
 _STAYS = "each step must return a carry like the one that it got"
+_LIKE_UNKNOWNS = "f must return values like those that it got"
+
+
+def _rank(number: Any) -> int:
+    return _WIDENING.index(type(number) if type(number) in _WIDENING else float)
 
 
 class Carried:
@@ -35,10 +41,11 @@ class Carried:
         step: UsersStep,
         extras: Sequence[Any],
         *,
-        draws: bool = True,
+        is_equation: bool = False,
     ) -> None:
-        """Without `draws`, every step gets the same random numbers."""
-        self._draws = drawing_for_each if draws else nullcontext
+        """An equation must be one function, so each of its steps gets the same random numbers."""
+        self._draws = nullcontext if is_equation else drawing_for_each
+        self._rule = _LIKE_UNKNOWNS if is_equation else _STAYS
         self._caller, self._site, self._init = caller, site, init
         self._step, self._extras = step, extras
         self._count = site.scalar(site.xp.int32)
@@ -97,14 +104,16 @@ class Carried:
             state, extras = parts(boxes, len(leaves))
             carry = self._step(self._init.holding(map(wrap, state)), extras)[0]
             new = self._init.leaves_of(
-                self._caller, Tree.of(self._caller, self._init.root, carry), _STAYS
+                self._caller, Tree.of(self._caller, self._init.root, carry), self._rule
             )
             found.update({at: new[at].dtype for at in self._numbers if is_array(new[at])})
-            numbers.update({at: new[at] for at in self._numbers if type(new[at]) is float})
+            for at in self._numbers:
+                if is_scalar(new[at]) and _rank(new[at]) > _rank(numbers[at]):
+                    numbers[at] = new[at] if type(new[at]) in _WIDENING else 1.0
             return []
 
         for _ in range(len(numbers) + 1):  # one number may take its dtype from another
-            before = dict(found)
+            before = dict(found), list(map(_rank, numbers.values()))
             likes = [
                 Spec((), found[at]) if at in found else numbers.get(at, x)
                 for at, x in enumerate(leaves)
@@ -113,7 +122,7 @@ class Carried:
                 self._site.trace(trial, [*likes, *self._extras], users=self._caller)
             except (TypeError, AttributeError):  # the body needs arrays
                 return guess | found
-            if found == before or len(found) == len(numbers):
+            if len(found) == len(numbers) or before == (found, list(map(_rank, numbers.values()))):
                 break
         return {at: found[at] if at in found else self._default(x) for at, x in numbers.items()}
 
@@ -124,9 +133,9 @@ class Carried:
             state, (count,), extras = parts(boxes, len(init.leaves), 1)
             with self._draws(count):
                 carry, finish = self._step(init.traced(state), extras)
-                new = init.leaves_of(caller, Tree.of(caller, init.root, carry), _STAYS)
+                new = init.leaves_of(caller, Tree.of(caller, init.root, carry), self._rule)
                 new = [number_like(site, *pair) for pair in zip(new, state, strict=True)]
-                check_alike(caller, _STAYS, init.names, state, new)
+                check_alike(caller, self._rule, init.names, state, new)
                 return [*new, site.xp.add(count, 1), *finish(init.traced(new))]
 
         likes = [

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from portops._core.backend import is_array
+from portops._core.backend import backend_of, is_array
 from portops._core.derivatives import Derivatives, Positions
 from portops._core.namespace import Namespace
 from portops._core.op import Op
@@ -146,7 +146,7 @@ def _traced_equation(
     )
     site = site_of(caller, unknowns.leaves, f)
     traced = Carried(
-        caller, site, unknowns, lambda now, _: (f(now), lambda new: []), (), draws=False
+        caller, site, unknowns, lambda now, _: (f(now), lambda new: []), (), is_equation=True
     )
     first, function = traced.first[:-1], traced.body.function
     _check_inexact(caller, site, unknowns.names, first)
@@ -223,6 +223,11 @@ def root(
     return returned(unknowns, _differentiable(site, None, body, found), ())
 
 
+def _is_complex(leaf: Any) -> bool:
+    backend = backend_of(leaf)
+    return backend.dtypes[leaf.dtype].kind == "complex" if backend else type(leaf) is complex
+
+
 class _Solver(Op[..., Any]):
     """Hands a user's solver a function of plain arrays. Takes constants and a first guess."""
 
@@ -239,6 +244,9 @@ class _Solver(Op[..., Any]):
                 shape = tuple(getattr(leaf, "shape", ()))
                 if [n for n in shape if n != 1] != [n for n in spec.shape if n != 1]:
                     raise ValueError(f"root: {name} has shape {spec.shape}, but {shape} in {what}")
+                if _is_complex(leaf) and site.backend.dtypes[spec.dtype].kind != "complex":
+                    found = getattr(leaf, "dtype", "complex")
+                    raise TypeError(f"root: {name} is {spec.dtype}, but {found} in {what}")
             xp = site.xp
             return [
                 xp.reshape(xp.asarray(x, dtype=spec.dtype, device=site.device), spec.shape)

@@ -35,17 +35,31 @@ def _largest(site: Site, sizes: Any) -> Any:
     return xp.max(sizes) if 0 not in sizes.shape else xp.sum(sizes)
 
 
+def _overflows(site: Site, old: Sequence[Any], new: Sequence[Any], limits: Limits) -> Any:
+    """Tell whether a step made an infinity. In a derivative, one that spreads does not count."""
+    xp = site.xp
+    if limits.is_linear:
+        before, after = ([xp.all(xp.isfinite(x)) for x in each] for each in (old, new))
+        return reduce(xp.logical_and, before) & ~reduce(xp.logical_and, after)
+    made = [xp.any(xp.isfinite(a) & xp.isinf(b)) for a, b in zip(old, new, strict=True)]
+    return reduce(xp.logical_or, made)
+
+
 def iterate(site: Site, function: Flat, first: Sequence[Any], limits: Limits) -> list[Any]:
     """Return the function's fixed point.
 
     A change is measured against the size of its array. For a limit of zero that would never end,
-    so it is also measured against the first change, or 1 if that is less.
+    so it is also measured against the first change, or 1 if that is less. An infinity that the
+    first step gives, such as the logarithm of a zero mass, may stay; a later one is divergence.
     """
     xp = site.xp
     real = xp.float64 if any(xp._info(x.dtype).bits == 64 for x in first) else xp.float32
 
     def step(state: list[Any], slices: list[Any]) -> list[Any]:
-        (_, floor, *old), new = state, list(function(*state[2:]))
+        (_, floor, overflowed, *old), new = state, list(function(*state[3:]))
+        overflowed = xp.logical_or(
+            overflowed, _overflows(site, old, new, limits) & xp.greater_equal(floor, 0)
+        )
         pairs = zip(old, new, strict=True)
         changes = [
             _largest(site, xp.where(xp.equal(*x), 0, xp.abs(xp.subtract(*x)))) for x in pairs
@@ -58,11 +72,11 @@ def iterate(site: Site, function: Flat, first: Sequence[Any], limits: Limits) ->
             tol = float(xp.finfo(x.dtype).eps) ** 0.75 if limits.tol is None else limits.tol
             # A NaN in a derivative is passed on. One in a solution is a failure to converge.
             moved.append(change > tol * scale if limits.is_linear else ~(change <= tol * scale))
-        return [reduce(xp.logical_or, moved), floor, *new]
+        return [reduce(xp.logical_or, moved, overflowed), floor, overflowed, *new]
 
     own = [
         xp.full((), x, dtype=dtype, device=site.device)
-        for x, dtype in ((True, xp.bool), (-1.0, real))
+        for x, dtype in ((True, xp.bool), (-1.0, real), (False, xp.bool))
     ]
     form = Form("fixed_point", None, max_steps=limits.max_steps, failure=limits.failure)
-    return repeat(site, form, step, [*own, *first])[2:]
+    return repeat(site, form, step, [*own, *first])[3:]

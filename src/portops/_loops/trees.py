@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from portops._core.trace import Box, stage
 from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, if_traced, paths, unflatten
 from portops._loops.bodies import Site, picked, with_replaced
+from portops._traced.function import Variable
 from portops._traced.surroundings import Surroundings
 from portops._transforms import boundary
 
@@ -45,7 +46,8 @@ def site_of(caller: str, values: Iterable[Any], *functions: Any) -> Site:
 
 def described(value: Any) -> str:
     """Return a leaf as an error shows it."""
-    return f"{value.dtype} {tuple(value.shape)}" if is_array(value) else repr(value)
+    is_shaped = is_array(value) or type(value) is Variable
+    return f"{value.dtype} {tuple(value.shape)}" if is_shaped else repr(value)
 
 
 def as_array(site: Site, value: Any, dtype: DType = None) -> Any:
@@ -58,7 +60,9 @@ def as_array(site: Site, value: Any, dtype: DType = None) -> Any:
 def default_dtype(site: Site, number: Any) -> DType:
     """Return the dtype that the library gives a Python number, traced or not."""
     sample = 0.0 if isinstance(number, (Box, Tracer)) else type(number)()
-    return site.backend.eager._full((), sample, None, None).dtype
+    if site.backend.target or site.backend.chunked:  # its dtypes are NumPy's
+        return np.dtype(type(sample))
+    return site.backend.eager._full((), sample, None, site.device).dtype
 
 
 def number_like(site: Site, value: Any, like: Any) -> Any:
@@ -117,7 +121,22 @@ class Tree(NamedTuple):
             raise TypeError(
                 f"{caller}: {what}, but {odd[0]} is in only one: {first} against {second}"
             )
+        kinds = dict(_containers(self.structure, self.root))
+        others = dict(_containers(other.structure, other.root))
+        for name in kinds | others:
+            if kinds.get(name) != others.get(name):
+                first, second = (each.get(name, "None") for each in (kinds, others))
+                raise TypeError(f"{caller}: {what}, but {name} is {first} and then {second}")
         return [by_name[name] for name in self.names]
+
+
+def _containers(structure: Structure, name: str) -> Iterator[tuple[str, str]]:
+    """Yield the expression for each container in a tree, and what it is."""
+    if structure is not None:
+        yield name, f"a {structure.kind.__name__}"
+        shallow = structure._replace(children=(None,) * len(structure.children))
+        for child, path in zip(structure.children, paths(shallow, name), strict=True):
+            yield from _containers(child, path)
 
 
 def check_alike(caller: str, what: str, names: Sequence[str], *pair: Sequence[Any]) -> None:

@@ -29,7 +29,7 @@ from portops._core.op import Op, P, R
 from portops._core.results import lifted, wrap
 from portops._core.scalars import without_numpy_scalars
 from portops._core.signature import Values
-from portops._core.trace import ACTIVE, stage
+from portops._core.trace import ACTIVE, newest_trace, stage
 from portops._core.tracer import Tracer, unwrap
 from portops._graph.graph import Graph, Kind, Node
 from portops._graph.lowering import as_operand, lowering
@@ -58,6 +58,8 @@ class _Creation(Op[P, R]):
     """A primitive that has no array argument, so that no box leads it to the stage."""
 
     def apply(self, backend: Backend, values: Values) -> Any:
+        if (trace := newest_trace(values)) is not None and trace is not trace.stage:
+            return self.under(trace, backend, values)
         if (around := stage()) is not None and around.backend is backend:
             return around.process(self, backend, values)
         if backend.intercept is not None:  # with no array, a bridge has nothing to follow
@@ -90,10 +92,22 @@ def _(shape: Shape, value: Any, dtype: DType, device: Device, /) -> Array:
 
 
 @_full.defshape
-def _(xp: Namespace, shape: Shape, value: Any, dtype: DType) -> tuple[Shape, DType]:
+def _(xp: Namespace, shape: Shape, value: Any, dtype: DType, device: Device) -> Any:
     if min(shape, default=0) < 0:
         raise ValueError(f"shape must not be negative, got {shape}")
-    return shape, xp._full((), value, dtype, None).dtype
+    return shape, _dtype_made(xp, value, dtype, device)
+
+
+def _dtype_made(xp: Namespace, value: Any, dtype: DType, device: Device) -> DType:
+    # NumPy answers for CuPy too, whose devices it does not know.
+    return xp._full((), value, dtype, None if xp._backend.on_host else device).dtype
+
+
+@_full.defbatch
+def _(size: int, xp: Namespace, shape: Shape, value: Array, dtype: DType, device: Device) -> Array:
+    # A number that a fused function draws is an array where each member has its own draws.
+    column = xp.reshape(value, (size, *[1] * len(shape)))
+    return xp.astype(xp.broadcast_to(column, (size, *shape)), dtype, device=device)
 
 
 @lowering(_full)
@@ -109,7 +123,7 @@ def _iota(xp: Namespace, shape: Shape, dtype: DType, device: Device, /) -> Array
         )
 
 
-_iota.defshape(lambda xp, shape, dtype: (shape, xp._full((), 0, dtype, None).dtype))
+_iota.defshape(lambda xp, shape, dtype, device: (shape, _dtype_made(xp, 0, dtype, device)))
 lowering(_iota)(lambda g, out: g.add(Kind.INDEX, (), None, *out))
 
 
