@@ -118,7 +118,7 @@ def aarch64(session):
     ]
     # QEMU 7.2 aborts when the child of a process with threads starts one.
     options = ["--portops-backend=numpy-jit", "-k", "not fork"]
-    session.run(python, "-m", "pytest", "-q", *options, *chosen)
+    session.run(python, "-m", "pytest", "-q", *options, *chosen, external=True)
 
 
 # Sessions with PyTorch use pip, whose configuration may point to a CPU-only build.

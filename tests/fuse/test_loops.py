@@ -79,7 +79,7 @@ def test_integer_division_is_numpys(dtype, callbacks):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int16, np.float16, np.float64, np.complex128])
-@pytest.mark.parametrize("shape", [(3, 5), (2, 40), (9, 33)])
+@pytest.mark.parametrize("shape", [(3, 5), (2, 40), (19, 33)])
 def test_moving_elements_of_any_dtype(shape, dtype):
     def f(x, i):
         y = po.astype(x, x.dtype, copy=True)
@@ -95,7 +95,7 @@ def test_moving_elements_of_any_dtype(shape, dtype):
     )
 
 
-@pytest.mark.parametrize("shape", [(7,), (3, 5), (2, 3, 7), (30, 11)])
+@pytest.mark.parametrize("shape", [(7,), (3, 5), (2, 3, 7), (13, 11), (30, 11)])
 def test_reductions_and_searches(shape, callbacks):
     x = np.round(normal(6, *shape))  # with ties
     x[1].flat[3] = x[1].flat[5] = np.nan
@@ -122,15 +122,22 @@ def test_reductions_and_searches(shape, callbacks):
         ((20,), (3, 20, 7)),
         ((40, 1), (1, 40)),
         ((500, 3, 3), (3, 3)),
+        ((13, 50), (50, 77)),
+        ((2, 1, 9, 30), (3, 30, 9)),
     ],
 )
 def test_short_products_need_no_python(first, second, callbacks):
     a, b = normal(3, *first), normal(3, *second, dtype=np.float32, seed=1)
-    assert_like_python(lambda a, b: (a @ b, po.chain_matmul(a, b)), a, b, atol=1e-13)
+
+    def products(a, b):
+        turned = po.matrix_transpose(b) @ po.matrix_transpose(a) if a.ndim > 1 < b.ndim else a
+        return a @ b, po.chain_matmul(a, b), turned
+
+    assert_like_python(products, a, b, atol=1e-13)
     assert not callbacks
 
 
-@pytest.mark.parametrize("size", [2, 12, 70])
+@pytest.mark.parametrize("size", [2, 12, 70, 130])
 def test_zero_wins_in_products(size):
     a, b = np.stack([np.eye(size)] * 2), normal(2, size, size)
     b[1, 0, 1] = np.inf
@@ -260,9 +267,9 @@ def test_writes_to_a_large_carry_copy_nothing(monkeypatch):
     monkeypatch.setattr(routine, "transfer", counting)
     monkeypatch.setattr(routine.Routine, "loop", nested)
     monkeypatch.setattr(routine.Routine, "launch", launch)
-    a = normal(101, 101)
+    a = normal(301, 301)
     got = po.grad(loss)(a)
-    assert max(size for level, size in copies if level) <= 101 < max(size for _, size in copies)
+    assert max(size for level, size in copies if level) <= 301 < max(size for _, size in copies)
     with po.using_config(jit=False):
         np.testing.assert_allclose(got, po.grad(loss)(a), rtol=1e-12)
 
@@ -273,7 +280,7 @@ def test_carries_may_trade_places_and_share_memory(steps):
         a, b, c, d, e = c
         return (b, a, a, d.T, po.cond(a[0, 0] > 0, lambda: e * 2, lambda: b)), a
 
-    arrays = normal(5, 9, 9)
+    arrays = normal(5, 19, 19)
     first = tuple(arrays.copy())
     got, ys = po.scan(step, first, length=steps)
     want = first
@@ -297,11 +304,11 @@ def test_a_foreign_routine_may_keep_its_arrays_or_raise():
 
     spy.defshape(lambda x: (x.shape, x.dtype))
     run = po.fuse(lambda x, scale: po.fori_loop(0, 3, lambda i, x: spy(x, scale + 1), x))
-    assert run(np.ones(70), 1.0)[0] == 8
-    assert run(np.ones(70), 2.0)[0] == 27
+    assert run(np.ones(300), 1.0)[0] == 8
+    assert run(np.ones(300), 2.0)[0] == 27
     assert [x[0] for x in kept] == [1, 2, 4, 1, 3, 9]
     with pytest.raises(ZeroDivisionError, match="too large"):
-        run(np.ones(70), 20.0)
+        run(np.ones(300), 20.0)
 
 
 def test_tapes_grow_and_are_reused():
@@ -331,7 +338,7 @@ def test_threads_share_one_routine():
     f = po.fuse(
         po.grad(lambda x: po.sum(po.fori_loop(0, 200, lambda i, y: po.sort(po.sin(y)) + x, x)))
     )
-    arrays = normal(8, 100)
+    arrays = normal(8, 300)
     want = list(map(f, arrays))
     with ThreadPoolExecutor(4) as pool:
         np.testing.assert_array_equal(list(pool.map(f, arrays)), want)

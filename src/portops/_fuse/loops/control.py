@@ -16,6 +16,7 @@ from portops._fuse.loops.frames import extending_tape, failing
 from portops._fuse.loops.lanes import Small
 from portops._fuse.loops.memory import Cell, Ref
 from portops._fuse.loops.preparation import builtin_name
+from portops._fuse.loops.products import product
 from portops._fuse.loops.routine import Array, Routine, Writer
 from portops._fuse.loops.whole import Whole
 from portops._graph.graph import LibraryCall
@@ -25,7 +26,7 @@ from portops._loops.pull import Pull
 from portops._loops.sweeps import size_of
 
 _STEPS_BETWEEN_COUNTS = 2**10
-_BUILTIN = indexing.WRITERS | matrices.WRITERS
+_BUILTIN = indexing.WRITERS | matrices.WRITERS | {"matmul": product, "chain_matmul": product}
 
 
 def writer_of(op: Any) -> tuple[Writer, Sequence[int]]:
@@ -57,6 +58,16 @@ def _arrays(
     ]
 
 
+def _is_across_memory(x: Any) -> bool:
+    """Tell whether an array is transposed, and so worth laying out before a loop reads it."""
+    return (
+        type(x) is Ref
+        and len(x.shape) > 1
+        and all(x.strides)
+        and x.strides[-2] == x.dtype.itemsize < x.strides[-1]
+    )
+
+
 def _fields(specs: Sequence[Any]) -> list[int]:
     """Return where each array of a record starts, and then the record's size."""
     starts = [8]
@@ -84,6 +95,11 @@ def _push(code: Routine, tape: Value, specs: Sequence[Any]) -> Value:
 def _loop(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
     op, form, zero = call.op, call.op.form, code.constant(I64, 0)
     constants, carries, xs, tapes = op.grouped(args)
+    constants = [code.copy(x) if _is_across_memory(x) else x for x in constants]
+    copies, constants = (
+        _cells(constants),
+        [x._replace(cell=None) if type(x) is Ref else x for x in constants],
+    )
     cells = _cells([x if type(x) is Small else code.owned(x) for x in carries])
     xs, ys = list(map(code.in_memory, xs)), list(map(code.new, op.results[op.carries :][: op.ys]))
     pushed, popped = op.body.outputs[op.carries + op.ys :], op.grouped(op.body.inputs)[-1]
@@ -111,6 +127,8 @@ def _loop(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any]:
         with code.only_if(((step.index + 1) % _STEPS_BETWEEN_COUNTS).equals(0), rare=True):
             spend(code.watch, zero.like(_STEPS_BETWEEN_COUNTS * cost))
     spend(code.watch, step.index % _STEPS_BETWEEN_COUNTS * cost)
+    for cell in copies:
+        code.release(cell)
     _, written, *values = step.carried
     tape = [Small(written, *op.results[-1])] if form.pushes is not None else []
     return [*_arrays(code, carries, values, cells), *map(code.settled, ys), *tape]

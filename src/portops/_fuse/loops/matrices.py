@@ -1,4 +1,4 @@
-"""Write out products, factorizations and solves of small matrices.
+"""Write out factorizations and solves of small matrices.
 
 Rows are vectors. The work is in float64 with partial pivoting, as NumPy's is. Whenever a matrix is
 close to singular, or a result is not finite, the library gives the answer or the error.
@@ -14,14 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.dtypes import Spec
 from portops._fuse.llvm import elementary
 from portops._fuse.llvm.instructions import cast
 from portops._fuse.llvm.ir import I1, I64, Type, Value
 from portops._fuse.llvm.render import spend
 from portops._fuse.loops.lanes import Small, any_true, joined, lanes_of, pick, placed
 from portops._fuse.loops.memory import each_point
-from portops._fuse.loops.preparation import MOST_TERMS
+from portops._fuse.loops.products import FLOATS
 from portops._fuse.loops.routine import Routine, Writer
 from portops._graph.graph import LibraryCall
 
@@ -31,24 +30,8 @@ Method = Callable[..., tuple[list[Value], list[Value]]]
 
 _ROUNDING = 2.0**-44  # a pivot that has shrunk by this factor may be rounding alone
 _LEAST_PIVOT = 2.0**-120  # from here to its reciprocal, products of eight stay in range
-_DOUBLE, _FLOATS = Type("double"), (np.dtype(np.float32), np.dtype(np.float64))
-
-
-def _product(code: Routine, call: LibraryCall, args: list[Any]) -> list[Any] | None:
-    (a, b), (spec,) = args, call.results
-    if not (type(a) is type(b) is Small and a.dtype == b.dtype in _FLOATS):
-        return None
-    if a.shape[-1] > MOST_TERMS or not code.is_small(spec):
-        return None
-    left, right = np.atleast_2d(a.lanes), b.lanes if len(b.shape) > 1 else b.lanes[:, None]
-    total: Any = None
-    for term in range(a.shape[-1]):
-        lanes = np.broadcast_arrays(left[..., term, None], right[..., term, None, :])
-        x, y = pick(a.value, lanes[0]), pick(b.value, lanes[1])
-        total = x * y if total is None else x.muladd(y, total)
-    if call.name == "matmul":
-        return [Small(total, *spec)]
-    return code.unless(any_true(total.is_nan()), [total], call, args)  # zero may have to win
+_DOUBLE = Type("double")
+_LARGEST = 64  # elements in one matrix
 
 
 def _size(x: Value) -> Value:
@@ -154,10 +137,10 @@ def _by_matrix(
 ) -> list[Any] | None:
     arrays, dtype = [x for x in args if type(x) is not bool], call.results[0].dtype
     fit = [
-        x.dtype == dtype and 0 not in x.shape and code.is_small(Spec(x.shape[-2:], dtype))
+        x.dtype == dtype and 0 not in x.shape and math.prod(x.shape[-2:]) <= _LARGEST
         for x in arrays
     ]
-    if dtype not in _FLOATS or not all(fit):
+    if dtype not in FLOATS or not all(fit):
         return None
     if not (stack := np.broadcast_shapes(*[x.shape[:-2] for x in arrays])):
         outs, doubt = _apply(method, args, dtype)
@@ -188,4 +171,3 @@ _METHODS: dict[str, Method] = {
 }
 #: By the op's name.
 WRITERS: dict[str, Writer] = {name: partial(_by_matrix, x) for name, x in _METHODS.items()}
-WRITERS |= {"matmul": _product, "chain_matmul": _product}

@@ -18,6 +18,7 @@ from portops._fuse.llvm.target import Cpu
 from portops._fuse.loops.control import writer_of
 from portops._fuse.loops.frames import Frame, Number
 from portops._fuse.loops.memory import Ref
+from portops._fuse.loops.preparation import small_limit
 from portops._fuse.loops.routine import Routine
 from portops._graph.graph import Application, LibraryCall
 from portops._loops.control import Control
@@ -28,7 +29,7 @@ _Enter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_obj
 
 def write(op: Control, target: Cpu) -> tuple[Routine, list[int]]:
     """Return an op's routine, and the slots in which that leaves the results."""
-    code, slots = Routine(target, op.site, len(op.arguments)), []
+    code, slots = Routine(target, op.site, len(op.arguments), small_limit(op)), []
     args = [
         Number(at) if spec.dtype is None else code.given(operator.itemgetter(at), spec)
         for at, spec in enumerate(op.arguments)

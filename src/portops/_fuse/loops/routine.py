@@ -28,17 +28,16 @@ from portops._fuse.loops.lanes import Small
 from portops._fuse.loops.memory import Cell, Ref, transfer
 from portops._graph.graph import LibraryCall
 from portops._loops.bodies import Site
-from portops._loops.sweeps import LARGE
 
 Array: TypeAlias = Small | Ref
 _LINE = 64
 
 
 class Routine(NativeCode):
-    def __init__(self, target: Cpu, site: Site, count: int) -> None:
-        """Its table starts with `count` arguments."""
+    def __init__(self, target: Cpu, site: Site, count: int, small: int) -> None:
+        """Its table starts with `count` arguments. Arrays of up to `small` elements are small."""
         super().__init__(VOID, PTR, PTR, PTR)
-        self.target, self.site, self._count = target, site, count
+        self.target, self.site, self._count, self._small = target, site, count, small
         self._job, self.watch, self._table = self.arguments
         #: Each takes the objects before its own.
         self.makers: list[Callable[[list[Any]], Any]] = []
@@ -82,7 +81,7 @@ class Routine(NativeCode):
 
     def is_small(self, spec: Any) -> bool:
         """Tell whether such an array is held in registers."""
-        return 0 < math.prod(spec.shape) <= LARGE and self.target.takes(spec.dtype)
+        return 0 < math.prod(spec.shape) <= self._small and self.target.takes(spec.dtype)
 
     def room(self, size: int) -> Value:
         """Return so many bytes of the workspace."""
