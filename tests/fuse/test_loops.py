@@ -137,6 +137,20 @@ def test_short_products_need_no_python(first, second, callbacks):
     assert not callbacks
 
 
+@pytest.mark.parametrize("shape", [(16, 16, 3), (7, 13, 5), (67, 2, 1), (3, 5, 64)])
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_kernels_with_short_rows(shape, dtype):
+    def f(x, scale):
+        turned = po.permute_dims(x, (2, 0, 1))
+        sums = [po.sum(x * scale + 3, axis=axes) for axes in (0, 1, 2, (0, 2))]
+        return *sums, po.softmax(x), po.exp(turned) + x[0, 0, :, None, None], x[:, ::-1] > x[0]
+
+    x, tolerance = normal(2, *shape, dtype=dtype), 8 * np.finfo(dtype).eps
+    assert_like_python(lambda x: f(x, 0.5), x, rtol=tolerance, atol=tolerance)
+    by_float = po.fuse(lambda scale: at_each_step(lambda x: f(x, scale)[0], x))
+    np.testing.assert_array_equal(by_float(0.5), at_each_step(lambda x: f(x, 0.5)[0], x))
+
+
 @pytest.mark.parametrize("size", [2, 12, 70, 130])
 def test_zero_wins_in_products(size):
     a, b = np.stack([np.eye(size)] * 2), normal(2, size, size)
@@ -364,3 +378,28 @@ def test_an_endless_loop_can_be_interrupted():
             except KeyboardInterrupt:
                 assert po.sum(x) == 10**6
     """)
+
+
+def test_explain_names_what_a_loop_leaves_to_numpy():
+    def f(x):
+        return po.sum(po.fori_loop(0, 3, lambda i, y: po.sort(po.exp(-y)), x))
+
+    report = po.explain(f, np.ones(500))
+    assert report.steps == ["the whole function as native code, with 2 kernels; numpy: sort"]
+    assert po.explain(f, np.ones(10**5)).steps[0].startswith("fori_loop as native code")
+
+
+def test_a_whole_function_keeps_its_guards_floats_and_draws():
+    def f(x, scale):
+        y = po.fori_loop(0, 3, lambda i, y: y * (scale + 1), x + po.random.uniform((2,), rng=rng))
+        return (y if scale > 0 else -y), y, x, scale * 2
+
+    fused, x = po.fuse(f), np.ones(2)
+    for scale in (1.0, 2.0, -3.0):
+        rng = np.random.default_rng(0)
+        got = fused(x, scale)
+        rng = np.random.default_rng(0)
+        for each, want in zip(got, f(x, scale), strict=True):
+            np.testing.assert_allclose(each, want, rtol=1e-15)
+        assert not np.shares_memory(got[0], got[1])
+        assert not np.shares_memory(got[2], x)

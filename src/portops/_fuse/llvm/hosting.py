@@ -8,27 +8,31 @@ from __future__ import annotations
 from portops._fuse.llvm import job as jobs
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function
 from portops._fuse.llvm.native import NativeCode
-from portops._fuse.llvm.render import spend
+from portops._fuse.llvm.render import PAYLOAD, spend
 
+#: With fewer, a thread's waiting between steps costs more than its help saves.
+TASKS_PER_THREAD = 3
 # Fields after the job's own.
 _FRAME, _MOST_THREADS, _SIZE = range(jobs.JOB_SIZE, jobs.JOB_SIZE + 24, 8)
 
 
 def enter() -> Function:
-    """``enter(routine, table, frame, threads)`` calls ``routine(job, watch, table)``."""
-    code = NativeCode(VOID, PTR, PTR, PTR, I64)
-    routine, table, frame, threads = code.arguments
-    job = jobs.on_stack(code, _SIZE)
+    """A METH_FASTCALL function of ``(threads, frame, objects)``, whose `self` is an address.
+
+    It calls ``routine(job, watch, table)`` there. The table is the list's own array of pointers:
+    exchanging two changes no count of references.
+    """
+    code = NativeCode(PTR, PTR, PTR, I64)
+    routine = code.python(PTR, "PyLong_AsVoidPtr", code.arguments[0])
+    threads, frame, objects = (code.arguments[1].offset(at).load(PTR) for at in (0, 8, 16))
+    job, table = jobs.on_stack(code, _SIZE), objects.offset(PAYLOAD + 8).load(PTR)
     watch = jobs.new_watch(code, job)
-    for field, value in (
-        (jobs.STOPPED, threads.like(0)),
-        (_FRAME, frame),
-        (_MOST_THREADS, threads),
-    ):
-        job.offset(field).store(value)
+    job.offset(jobs.STOPPED).store(code.constant(I64, 0))
+    job.offset(_FRAME).store(frame)
+    job.offset(_MOST_THREADS).store(code.python(I64, "PyLong_AsLongLong", threads))
     with jobs.without_gil(code, job):
         code.call(VOID, routine, [job, watch, table])
-    code.write("ret void")
+    jobs.return_to_python(code, job)
     return code
 
 
@@ -43,7 +47,7 @@ def run_kernel() -> Function:
         code.call(VOID, launch.kernel, [launch.numbers, objects, *task, scratch, watch])
 
     def in_tasks() -> None:
-        threads = job.offset(_MOST_THREADS).load(I64).at_most(launch.tasks())
+        threads = job.offset(_MOST_THREADS).load(I64).at_most(launch.tasks() // TASKS_PER_THREAD)
         jobs.fill(job, launch, objects, threads)
         job.offset(jobs.SCRATCH).store(scratch)
         code.call(VOID, "@run_job", [job])

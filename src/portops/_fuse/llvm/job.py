@@ -100,6 +100,14 @@ def is_stopped(code: NativeCode, job: Value) -> Value:
     return code.read(job.offset(STOPPED)) > 0
 
 
+def return_to_python(code: NativeCode, job: Value) -> None:
+    """Return None, or with the exception that stopped the job."""
+    with code.only_if(is_stopped(code, job), rare=True):
+        code.leave(code.constant(PTR, 0))
+    code.python(VOID, "Py_IncRef", none := code.constant(PTR, id(None)))
+    code.write(f"ret {none}")
+
+
 def _nanoseconds(code: NativeCode, cell: Value) -> Value:
     """Read the clock, which needs no GIL. It may use `cell`."""
     if sys.version_info >= (3, 13):

@@ -89,11 +89,7 @@ def _launch() -> Function:
     code.choose(is_short, at_once, in_tasks)
     with code.only_if(step > 0):
         code.python(VOID, "PyMem_RawFree", code.update("xchg", code.shared(_spare), block))
-    with code.only_if(jobs.is_stopped(code, job), rare=True):
-        code.leave(null)  # with the exception that a signal's handler raised
-    none = code.constant(PTR, id(None))
-    code.python(VOID, "Py_IncRef", none)
-    code.write(f"ret {none}")
+    jobs.return_to_python(code, job)
     return code
 
 
@@ -107,15 +103,16 @@ class _MethodDef(ctypes.Structure):
 
 
 @functools.cache
-def runtime() -> tuple[_MethodDef, dict[str, int]]:
-    """Return the launching function, and the address of each native one."""
-    definition = _MethodDef(name=b"kernel", flags=0x80)  # METH_FASTCALL
+def runtime() -> tuple[dict[str, _MethodDef], dict[str, int]]:
+    """Return the functions that Python can call, and the address of each native one."""
+    methods = {x: _MethodDef(name=b"kernel", flags=0x80) for x in ("launch", "enter")}  # FASTCALL
     writers = [jobs.look, jobs.take_tasks, pool.work, pool.worker, pool.share_out]
     writers += [_run_job, _launch, hosting.enter, hosting.run_kernel, hosting.call_back]
     functions = {x.__name__.lstrip("_"): x() for x in writers}
-    addresses = load_forever(functions, definition, _spare, pool.memory, jobs.main_thread)
-    definition.function = addresses["launch"]
-    return definition, addresses
+    addresses = load_forever(functions, methods, _spare, pool.memory, jobs.main_thread)
+    for name, method in methods.items():
+        method.function = addresses[name]
+    return methods, addresses
 
 
 _new_function = c_api(
@@ -125,7 +122,12 @@ _new_function = c_api(
 
 def launcher(geometry: Geometry, address: int, owner: object) -> Callable[..., None]:
     """Return ``kernel(threads, *objects)``, which keeps `owner`, the kernel's code, alive."""
-    return _new_function(ctypes.addressof(runtime()[0]), geometry.packed(address), owner)
+    return _new_function(ctypes.addressof(runtime()[0]["launch"]), geometry.packed(address), owner)
+
+
+def entrance(address: int, owner: object) -> Callable[..., None]:
+    """Return `hosting.enter` for the routine at this address, which keeps `owner` alive."""
+    return _new_function(ctypes.addressof(runtime()[0]["enter"]), address, owner)
 
 
 def ready_threads() -> int:

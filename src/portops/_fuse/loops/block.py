@@ -11,10 +11,7 @@ import numpy as np
 from portops._core.dtypes import Spec
 from portops._core.plan import quiet
 from portops._fuse.layout import GroupLayout, Layout, dense_strides, view_layout
-from portops._fuse.llvm.instructions import cast
-from portops._fuse.llvm.ir import Type
-from portops._fuse.llvm.render import PAYLOAD
-from portops._fuse.loops import lanes
+from portops._fuse.loops import lanes, short_rows
 from portops._fuse.loops.frames import Number
 from portops._fuse.loops.lanes import Small
 from portops._fuse.loops.memory import Cell, Ref
@@ -128,8 +125,7 @@ class Block:
     def _number(self, node: Node) -> Small:
         if node.kind is Kind.LITERAL:
             return lanes.literal(self._code, node.attr, node.dtype)
-        given = self._code.float_object(self._known[node.inputs[0]]).offset(PAYLOAD)
-        return Small(cast(given.load(Type("double")), "float64", node.dtype.name), (), node.dtype)
+        return self._code.number(self._known[node.inputs[0]], node.dtype)
 
     def _ref(self, node: Node) -> Ref:
         if type(operand := self._operand(node)) is Ref:
@@ -218,7 +214,11 @@ class Block:
             outs.append(
                 ref if ref and ref.strides == strides else code.new(node)._replace(strides=strides)
             )
-        code.launch(layout.launch, [*arrays, *outs], [self._known[x] for x in layout.floats])
+        floats = [self._known[node] for node in layout.floats]
+        if short_rows.has_short_rows(layout.launch):
+            short_rows.write(code, layout.launch, [*arrays, *outs], floats)
+        else:
+            code.launch(layout.launch, [*arrays, *outs], floats)
         for node, ref in zip(stored, outs, strict=True):
             self._keep(node, code.settled(ref))
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from portops._core.dtypes import Spec
 from portops._fuse.llvm import elementary
 from portops._fuse.llvm.instructions import cast
 from portops._fuse.llvm.ir import I1, I64, Type, Value
@@ -31,7 +32,6 @@ Method = Callable[..., tuple[list[Value], list[Value]]]
 _ROUNDING = 2.0**-44  # a pivot that has shrunk by this factor may be rounding alone
 _LEAST_PIVOT = 2.0**-120  # from here to its reciprocal, products of eight stay in range
 _DOUBLE = Type("double")
-_LARGEST = 64  # elements in one matrix
 
 
 def _size(x: Value) -> Value:
@@ -137,7 +137,7 @@ def _by_matrix(
 ) -> list[Any] | None:
     arrays, dtype = [x for x in args if type(x) is not bool], call.results[0].dtype
     fit = [
-        x.dtype == dtype and 0 not in x.shape and math.prod(x.shape[-2:]) <= _LARGEST
+        x.dtype == dtype and 0 not in x.shape and code.is_small(Spec(x.shape[-2:], dtype))
         for x in arrays
     ]
     if dtype not in FLOATS or not all(fit):

@@ -14,9 +14,9 @@ from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
 from portops._fuse.layout import dense_strides
 from portops._fuse.llvm.instructions import ELEMENTS
-from portops._fuse.llvm.ir import I64, Function, Type, Value
+from portops._fuse.llvm.ir import I64, Function, Value
 from portops._fuse.llvm.render import from_memory, in_memory, spend
-from portops._fuse.loops.lanes import joined, pick, type_of, vector_type
+from portops._fuse.loops.lanes import Lanes, joined, lanes_of, pick, type_of, vector_type
 
 _STRIDE = 128  # bytes that one turn of a copying loop moves
 
@@ -79,25 +79,33 @@ class Ref(NamedTuple):
         ]
         return list(map(sum, itertools.product(*steps)))
 
+    def _layers(self) -> list[tuple[Ref, Lanes]]:
+        """Cut it across the axis with the longest steps. Give each part with its lanes."""
+        steps = [
+            abs(stride) if n > 1 else -1 for n, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        axis, lanes = steps.index(max(steps)), lanes_of(self.shape)
+        return [(self.at(axis, at), lanes.take([at], axis)) for at in range(self.shape[axis])]
+
     def load(self) -> Value:
         """Read a small array into registers."""
         kind, offsets, width = type_of(self), self._offsets(), self.dtype.itemsize
-        element, first = in_memory(kind).element, min(offsets)
-        if (span := (max(offsets) - first) // width + 1) <= 2 * len(offsets):
-            whole = self.address.offset(first).load(vector_type(element, span))
-            return from_memory(pick(whole, [(at - first) // width for at in offsets]), kind)
-        return from_memory(
-            joined([self.address.offset(x).load(Type(element)) for x in offsets]), kind
-        )
+        first = min(offsets)
+        if (span := (max(offsets) - first) // width + 1) > 3 * len(offsets):
+            parts, lanes = zip(*self._layers(), strict=True)
+            return joined([part.load() for part in parts], lanes)
+        whole = self.address.offset(first).load(vector_type(in_memory(kind).element, span))
+        return from_memory(pick(whole, [(at - first) // width for at in offsets]), kind)
 
     def store(self, value: Value) -> None:
         """Write a small array from registers."""
-        value = value.convert("zext", in_memory(value.type))
-        if self.is_dense:
-            self.address.store(value)
+        offsets = self._offsets()
+        if max(offsets) - min(offsets) == (len(offsets) - 1) * self.dtype.itemsize:
+            value = pick(value, np.argsort(offsets)).convert("zext", in_memory(value.type))
+            self.address.offset(min(offsets)).store(value)
         else:
-            for lane, offset in enumerate(self._offsets()):
-                self.address.offset(offset).store(value.lane(lane))
+            for part, lanes in self._layers():
+                part.store(pick(value, lanes))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,18 +17,12 @@ from portops._fuse.lower import Lowering
 from portops._fuse.schedule import Group, schedule
 from portops._graph.graph import NUMBERS, Graph, Kind, Node, is_half, is_host, live_nodes, viewed
 from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
-from portops._loops.control import Control
-from portops._loops.pull import Pull
-from portops._loops.sweeps import LARGE, size_of
-from portops._traced.function import Equation, equations_for, variables_in
+from portops._traced.function import Equation
 
 #: Instructions that only small arrays have, with the kinds of dtype that each takes.
 BY_LANE = {"pow": "f", "tan": "f", "remainder": "fiu", "floor_divide": "iu"}
 # Multiplications up to which a kernel beats a call of BLAS: for each of a stack, and in all.
 _TINY_PRODUCT, _SHORT_PRODUCT = 2**9, 2**13
-# Elements in one array, and in all those of a routine that are larger than `LARGE`.
-_ROOMY, _BUDGET = 256, 2**14
-_INDEXING = {OPS[name] for name in ("_gather", "_scatter", "_add_at")}
 _INDEX = np.dtype(np.int64)
 
 
@@ -36,27 +30,6 @@ def builtin_name(op: Any) -> str | None:
     """Return the name of one of portops' own ops."""
     name: str = op.name
     return name if OPS.get(name) is op else None
-
-
-def _primitives(op: Any) -> Iterator[Equation]:
-    for function in [op.sweeping.function] if isinstance(op, Pull) else op.functions:
-        for equation in equations_for(function.outputs, lambda each: each.body or each.args):
-            if equation.body is None:
-                yield from (
-                    _primitives(equation.op) if isinstance(equation.op, Control) else [equation]
-                )
-
-
-def small_limit(op: Control) -> int:
-    """Return the size up to which a routine holds arrays in registers.
-
-    Above `LARGE` that beats kernels, but is slow to compile, and reading one element costs all.
-    """
-    equations = list(_primitives(op))
-    indexed = [size_of(x.args[0]) for x in equations if x.op in _INDEXING]
-    limit = min([size - 1 for size in indexed if LARGE < size <= _ROOMY], default=_ROOMY)
-    sizes = [size_of(x) for each in equations for x in variables_in(each.results)]
-    return limit if sum(size for size in sizes if LARGE < size <= limit) <= _BUDGET else LARGE
 
 
 class BodyLowering(Lowering):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from portops._fuse.loops.routine import Routine
 from portops._graph.graph import LibraryCall
 
 FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-_MOST_TERMS, _MOST_RESULTS = 8, 64  # of a product that is done in registers
+_MOST_TERMS = 8  # of a product that is done in registers
 _LEAST_COLUMNS = 8  # fewer would leave most of a vector idle
 # Multiplications in one product. Beyond, BLAS gains by packing the factors, and by its threads.
 _MOST_WORK = 2**21
@@ -25,8 +26,7 @@ _MOST_WORK = 2**21
 
 def in_registers(code: Routine, a: Any, b: Any, out: Any) -> bool:
     """Tell whether a product of such arrays is written as one sum of vectors."""
-    is_short = a.shape[-1] <= _MOST_TERMS and math.prod(out.shape) <= _MOST_RESULTS
-    return is_short and all(map(code.is_small, (a, b, out)))
+    return a.shape[-1] <= _MOST_TERMS and all(map(code.is_small, (a, b, out)))
 
 
 def in_tiles(a: Any, b: Any) -> bool:
@@ -65,7 +65,7 @@ def _cut(x: Ref, axis: int, start: Any, length: int) -> Ref:
     return x._replace(address=x.at(axis, start).address, shape=shape)
 
 
-def _pieces(code: Routine, size: int, length: int) -> Any:
+def _pieces(code: Routine, size: int, length: int) -> Iterator[tuple[Value | int, int]]:
     """Write a loop over the whole pieces of an axis, and yield their start; then the rest's."""
     whole, rest = divmod(size, length)
     if whole:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,23 +11,22 @@ from portops._core.plan import Run
 from portops._core.signature import Values
 from portops._fuse.compile import after_fault
 from portops._fuse.llvm.engine import Library
-from portops._fuse.llvm.launcher import ready_threads, runtime
+from portops._fuse.llvm.hosting import TASKS_PER_THREAD
+from portops._fuse.llvm.launcher import entrance, ready_threads
 from portops._fuse.llvm.target import Cpu
 from portops._fuse.loops.control import writer_of
 from portops._fuse.loops.frames import Frame, Number
 from portops._fuse.loops.memory import Ref
-from portops._fuse.loops.preparation import small_limit
 from portops._fuse.loops.routine import Routine
 from portops._graph.graph import Application, LibraryCall
 from portops._loops.control import Control
 
 _BYTE = np.dtype(np.uint8)
-_Enter = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object, ctypes.c_int64)
 
 
 def write(op: Control, target: Cpu) -> tuple[Routine, list[int]]:
     """Return an op's routine, and the slots in which that leaves the results."""
-    code, slots = Routine(target, op.site, len(op.arguments), small_limit(op)), []
+    code, slots = Routine(target, op.site, len(op.arguments)), []
     args = [
         Number(at) if spec.dtype is None else code.given(operator.itemgetter(at), spec)
         for at, spec in enumerate(op.arguments)
@@ -61,13 +58,11 @@ def _loaded(op: Control, target: Cpu) -> Run:
     kernels = target.compile([each.form for each in geometries])
     for (geometry, packed), (address, _) in zip(code.launches, kernels, strict=True):
         packed.raw = geometry.packed(address)
-    may_share = any(each.items >= each.grain for each in geometries)
+    may_share = any(each.items > TASKS_PER_THREAD * each.grain for each in geometries)
     scratch = max([each.scratch_step for each in geometries], default=0)
     makers, size, allocate = code.makers, code.workspace_size, target.allocator((scratch,))
     results = list(zip(slots, [spec.shape for spec in op.results], strict=True))
-    new_table = ctypes.c_uint64 * (len(op.arguments) + 2 + len(makers))
-    enter = partial(_Enter(runtime()[1]["enter"]), library.addresses["run"])
-    enter.needs = library, kernels, code.launches, code.callbacks  # type: ignore[attr-defined]
+    enter = entrance(library.addresses["run"], (library, kernels, code.launches, code.callbacks))
 
     def run(*values: Any) -> Values:
         threads = ready_threads() if may_share else 1
@@ -78,10 +73,10 @@ def _loaded(op: Control, target: Cpu) -> Run:
         ]
         for make in makers:
             objects.append(make(objects))
-        table = new_table(*(before := list(map(id, objects))))
-        enter(table, Frame(objects), threads)
-        found = [(objects[before.index(table[slot])], shape) for slot, shape in results]
-        return tuple([x if x.shape == shape else x.reshape(shape) for x, shape in found])
+        enter(threads, Frame(objects), objects)
+        return tuple(
+            [x if (x := objects[at]).shape == shape else x.reshape(shape) for at, shape in results]
+        )
 
     return run
 

@@ -17,7 +17,8 @@ import numpy as np
 from portops._core.plan import quiet
 from portops._fuse.kernel import Launch
 from portops._fuse.llvm.geometry import Geometry, arrange
-from portops._fuse.llvm.ir import I64, PTR, VOID, Value
+from portops._fuse.llvm.instructions import cast
+from portops._fuse.llvm.ir import I64, PTR, VOID, Type, Value
 from portops._fuse.llvm.job import is_stopped
 from portops._fuse.llvm.launcher import runtime
 from portops._fuse.llvm.native import NativeCode
@@ -28,16 +29,17 @@ from portops._fuse.loops.lanes import Small
 from portops._fuse.loops.memory import Cell, Ref, transfer
 from portops._graph.graph import LibraryCall
 from portops._loops.bodies import Site
+from portops._loops.sweeps import LARGE
 
 Array: TypeAlias = Small | Ref
 _LINE = 64
 
 
 class Routine(NativeCode):
-    def __init__(self, target: Cpu, site: Site, count: int, small: int) -> None:
-        """Its table starts with `count` arguments. Arrays of up to `small` elements are small."""
+    def __init__(self, target: Cpu, site: Site, count: int) -> None:
+        """Its table starts with `count` arguments."""
         super().__init__(VOID, PTR, PTR, PTR)
-        self.target, self.site, self._count, self._small = target, site, count, small
+        self.target, self.site, self._count = target, site, count
         self._job, self.watch, self._table = self.arguments
         #: Each takes the objects before its own.
         self.makers: list[Callable[[list[Any]], Any]] = []
@@ -69,8 +71,12 @@ class Routine(NativeCode):
         """Return the address of an array's elements."""
         return self._object(slot).offset(PAYLOAD).load(PTR)
 
-    def float_object(self, number: Number) -> Value:
+    def _float_object(self, number: Number) -> Value:
         return self._object(self.slot(lambda objects: float(objects[number.slot])))
+
+    def number(self, number: Number, dtype: np.dtype[Any]) -> Small:
+        value = self._float_object(number).offset(PAYLOAD).load(Type("double"))
+        return Small(cast(value, "float64", dtype.name), (), dtype)
 
     def given(self, fetch: Callable[[list[Any]], Any], spec: Any) -> Array:
         """Return an array that comes from Python at each call."""
@@ -81,7 +87,7 @@ class Routine(NativeCode):
 
     def is_small(self, spec: Any) -> bool:
         """Tell whether such an array is held in registers."""
-        return 0 < math.prod(spec.shape) <= self._small and self.target.takes(spec.dtype)
+        return 0 < math.prod(spec.shape) <= LARGE and self.target.takes(spec.dtype)
 
     def room(self, size: int) -> Value:
         """Return so many bytes of the workspace."""
@@ -200,7 +206,7 @@ class Routine(NativeCode):
         # A kernel reads nothing of an array object but the address of its elements.
         addresses = self._pointers([each.address for each in arrays])
         objects = [addresses.offset(8 * at - PAYLOAD) for at in range(len(arrays))]
-        objects += map(self.float_object, floats)
+        objects += map(self._float_object, floats)
         scratch = self.data(self.scratch_slot) if geometry.scratch else self.constant(PTR, 0)
         arguments = self.watch, self.shared(packed), self._pointers(objects), scratch
         self._call_or_leave("run_kernel", *arguments)
