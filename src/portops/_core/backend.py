@@ -82,6 +82,10 @@ class Backend:
         """Tell whether the elements of `array` can be looked at now, if only after a wait."""
         return not self.chunked
 
+    def computed(self, arrays: list[Array]) -> list[Array]:
+        """Return arrays that no longer need the work that led to them, if the library is lazy."""
+        return arrays
+
     def __reduce__(self) -> tuple[Any, ...]:
         return backend_named, (self.name,)
 
@@ -138,6 +142,9 @@ class _Dask(Backend):
     module, bridge = "array_api_compat.dask.array", "portops._bridges.dask"
     has_views = False
     chunked = indexes_in_int64 = has_frexp = types_numpy_scalars = True
+
+    def computed(self, arrays: list[Array]) -> list[Array]:
+        return list(sys.modules["dask"].persist(*arrays))
 
 
 _KNOWN = {"numpy": _NumPy, "cupy": _CuPy, "torch": _Torch, "jax": _Jax, "dask": _Dask}

@@ -11,7 +11,7 @@ from portops._core.derivatives import Positions
 from portops._core.dtypes import Spec
 from portops._core.shelter import imported
 from portops._core.signature import Values
-from portops._loops.bodies import Body, Site, parts, picked, slice_of
+from portops._loops.bodies import Body, Site, parts, picked, slice_of, with_replaced
 from portops._loops.control import Sweeps, reached_outputs, shared, specs_of
 from portops._loops.hoisting import hoist_invariants, hoist_products
 from portops._loops.pull import Sweeping
@@ -179,6 +179,9 @@ class Loop(Sweeping):
         xs = [xp.unstack(each) for each in xs] if debug else xs
         rows, tape = [], Tape()
         for count, at in enumerate(self._steps(tapes)):
+            if form.is_tested and backend.chunked:  # or each test would compute all earlier steps
+                own = self.derived(_behind_the_test)
+                carries = with_replaced(carries, own, backend.computed(picked(carries, own)))
             if form.is_tested and not carries[0]:
                 break
             if count == form.max_steps:
@@ -210,6 +213,12 @@ def _stepper(loop: Loop) -> Callable[[Values], Values]:
     if backend.has_current_device and not holds_tape:
         return partial(TracedOp(loop.body).apply, backend)
     return partial(loop.body.evaluate, backend)
+
+
+def _behind_the_test(loop: Loop) -> Sequence[int]:
+    """Return the carries on which it depends when a loop stops."""
+    cut = loop.narrowed((0,))
+    return cut[2] if cut else range(loop.carries)
 
 
 def _narrowed(loop: Loop, results: Positions) -> tuple[Loop, Any, Any] | tuple[()]:
