@@ -90,3 +90,78 @@ def test_attention_beats_every_linear_model_and_matches_numpy():
     with po.using_config(train=False):
         slope = po.grad(example.loss)(example.layers, *data)["hidden"][0]
     assert_allclose(np.sum(slope * weights), _attention_loss(stepped, *data).imag * 1e30)
+
+
+def _central_differences(f, x, step):
+    steps = step * np.eye(x.size).reshape(-1, *x.shape)
+    return np.reshape([(f(x + each) - f(x - each)) / (2 * step) for each in steps], x.shape)
+
+
+def test_kalman_filter_matches_the_joint_normal_density():
+    stats = pytest.importorskip("scipy.stats")
+    example = run("kalman")
+    observed = example.observations[:, 0]
+    # Each observation is a linear map of the first state and of the kicks since.
+    count = len(observed)
+    powers = [example.SEEN[0] @ np.linalg.matrix_power(example.MOTION, n) for n in range(count)]
+    lags = np.subtract.outer(np.arange(count), np.arange(count))
+    loadings = (np.array(powers)[lags] * (lags >= 0)[..., None]).reshape(count, -1)
+
+    def density(log_variances):
+        kick, noise = np.exp(log_variances)
+        variances = np.r_[1, 1, np.full(2 * count - 2, kick)]
+        covariance = (loadings * variances) @ loadings.T + noise * np.eye(count)
+        return stats.multivariate_normal(cov=covariance).logpdf(observed)
+
+    point = np.array([-1.0, 0.3])
+    value, slope = po.value_and_grad(example.log_likelihood)(point, example.observations)
+    assert_allclose(value, density(point), rtol=1e-10)
+    assert_allclose(slope, _central_differences(density, point, 1e-4), rtol=1e-6)
+    assert_allclose(_central_differences(density, example.fitted, 1e-4), 0, atol=1e-4)
+
+
+def test_adaptive_ode_matches_scipy_on_the_sensitivity_equations():
+    integrate = pytest.importorskip("scipy.integrate")
+    example = run("adaptive_ode")
+    a, b, c, d = example.rates
+
+    def change(t, state):
+        (x, y), sensitivity = state[:2], state[2:].reshape(2, 4)
+        in_state = np.array([[a - b * y, -b * x], [c * y, c * x - d]])
+        in_rates = np.array([[x, -x * y, 0, 0], [0, 0, x * y, -y]])
+        moved = in_state @ sensitivity + in_rates
+        return [x * (a - b * y), y * (c * x - d), *moved.ravel()]
+
+    first = [1, 0.5, *[0] * 8]
+    last = integrate.solve_ivp(change, (0, 5), first, "DOP853", rtol=1e-12, atol=1e-12).y[:, -1]
+    assert_allclose(example.prey, last[0], rtol=1e-6)
+    assert_allclose(example.gradient, last[2:6], rtol=1e-6)
+
+
+def test_implicit_sinkhorn_matches_matrix_scaling():
+    example = run("implicit_sinkhorn")
+
+    def moving_cost(sources):
+        cost = ((sources[:, None] - example.sinks) ** 2).sum(axis=-1)
+        plan = np.exp(-cost / 0.1)
+        for _ in range(300):
+            plan /= 5 * plan.sum(axis=1, keepdims=True)
+            plan /= 7 * plan.sum(axis=0, keepdims=True)
+        return np.sum(plan * cost)
+
+    assert_allclose(example.value, moving_cost(example.sources), rtol=1e-10)
+    numerical = _central_differences(moving_cost, example.sources, 1e-5)
+    assert_allclose(example.gradient, numerical, atol=1e-9)
+
+
+def test_hamiltonian_monte_carlo_samples_its_target():
+    example = run("hamiltonian_monte_carlo")
+    offsets = example.chains[:, 50:] - example.MEAN
+    products = offsets[..., None] * offsets[..., None, :] - example.COVARIANCE
+    for errors in (offsets.mean(axis=1), products.mean(axis=1)):  # each chain is one trial
+        assert (abs(errors.mean(axis=0)) < 4 * errors.std(axis=0) / np.sqrt(len(errors))).all()
+        assert errors.std(axis=0).max() < 0.3
+    assert 0.5 < example.accepted.mean() < 1
+    assert len(np.unique(example.chains[:, -1, 0])) == 100
+    alone = example.chain(example.keys[3], np.zeros(2), 400)[0]
+    assert_allclose(alone, example.chains[3], atol=1e-9)

@@ -21,6 +21,7 @@ from portops._traced.record import Closure
 from portops._traced.refills import Refills
 from portops._traced.surroundings import Surroundings
 from portops._traced.tracings import MISSED, Kept, Subject, Tracings, as_calls_of
+from portops._traced.unrolling import warn_if_long
 from portops._traced.watch import Change, Watch, fingerprints, watch
 from portops._transforms.boundary import read_all
 from portops._transforms.traps import check_escapes, tracers_inside
@@ -111,6 +112,7 @@ class OutermostTracings(Tracings):
         return closure, watch(after, skip=self._refills.live(closure, after))
 
     def _warn_of_traps(self, closure: Closure, escapes: list[str]) -> None:
+        warn_if_long(self.subject.roots[0], closure)
         for at in closure.lost_writes:
             self.subject.lost(at)
         check_escapes(self._warner, "fuse", closure.fixed.values())

@@ -96,6 +96,8 @@ class Recorder(Stage):
         self.guards: list[tuple[Variable, Any]] = []
         #: Whether an op with rules drew numbers, which evaluating its equation would draw again.
         self.draws_inside_op = False
+        #: How many ops the function itself has called.
+        self.length = 0
 
     def input(self, value: Any) -> Staged:
         """Return the box for an argument: an array or a float."""
@@ -127,6 +129,7 @@ class Recorder(Stage):
     def process(self, op: Operation, backend: Backend, values: Values) -> Any:
         args, body = tuple(map(self.variable_of, values)), None
         op.used = True
+        self.length += not self._depth
         varies = any(each.varies for each in variables_in(args))
         if getattr(op, "shape_depends_on_data", False) and not varies:
             map_outputs(self.note_made, out := self._computed_now(op, args))
@@ -213,7 +216,7 @@ class Closure:
         self.backend, self.device, self.positions = recorder.backend, recorder.device, tuple(inputs)
         captured, self.relied_on = recorder.captures.settle()
         self.draws, self.guards = recorder.draws, recorder.guards
-        self.draws_inside_op = recorder.draws_inside_op
+        self.draws_inside_op, self.length = recorder.draws_inside_op, recorder.length
         #: Whether the function took another course than it would on arrays, by catching an error.
         self.lacked_a_value = recorder.lacked_a_value
         #: The positions of the arguments that it wrote to, and did not return.

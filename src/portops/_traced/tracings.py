@@ -14,6 +14,7 @@ from portops._traced.effects import Snapshot, holders
 from portops._traced.places import is_plain
 from portops._traced.record import Closure, Staged, is_input, record
 from portops._traced.surroundings import Surroundings
+from portops._traced.unrolling import warn_if_long
 from portops._traced.watch import Watch, fingerprints, is_compared_whole, watch
 from portops._transforms.boundary import read_all
 from portops._transforms.traps import tracers_inside
@@ -137,6 +138,8 @@ class InnerTracings(Tracings):
             op = self._op_of(closure)
             after = self.subject.surroundings(arguments, op)
             if _stands_for_the_function(closure, after) and not generators.drawn_from():
+                if self.subject.names:  # portops' own functions have none
+                    warn_if_long(self.subject.roots[0], closure)
                 for at in closure.lost_writes:
                     self.subject.lost(at)
                 changed = snapshot.first_change(lambda: self.subject.surroundings(arguments))
