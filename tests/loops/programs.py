@@ -76,14 +76,11 @@ def fixed_point(flow, x):
     return flow.fixed_point(lambda y: 0.05 * po.sin(po.flip(y) * x) + x, po.zeros_like(x))
 
 
-def _by_iteration(f, y):
-    for _ in range(16):
-        y = y - f(y)
-    return y
-
-
 def root(flow, x):
-    return flow.root(lambda y: y - x - 0.05 * po.sin(po.flip(y) * x), x, _by_iteration)
+    def solve(f, y):
+        return flow.fori_loop(0, 16, lambda i, y: y - f(y), y)
+
+    return flow.root(lambda y: y - x - 0.05 * po.sin(po.flip(y) * x), x, solve)
 
 
 def implicit_in_scan(flow, x):

@@ -44,6 +44,15 @@ def test_scipys_solvers_get_plain_arrays_under_every_transform():
     assert_allclose(po.vmap(f)(a[:1]), [3], rtol=1e-10)
 
 
+def test_a_solver_that_closes_over_traced_values():
+    def f(a):
+        return po.root(lambda x: x * x - a, 1.0, lambda f, x: po.sqrt(a))
+
+    assert po.grad(f)(4.0) == 0.25
+    with pytest.raises(TypeError, match="solve closes over a value that vmap is tracing"):
+        po.vmap(f)(np.ones(2))
+
+
 def test_a_solvers_error_reaches_the_caller():
     with pytest.raises(ValueError, match="must have different signs"):
         po.root(lambda x: x * x + 1, 1.0, lambda f, x: optimize.brentq(f, 0, 1))

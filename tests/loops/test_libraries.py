@@ -130,8 +130,9 @@ def test_jax_compiles_a_loop_once(jax, caplog):
 
     first = f(x := jax.numpy.zeros(2))
     with jax.log_compiles():
-        assert (f(x) != first).all()
+        second = f(x)
     assert not caplog.records
+    assert (first != second).all()
 
 
 def test_jax_max_steps_is_loud_under_jit(jax):
@@ -146,7 +147,9 @@ def test_jax_max_steps_is_loud_under_jit(jax):
 
     for f in (jax.jit(halvings), jax.jit(in_scan), mapped, jax.jit(mapped)):
         assert f(jax.numpy.asarray(4.0)) == 1
-        with pytest.raises(RuntimeError, match="still holds after max_steps=2"):
+        # JAX wraps the error of a callback in one of its own, of either kind.
+        kinds = RuntimeError if f is mapped else (jax.errors.JaxRuntimeError, ValueError)
+        with pytest.raises(kinds, match="still holds after max_steps=2"):
             f(jax.numpy.asarray(8.0)).block_until_ready()
 
 

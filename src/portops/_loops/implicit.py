@@ -10,13 +10,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from portops._core.backend import backend_of, is_array
 from portops._core.derivatives import Derivatives, Positions
 from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._core.results import finish
 from portops._core.signature import Values
-from portops._core.trace import suspended
+from portops._core.trace import Box, suspended
+from portops._core.tracer import Tracer
+from portops._core.tree import tree_map
 from portops._loops import linear
 from portops._loops.api import check_functions, checked_count
 from portops._loops.bodies import Body, Site, parts, picked, spec_of, with_replaced
@@ -169,9 +173,10 @@ def fixed_point(
     init
         An array, a number or a nested container of them, as in `scan`.
     tol
-        Stop when no element of an array moves by more than `tol` times its largest. By default
-        ``eps ** 0.75``: 2e-12 in float64, 6e-6 in float32. If `f` contracts by a factor `q`, the
-        error may be ``q / (1 - q)`` times that.
+        Stop when no element of an array moves by more than `tol` times its largest, or than
+        `tol` times the first step's change, up to 1. By default ``eps ** 0.75``: 2e-12 in float64,
+        6e-6 in float32. If `f` contracts by a factor `q`, the error may be ``q / (1 - q)`` times
+        that.
     max_steps
         Raise RuntimeError if so many steps do not suffice.
 
@@ -180,7 +185,7 @@ def fixed_point(
     >>> po.grad(lambda a: po.fixed_point(lambda x: (x + a / x) / 2, 1.0))(4.0)
     array(0.25)
     """
-    if tol is not None and not (isinstance(tol, (int, float)) and tol >= 0):
+    if tol is not None and not (isinstance(tol, (int, float, np.floating)) and tol >= 0):
         raise ValueError(f"fixed_point: tol must be a number that is not negative, got {tol!r}")
     limits = Limits(
         tol if tol is None else float(tol), checked_count("fixed_point", "max_steps", max_steps)
@@ -228,6 +233,18 @@ def _is_complex(leaf: Any) -> bool:
     return backend.dtypes[leaf.dtype].kind == "complex" if backend else type(leaf) is complex
 
 
+def _untraced(leaf: Any) -> Any:
+    """Return what a solver found as a plain array. Its derivative comes from `f` alone."""
+    if not isinstance(leaf, Tracer):
+        return leaf
+    if isinstance(leaf := finish(leaf._backend.namespace._stop_gradient(leaf)), Box):
+        raise TypeError(
+            f"root: solve closes over a value that {leaf.trace.name} is tracing; "
+            "it may use only f and init"
+        )
+    return leaf
+
+
 class _Solver(Op[..., Any]):
     """Hands a user's solver a function of plain arrays. Takes constants and a first guess."""
 
@@ -260,7 +277,8 @@ class _Solver(Op[..., Any]):
                 return unknowns.holding(map(boundary.leave, outs))
 
             first = [site.xp.astype(x, x.dtype, copy=True) for x in values[count:]]
-            found = fitted(solve(f, unknowns.holding(first)), "what solve returns")
+            answer = tree_map(_untraced, solve(f, unknowns.holding(first)))
+            found = fitted(answer, "what solve returns")
             return tuple([site.xp.astype(x, x.dtype, copy=True) for x in found])
 
         super().__init__(forward, name="root", primitive=True, widen=False, fusible=False)

@@ -37,7 +37,7 @@ def shape_depends_on_data(
         )
 
     primitive.shape_depends_on_data = True
-    primitive.defshape(lambda: refuse("under fuse"))
+    primitive.defshape(lambda: refuse("under fuse or in a loop's body"))
     primitive.defbatch(lambda size: refuse("under vmap"))
     if not on_dask:
         primitive.implement("dask")(lambda *values: refuse("on lazy Dask arrays"))
