@@ -152,6 +152,46 @@ def test_fuse(record, portops_target, thorough):
                 trial.check_on(target, precision, order=2 if thorough else 1, transform=po.fuse)
 
 
+def _in_a_loop(function):
+    """Return `function` as the second of two steps of a scan."""
+
+    def looped(*arrays):
+        xs = [po.stack([each, each]) for each in arrays]
+        _, ys = po.scan(lambda _, step: (None, function(*step)), None, xs, length=2)
+        return type(ys)(each[1, ...] for each in ys)
+
+    return looped
+
+
+def _gradient(probe, function):
+    def loss(*arrays):
+        outs = function(*arrays)
+        return sum(po.sum(po.sin(po.real(outs[at]))) for at in probe.floating)
+
+    return po.grad(loss, argnums=probe.moving)(*probe.inputs)
+
+
+@sampled
+def test_in_a_loop(record, portops_target):
+    trial = all_trials(record)[0]
+    probe, looped = trial.value, _in_a_loop(trial.value.function)
+    if record.data_dependent:
+        with pytest.raises(TypeError, match="depend"):
+            looped(*probe.inputs)
+    elif trial.random:  # each step draws afresh
+        assert [x.shape for x in looped(*probe.inputs)] == [x.shape for x in probe.outputs]
+    else:
+        precision = usual_precision(trial, portops_target)
+        trial.check_on(portops_target, precision, order=0, transform=_in_a_loop)
+        if probe.moving and probe.floating:
+            pairs = zip(_gradient(probe, looped), _gradient(probe, probe.function), strict=True)
+            for got, want in pairs:
+                assert_close(got, want, 1e-9, "the gradient through a loop", "that without one")
+
+
+test_in_a_loop.backends = ("numpy-jit",)
+
+
 def _check_vmap(trial, other, mapped):
     """Map over the inputs at `mapped`, which take their values from two draws of a sample."""
     for probe in trial.probes[:3]:
