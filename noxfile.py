@@ -110,12 +110,10 @@ def aarch64(session):
     emulator = f'qemu-aarch64 -cpu neoverse-n1 -L "{root}" -0 "$0"'
     python.write_text(f'#!/bin/sh\nexec {emulator} "{home}/bin/python" "$@"\n')
     python.chmod(0o755)
-    chosen = session.posargs or [
-        "tests/fuse",
-        "tests/primitives/test_saturation.py",
-        "conformance",
-        "--every=40",
-    ]
+    # Emulation is slow, so the tests that are mostly of tracing or of CUDA are left out.
+    kinds = "instructions", "random_graphs", "loops", "threads", "interrupts", "fuse"
+    files = [*[f"tests/fuse/test_{x}.py" for x in kinds], "tests/primitives/test_saturation.py"]
+    chosen = session.posargs or [*files, "conformance/test_kernels.py", "--every=40"]
     # QEMU 7.2 aborts when the child of a process with threads starts one.
     options = ["--portops-backend=numpy-jit", "-k", "not fork"]
     session.run(python, "-m", "pytest", "-q", *options, *chosen, external=True)
