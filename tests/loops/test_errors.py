@@ -96,7 +96,7 @@ def test_python_control_flow_on_a_carry_points_to_cond():
 
 def test_a_traced_index_into_a_plain_array_says_what_to_do(xp, device):
     table = xp.zeros(3, device=device)
-    with pytest.raises(Exception, match=r"xp\.asarray\(table\)\[i\]"):
+    with pytest.raises((TypeError, IndexError), match=r"xp\.asarray\(table\)\[i\]"):
         po.fori_loop(0, 3, lambda i, total: total + table[i], xp.zeros((), device=device))
 
 

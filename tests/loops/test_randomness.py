@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from array_api_compat import device as device_of
 from numpy.testing import assert_allclose, assert_array_equal
 
 import portops as po
@@ -38,12 +39,12 @@ def test_seeds_keep_their_streams():
 def test_a_key_gives_the_stream_of_its_seed_everywhere(xp, device):
     like = xp.zeros(4, dtype=xp.float32, device=device)
     key = po.random.key(5, like=like)
-    assert (key.shape, key.dtype, key.device) == ((2,), xp.int32, like.device)
+    assert (key.shape, key.dtype, device_of(key)) == ((2,), xp.int32, device)
     expected = po.random.uniform(4, like=np.float32(0), rng=5)
     assert_array_equal(to_host(po.random.uniform(4, like=like, rng=key)), expected)
     assert_array_equal(to_host(po.random.split(key, 3)), po.random.split(po.random.key(5), 3))
     assert_array_equal(to_host(po.dropout(like + 1, rng=key)), po.dropout(np.ones(4), rng=5))
-    assert po.random.normal(3, rng=key).device == like.device
+    assert device_of(po.random.normal(3, rng=key)) == device
 
 
 def test_split_keys_are_independent():

@@ -129,7 +129,11 @@ class Site(NamedTuple):
             _BodyRecorder(self, users or "a loop", around, trusted=trusted) as recorder,
         ):
             boxes = [_input(recorder, like, any_floats=any_floats) for like in likes]
-            results = list(map(finish, function(*boxes)))
+            try:
+                results = list(map(finish, function(*boxes)))
+            except (TypeError, IndexError) as error:
+                _explain_refusal(error)
+                raise
             outputs = [recorder.variable_of(each) for each in results if each is not None]
         own = [box.variable for box in boxes if recorder.owns(box)]
         captured, relied_on = recorder.captures.settle()
@@ -141,6 +145,14 @@ class Site(NamedTuple):
         captured = {variable: value for variable, value in captured.items() if variable in read}
         gaps = tuple([at for at, each in enumerate(results) if each is None])
         return Body(TracedFunction([*captured, *own], outputs), tuple(captured.values()), gaps)
+
+
+def _explain_refusal(error: Exception) -> None:
+    """Say what to do if an array's own library, which knows no tracers, has refused one."""
+    note = "portops: if a closed-over array met a traced value, wrap it, as in xp.asarray(table)[i]"
+    is_refusal = "Tracer" in str(error) or "0-d array has no length" in str(error)
+    if is_refusal and note not in getattr(error, "__notes__", ()):
+        error.add_note(note)
 
 
 def _input(recorder: Recorder, like: Any, *, any_floats: bool) -> Any:

@@ -224,7 +224,11 @@ def root(
     check_functions("root", solve=solve)
     site, unknowns, body, first = _traced_equation("root", f, init)
     constants = _detached(site, list(map(boundary.enter, body.captured)))
-    found = site.apply(_Solver(site, body.function, unknowns, solve), [*constants, *first])
+    solver = _Solver(site, body.function, unknowns, solve)
+    if site.backend.run_control is None:
+        found = site.apply(solver, [*constants, *first])
+    else:  # only a loop gets from the library's own `vmap` down to concrete arrays
+        found = repeat(site, Form("root", 1), lambda x, _: site.apply(solver, constants + x), first)
     return returned(unknowns, _differentiable(site, None, body, found), ())
 
 
