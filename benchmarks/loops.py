@@ -198,14 +198,17 @@ def _substitution(size):
     return times
 
 
+def _calls(name, first, later):
+    yield f"{name}: first call", 1e3 * first, None, "ms", None
+    yield f"{name}: later calls", 1e3 * later, None, "ms", None
+
+
 def scaling():
     for kind in ("scan", "scan with checkpoint", "while_loop", "fixed_point"):
         for steps in (10_000, 1_000_000):
             first, later, peak = in_fresh_process(_growth, kind, steps)
-            yield f"{kind}, {steps:,} steps: compiling", 1e3 * (first - later), None, "ms", None
-            yield f"{kind}, {steps:,} steps: each step", 1e9 * later / steps, None, "ns", None
-            yield f"{kind}, {steps:,} steps: peak memory", peak / 2**20, None, "MiB", None
-    for what, seconds in zip(
-        ("first", "second"), in_fresh_process(_substitution, 1500), strict=True
-    ):
-        yield f"forward substitution, 1500x1500: {what} call", 1e3 * seconds, None, "ms", None
+            name = f"{kind}, {steps:,} steps"
+            yield from _calls(name, first, later)
+            yield f"{name}: each step", 1e9 * later / steps, None, "ns", None
+            yield f"{name}: peak memory", peak / 2**20, None, "MiB", None
+    yield from _calls("forward substitution, 1500x1500", *in_fresh_process(_substitution, 1500))

@@ -230,7 +230,8 @@ def run(suite):
     """Print and return a suite's rows."""
     rows = []
     for what, ours, theirs, unit, whose in SUITES[suite]():
-        rows.append({"what": what, "ours": ours, "theirs": theirs, "unit": unit, "whose": whose})
+        figures = {"ours": ours, "theirs": theirs, "unit": unit, "whose": whose}
+        rows.append({"suite": suite, "what": what, **figures})
         against = f", {ours / theirs:.2f} of {whose}'s {theirs:.4g} {unit}" if whose else ""
         print(f"{what}: {ours:.4g} {unit}{against}", flush=True)
     return rows

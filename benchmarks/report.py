@@ -59,11 +59,22 @@ def case_table(rows, sides):
 
 
 def overhead_table(rows):
-    def line(what, ours, theirs, unit, whose):
+    def line(what, ours, theirs, unit, whose, **_):
         against = [f"{theirs:.4g} {unit}, {whose}", f"{ours / theirs:.2f}"] if whose else ["", ""]
         return [what, f"{ours:.4g} {unit}", *against]
 
     return table(["What", "portops", "Beside", "Ratio"], [line(**row) for row in rows])
+
+
+def scaling_table(rows):
+    """The rows named `program: figure`, as a line for each program."""
+    cells = {}
+    for row in rows:
+        program, _, figure = row["what"].partition(": ")
+        cells.setdefault(program, {})[figure] = f"{row['ours']:.3g} {row['unit']}"
+    figures = list(dict.fromkeys(figure for each in cells.values() for figure in each))
+    lines = [[program, *(each.get(x, "") for x in figures)] for program, each in cells.items()]
+    return table(["Gradient of", *map(str.capitalize, figures)], lines)
 
 
 def small_table(groups):
@@ -112,26 +123,31 @@ def draw(rows, sides):
 
 
 def main(*paths):
-    """Rewrite each marked part of docs/performance.md, from one run or from several."""
+    """Rewrite the marked parts of docs/performance.md that these runs have figures for."""
     runs = [json.loads(Path(path).read_text()) for path in paths]
     kinds = ("throughput", "overheads", "small")
     every, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
     rows = [row for row in every if row["pages"] == "huge"]
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
+    loops, scaling = ([x for x in overheads if x["suite"] == y] for y in ("loops", "loop-scaling"))
+    others = [row for row in overheads if row not in loops + scaling]
     parts = {
         "machine": f"Measured on {runs[0]['machine']}.",
-        "summary": summary_table(rows, sides),
-        "small": small_table(groups),
-        "cases": case_table(single, sides),
-        "overheads": overhead_table(overheads),
+        "summary": rows and summary_table(rows, sides),
+        "small": groups and small_table(groups),
+        "cases": single and case_table(single, sides),
+        "loops": loops and overhead_table(loops),
+        "loop-scaling": scaling and scaling_table(scaling),
+        "overheads": others and overhead_table(others),
     }
     page = (DOCS / "performance.md").read_text()
-    for name, text in parts.items():
+    for name in filter(parts.get, parts):
         start, end = f"<!-- {name} -->\n", "<!-- end -->"
         before, rest = page.split(start)
-        page = f"{before}{start}\n{text}\n\n{rest[rest.index(end) :]}"
+        page = f"{before}{start}\n{parts[name]}\n\n{rest[rest.index(end) :]}"
     (DOCS / "performance.md").write_text(page)
-    draw(single, sides)
+    if single:
+        draw(single, sides)
 
 
 if __name__ == "__main__":
