@@ -283,3 +283,42 @@ def test_debug_names_the_op_that_made_a_nan():
         assert f(X + 2) == pytest.approx(np.log(6))
         with pytest.raises(FloatingPointError, match=r"log.*test_semantics\.py.* made NaN"):
             f(X)
+
+
+def _written(xp, table, i, c):
+    copy = xp.asarray(table, copy=True)
+    copy[i] = 7
+    return xp.sum(copy) * c
+
+
+READS = {
+    "element": lambda xp, table, i, c: xp.asarray(table)[i] * c,
+    "window": lambda xp, table, i, c: xp.sum(xp.asarray(table)[i + xp.arange(2)]) * c,
+    "product": lambda xp, table, i, c: xp.asarray(table) @ (c * xp.ones(len(table))),
+    "index": lambda xp, table, i, c: (c * xp.arange(99.0))[xp.astype(xp.asarray(table), int)[i]],
+    "write": _written,
+}
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("f8", 4), ("i4", 80)])
+@pytest.mark.parametrize("read", READS)
+def test_a_closed_over_array_in_the_other_byte_order(read, dtype, size):
+    table = np.arange(1, size + 1).astype(np.dtype(dtype).newbyteorder())
+    expected = np.prod([1 + READS[read](np, table, i, 1.0) for i in range(3)])
+
+    def f(c):
+        return po.fori_loop(0, 3, lambda i, c: c + READS[read](po.namespace(c), table, i, c), c)
+
+    assert_allclose([f(1.0), po.grad(f)(1.0)], expected)
+
+
+def test_a_primitive_whose_result_has_the_other_byte_order():
+    @po.op(primitive=True)
+    def swapped(xp, x):
+        return x.astype(x.dtype.newbyteorder())
+
+    def f(x):
+        table = swapped(x)
+        return po.fori_loop(0, 3, lambda i, total: total + table[i] * swapped(x + total)[i], 0.0)
+
+    assert po.fuse(f)(X) == 1 + 2 * (2 + 1) + 3 * (3 + 7)

@@ -44,7 +44,10 @@ def on_device(xp: Namespace, device: Device) -> AbstractContextManager[Any]:
 def created(xp: Namespace, array: Array) -> Array:
     """Return a new plain array as the caller of a creation function expects it."""
     plain = xp is xp._backend.eager or ACTIVE.get() is None
-    return array if plain else wrap(array)
+    if plain:
+        return array
+    is_swapped = type(array) is np.ndarray and not array.dtype.isnative
+    return wrap(array.astype(array.dtype.newbyteorder("=")) if is_swapped else array)
 
 
 def _made(xp: Namespace, array: Array) -> Array:

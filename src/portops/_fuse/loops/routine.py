@@ -79,8 +79,9 @@ class Routine(NativeCode):
         return Small(cast(value, "float64", dtype.name), (), dtype)
 
     def given(self, fetch: Callable[[list[Any]], Any], spec: Any) -> Array:
-        """Return an array that comes from Python at each call."""
-        slot = self.slot(lambda objects: np.ascontiguousarray(fetch(objects)))
+        """Return an array that comes from Python at each call, in the byte order of `spec`."""
+        dtype = spec.dtype
+        slot = self.slot(lambda objects: np.ascontiguousarray(fetch(objects), dtype))
         return self.settled(Ref.dense(self.data(slot), spec))
 
     # Memory.
