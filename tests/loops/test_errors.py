@@ -94,6 +94,21 @@ def test_python_control_flow_on_a_carry_points_to_cond():
         po.scan(lambda c, x: (c if x > 0 else -c, None), 1.0, X)
 
 
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        (lambda i, c: c + np.sum(c), r"numpy\.sum .* portops\.namespace"),
+        (lambda i, c: c + po.sum(c[:i]), r"i \+ xp\.arange\(width\)"),
+        (lambda i, c: c * (i > 0 and i < 2), r"& \| ~"),
+        (lambda i, c: np.zeros(3).__setitem__(..., c), "write only to arrays that they make"),
+        (lambda i, c: None, "got None; is a return missing"),
+    ],
+)
+def test_common_mistakes_get_their_own_advice(body, advice):
+    with pytest.raises(TypeError, match=advice):
+        po.fori_loop(0, 2, body, X)
+
+
 def test_a_traced_index_into_a_plain_array_says_what_to_do(xp, device):
     table = xp.zeros(3, device=device)
     with pytest.raises((TypeError, IndexError), match=r"xp\.asarray\(table\)\[i\]"):

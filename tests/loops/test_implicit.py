@@ -22,7 +22,7 @@ def test_a_square_root_to_fourth_order():
     expected = [2, 1 / 4, -1 / 32, 3 / 256, -15 / 2048]
     for f in (
         lambda a: po.fixed_point(lambda x: (x + a / x) / 2, 1),
-        lambda a: po.root(lambda x: x * x - a, 1.0, lambda f, x: optimize.brentq(f, 0, 9)),
+        lambda a: po.root(lambda x: x * x - a, 1.0, lambda g, x: optimize.brentq(g, 0, 9)),
     ):
         with po.using_config(jit=False):
             assert_allclose(derivatives(f, 4.0, 5), expected, rtol=1e-10)

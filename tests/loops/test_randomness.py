@@ -146,7 +146,8 @@ def drawing(name, rng):
 @pytest.mark.parametrize("name", REPEATS)
 def test_each_step_and_member_draws_afresh(name):
     with po.using_config(jit=False):
-        assert looks_uniform(draws := drawing(name, 0)())
+        draws = drawing(name, 0)()
+        assert looks_uniform(draws)
         assert_array_equal(drawing(name, 0)(), draws)
         run = drawing(name, np.random.default_rng(1))
         assert looks_uniform([run(), run()])

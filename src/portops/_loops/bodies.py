@@ -23,6 +23,16 @@ from portops._transforms import boundary
 #: A function of flat lists of arrays, plain or traced.
 Flat = Callable[..., Sequence[Any]]
 
+_WRAP = "wrap a closed-over array inside the body, as in xp.asarray(table)[i]"
+_USE_THE_NAMESPACE = (
+    "use the functions of xp = portops.namespace(x), and write only to arrays that they make"
+)
+_ADVICE = {
+    "bool()": "branch with portops.cond or xp.where, and write & | ~ for `and`, `or` and `not`",
+    "use as an index": f"{_WRAP}, and for a slice, index with i + xp.arange(width)",
+    "conversion to NumPy": f"{_WRAP}, {_USE_THE_NAMESPACE}",
+}
+
 
 class _BodyBox(Staged):
     __slots__ = ()
@@ -31,8 +41,7 @@ class _BodyBox(Staged):
         if self.variable.varies:
             raise value_needed(
                 f"{use} needs an array's value, which is not known while {self.trace.name} traces "
-                "its function; branch with portops.cond or xp.where, and index a closed-over "
-                "array with a traced index as xp.asarray(table)[i]"
+                f"its function; {_ADVICE.get(use, _USE_THE_NAMESPACE)}"
             )
         return super().reveal(use, smooth=smooth)
 
@@ -149,7 +158,7 @@ class Site(NamedTuple):
 
 def _explain_refusal(error: Exception) -> None:
     """Say what to do if an array's own library, which knows no tracers, has refused one."""
-    note = "portops: if a closed-over array met a traced value, wrap it, as in xp.asarray(table)[i]"
+    note = f"portops: if a plain array met a traced value, {_WRAP}"
     is_refusal = "Tracer" in str(error) or "0-d array has no length" in str(error)
     if is_refusal and note not in getattr(error, "__notes__", ()):
         error.add_note(note)

@@ -23,10 +23,15 @@ class Limits(NamedTuple):
 
     @property
     def failure(self) -> str:
-        what = "the iteration for a derivative" if self.is_linear else "the iteration"
+        if self.is_linear:
+            return (
+                f"fixed_point: the iteration for a derivative did not converge in {self.max_steps} "
+                "steps; f must contract in every direction near the solution, and if it does so "
+                "slowly, raise max_steps or use root"
+            )
         return (
-            f"fixed_point: {what} did not converge in {self.max_steps} steps; raise max_steps or "
-            "tol, or use root if f does not contract"
+            f"fixed_point: the iteration did not converge in {self.max_steps} steps, or met a NaN "
+            "or an overflow; raise max_steps or tol, or use root if f does not contract"
         )
 
 

@@ -110,6 +110,8 @@ class Tree(NamedTuple):
 
     def leaves_of(self, caller: str, other: Tree, what: str) -> list[Any]:
         """Return the leaves of `other` in the order of these. `what` says why they must match."""
+        if self.leaves and other.structure is None and not other.leaves:
+            raise TypeError(f"{caller}: {what}, but got None; is a return missing?")
         by_name = dict(zip(other.names, other.leaves, strict=True))
         odd = [
             name
