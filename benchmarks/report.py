@@ -131,12 +131,13 @@ def main(*paths):
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
     loops, scaling = ([x for x in overheads if x["suite"] == y] for y in ("loops", "loop-scaling"))
     others = [row for row in overheads if row not in loops + scaling]
+    measured = f"Measured on {runs[0]['machine']}."
     parts = {
-        "machine": f"Measured on {runs[0]['machine']}.",
+        "machine": (rows or groups or others) and measured,
         "summary": rows and summary_table(rows, sides),
         "small": groups and small_table(groups),
         "cases": single and case_table(single, sides),
-        "loops": loops and overhead_table(loops),
+        "loops": loops and f"{measured}\n\n{overhead_table(loops)}",
         "loop-scaling": scaling and scaling_table(scaling),
         "overheads": others and overhead_table(others),
     }
