@@ -1,5 +1,7 @@
 """Random ops. Their distributions are tested in ``tests/ops/test_sampling.py``."""
 
+import itertools
+
 import numpy as np
 
 from conformance.record import Call, Data, Record, inf, nan
@@ -32,7 +34,47 @@ def _located(name):
     )
 
 
+def _key(seed, like):
+    bits = int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64))
+    return np.array([word - 2**31 for word in divmod(bits, 2**32)], np.int32)
+
+
+def _split(key, n=2):
+    """Threefry-2x32-20 of the counters ``(index, 2**32 - 1)``, in unsigned words as published."""
+    keys = key.astype(np.uint32)
+    keys = np.append(keys, keys[0] ^ keys[1] ^ np.uint32(0x1BD11BDA))
+    left, right = np.arange(n, dtype=np.uint32), np.full(n, 2**32 - 1, np.uint32)
+    distances = itertools.cycle((13, 15, 26, 6, 17, 29, 16, 24))
+    for injection in range(6):
+        for distance in itertools.islice(distances, 4 if injection else 0):
+            left = left + right
+            right = ((right << distance) | (right >> (32 - distance))) ^ left
+        left, right = left + keys[injection % 3], right + keys[(injection + 1) % 3] + injection
+    return np.stack([left, right], axis=-1).astype(np.int32)
+
+
+KEY = Data(2, low=-(2**31), high=2**31 - 1)
+
 RECORDS = [
+    Record(
+        "random.key",
+        _key,
+        [Call(0, like=Data(3)), Call(2**70, like=Data())],
+        cases=[
+            Call(INTEGERS).raises(TypeError, "seed must be an int"),
+            Call(0, like=1).raises(TypeError, "like must be an array"),
+        ],
+    ),
+    Record(
+        "random.split",
+        _split,
+        [Call(KEY), Call(KEY, 5), Call(KEY, 0)],
+        dtypes="integer",
+        cases=[
+            Call(np.ones(2)).raises(TypeError, "expected a key"),
+            Call(INTEGERS, -1).raises(ValueError, "negative"),
+        ],
+    ),
     Record(
         "random.uniform",
         None,
