@@ -1,5 +1,6 @@
 import os
 import sys
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,30 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 @pytest.fixture(autouse=True, scope="session")
 def _names_for_docstring_examples(doctest_namespace):
     doctest_namespace.update(np=np, po=po)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--share",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run one in N of each test's cases, and at least one",
+    )
+
+
+@pytest.hookimpl(trylast=True)  # after `-k` has chosen
+def pytest_collection_modifyitems(config, items):
+    if (share := config.getoption("share")) < 1:
+        raise pytest.UsageError(f"--share must be 1 or more, got {share}")
+    tests = defaultdict(list)
+    for item in items:
+        tests[item.nodeid.partition("[")[0]].append(item)
+    kept = set()
+    for turn, cases in enumerate(tests.values()):  # each test starts elsewhere, to meet other ops
+        kept.update(cases[turn % min(share, len(cases)) :: share])
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 def pytest_configure():
