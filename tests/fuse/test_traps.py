@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import portops as po
+from portops._transforms import traps
 
 pytest.importorskip("llvmlite")
 
@@ -294,6 +295,19 @@ def test_a_tracer_that_is_stored_in_a_container(where):
     fused = po.fuse(in_dict if where == "box.items" else lambda x: log.append(x * 2) or x)
     one_warning(lambda _: fused(X), f"stores a traced array in {where},")
     assert_array_equal(po.fuse(lambda x: log.append(1) or x)(X), X)  # which stores none itself
+
+
+def test_what_many_places_share_is_searched_for_tracers_once(monkeypatch):
+    def openings(count):
+        shared, opened = object(), []
+        logs = [[shared] for _ in range(count)]
+        monkeypatch.setattr(traps, "_parts", lambda x: opened.append(x is shared) or parts(x))
+        fused = po.fuse(lambda x: list(logs).pop().append(x * 2) or x)
+        one_warning(lambda _: fused(X), "stores a traced array in logs")
+        return sum(opened)
+
+    parts = traps._parts
+    assert openings(50) == openings(1) > 0
 
 
 @dataclasses.dataclass

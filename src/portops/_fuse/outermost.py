@@ -138,8 +138,9 @@ class OutermostTracings(Tracings):
 def _stored(surroundings: Surroundings) -> dict[int, tuple[Any, str]]:
     """Return each tracer that the code may have left around it, and where, by its `id`."""
     found: dict[int, tuple[Any, str]] = {}
+    searched: dict[int, Any] = {}
     for place, held in holders(surroundings):
-        for tracer in tracers_inside([held]):
+        for tracer in tracers_inside(held, searched):
             where = place.label if held is place.value else f"an attribute of {place.label}"
             found.setdefault(id(tracer), (tracer, where))
     return found

@@ -163,7 +163,7 @@ class InnerTracings(Tracings):
 
 
 def _holds_staged(value: Any) -> bool:
-    return any(isinstance(tracer._value, Staged) for tracer in tracers_inside([value]))
+    return any(isinstance(tracer._value, Staged) for tracer in tracers_inside(value))
 
 
 def _stands_for_the_function(closure: Closure, surroundings: Surroundings) -> bool:

@@ -100,14 +100,18 @@ def _parts(value: Any) -> Iterable[Any]:
     return gc.get_referents(value)
 
 
-def tracers_inside(objects: Iterable[Any]) -> Iterator[Tracer]:
-    """Yield the tracers that `objects` hold, in whatever way."""
-    found = list(objects)
-    seen = set(map(id, found))
+def tracers_inside(holder: Any, searched: dict[int, Any] | None = None) -> Iterator[Tracer]:
+    """Yield the tracers that `holder` holds, in whatever way.
+
+    Searches that share `searched`, the objects opened so far by their `id`, open each only once.
+    """
+    searched = {} if searched is None else searched
+    found, seen = [holder], {id(holder)}
     for value in found:  # it grows, so the nearest come first
         if issubclass(type(value), Tracer):
             yield value
-        elif len(found) < _MAX_SEARCHED:
+        elif len(found) < _MAX_SEARCHED and id(value) not in searched:
+            searched[id(value)] = value
             parts = {id(part): part for part in _parts(value) if id(part) not in seen}
             seen.update(parts)
             found += parts.values()
@@ -115,7 +119,7 @@ def tracers_inside(objects: Iterable[Any]) -> Iterator[Tracer]:
 
 def holds_stranded(value: Any) -> bool:
     """Tell whether `value` holds a tracer whose transform has ended."""
-    held = (tracer._value for tracer in tracers_inside([value]))
+    held = (tracer._value for tracer in tracers_inside(value))
     return any(not x.trace.alive if isinstance(x, Box) else ACTIVE.get() is None for x in held)
 
 
