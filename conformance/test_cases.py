@@ -41,10 +41,10 @@ def _arguments(call, dtype, target):
     return tree_map(move, given)
 
 
-def _call(record, arguments):
+def _call(function, arguments):
     args = [value for key, value in arguments.items() if isinstance(key, int)]
     params = {key: value for key, value in arguments.items() if isinstance(key, str)}
-    return record.function(*args, **params)
+    return function(*args, **params)
 
 
 def _assert_right(result, expected, what, target):
@@ -81,6 +81,7 @@ def _forward_gradient(f, x, target):
 
 def _check_edge(record, edge, dtype, target):
     arguments = _arguments(edge.call, dtype, target)
+    function = record.function  # `fuse` would search a whole record, and mpmath behind it
     wrappers = {"": lambda f: f}
     if target.compiled and not record.data_dependent:
         wrappers[" under fuse"] = po.fuse
@@ -88,12 +89,12 @@ def _check_edge(record, edge, dtype, target):
     if edge.value is not None:
         expected = edge.value if isinstance(edge.value, tuple) else (edge.value,)
         for how, wrap in wrappers.items():
-            results = arrays_in(wrap(lambda given: _call(record, given))(arguments))
+            results = arrays_in(wrap(lambda given: _call(function, given))(arguments))
             for result, wanted in zip(results, expected, strict=True):
                 _assert_right(result, wanted, f"the value{how}", target)
 
     def total(x):
-        out = _call(record, {**arguments, edge.wrt: x})
+        out = _call(function, {**arguments, edge.wrt: x})
         return _real_sum(out if weights is None else po.multiply(weights, out))
 
     def total_gradient(x):
@@ -141,7 +142,7 @@ def test_bad_input(record, portops_target):
         arguments = _arguments(failure.call, dtype, portops_target)
         with noting(f"arguments: {failure.call.args} {failure.call.params}"):
             with pytest.raises(failure.error) as caught:
-                _call(record, arguments)
+                _call(record.function, arguments)
             assert re.search(failure.match, str(caught.value))
             # Operators and indexing have no name of their own to give.
             assert record.call or record.name.rpartition(".")[2] in str(caught.value)
