@@ -33,6 +33,8 @@ class Backend:
     on_host = False
     #: Whether its arrays are lazy and cut into chunks.
     chunked = False
+    #: Whether indexing compares an index to its bounds in Python, and so calls `bool` on it.
+    compares_indices = False
     #: Whether its arrays share memory with their slices, and ``+=`` writes in place.
     has_views = True
     #: Whether it works on a current device, wherever its arguments are.
@@ -141,7 +143,7 @@ class _Jax(Backend):
 class _Dask(Backend):
     module, bridge = "array_api_compat.dask.array", "portops._bridges.dask"
     has_views = False
-    chunked = indexes_in_int64 = has_frexp = types_numpy_scalars = True
+    chunked = compares_indices = indexes_in_int64 = has_frexp = types_numpy_scalars = True
 
     def computed(self, arrays: list[Array]) -> list[Array]:
         return list(sys.modules["dask"].persist(*arrays))

@@ -40,7 +40,7 @@ class _BodyBox(Staged):
     def reveal(self, use: str, *, smooth: bool) -> Array:
         if self.variable.varies:
             advice = _ADVICE.get(use, _USE_THE_NAMESPACE)
-            if use == "bool()" and self.backend.name == "dask":  # it compares an index to bounds
+            if use == "bool()" and self.backend.compares_indices:
                 advice += f"; to index, {_WRAP}"
             raise value_needed(
                 f"{use} needs an array's value, which is not known while {self.trace.name} traces "
