@@ -14,7 +14,6 @@ from portops._core.warn import warn_caller
 from portops._fuse.kernel import Target
 from portops._fuse.lower import Lowered
 from portops._fuse.program import Program
-from portops._graph.graph import Graph
 from portops._traced.function import TracedFunction
 from portops._traced.record import Closure, record
 
@@ -45,8 +44,7 @@ def program_for(
     places = [f"[{at}]" for at in range(len(values))] if places is None else places
 
     def lower(function: TracedFunction) -> Lowered:
-        graph = Graph(target.takes, has_fma=target.has_fma)
-        return quiet(Lowered)(graph, closure, function, values, places)
+        return quiet(Lowered)(target, closure, function, values, places)
 
     lowered = lower(closure.function)
     if lowered.has_control and target is target_for(closure.backend) and closure.backend.on_host:

@@ -84,7 +84,7 @@ def explain(
             return next(summaries), None
         if is_native and hasattr(call.op, "step_by_step"):
             return load("_fuse.loops.program").summary(call.op, renderer), None
-        return f"{backend.name}: {call.name}", call.reason
+        return f"{backend.name if call.reason else 'portops'}: {call.name}", call.reason
 
     steps = list(map(described, program.steps))
     return Report(name, kernels, [step for step, _ in steps], [reason for _, reason in steps])

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from portops._core.dtypes import Array, Shape
+from portops._core.plan import Run
+from portops._core.signature import Values
 from portops._core.walk import reachable
 
 #: Work that costs no more than this is done again rather than stored.
@@ -154,6 +156,12 @@ class Target(Protocol):
 
     def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
         """Return the function that should allocate a row-major array of this size."""
+
+    def routine(self, name: str, library: Run, arguments: Values) -> Run | None:
+        """Return the target's own code for a built-in op, if that beats the `library` function.
+
+        The arrays among `arguments` give only shapes and dtypes.
+        """
 
     def source(self, launch: Launch) -> str:
         """Return a kernel's complete source."""

@@ -12,6 +12,7 @@ from portops._core.backend import Backend
 from portops._core.dtypes import Device, Spec
 from portops._core.keys import exact_key, is_constant
 from portops._core.signature import Values
+from portops._fuse.kernel import Target
 from portops._graph.graph import Application, Graph, Kind, LibraryCall, Node, blanked, is_host
 from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
 from portops._traced.function import (
@@ -53,8 +54,11 @@ def _live_equations(function: TracedFunction) -> list[Equation]:
 class Lowering:
     """Adds traced functions to a `graph`."""
 
-    def __init__(self, graph: Graph, backend: Backend, device: Device) -> None:
-        self.graph, self._backend, self._device = graph, backend, device
+    def __init__(
+        self, graph: Graph, backend: Backend, device: Device, target: Target | None = None
+    ) -> None:
+        """With a `target`, its own routines may replace the library's."""
+        self.graph, self._backend, self._device, self._target = graph, backend, device, target
         #: Whether it has met a loop or a branch.
         self.has_control = False
 
@@ -104,11 +108,16 @@ class Lowering:
         (result,) = self.lower(closure.function, operands)
         return self.graph.broadcast(self.graph.cast(result, out.dtype), out.shape)
 
-    def _call(self, equation: Equation, args: Values, outs: list[Spec], reason: str) -> Values:
+    def _call(
+        self, equation: Equation, args: Values, outs: list[Spec], reason: str | None
+    ) -> Values:
         """Add an op that the back end runs between kernels."""
         op = equation.op
         self.has_control |= hasattr(op, "step_by_step")
-        runner = op.runner(self._backend, tuple(map(_blank_like, args)))
+        runner = op.runner(self._backend, blanks := tuple(map(_blank_like, args)))
+        if self._target and op.builtin and self._backend.name not in op.stand_ins:
+            if own := self._target.routine(op.name, runner, blanks):
+                runner, reason = own, None
         application = Application(runner, blanked(args))
         call = LibraryCall(op.name, application, reason, bool(op.view), op, tuple(outs))
         fixed = [x for x in args if not isinstance(x, Node)]
@@ -127,7 +136,7 @@ class Lowered(Lowering):
 
     def __init__(
         self,
-        graph: Graph,
+        target: Target,
         closure: Closure,
         function: TracedFunction,
         values: Sequence[Any],
@@ -137,7 +146,8 @@ class Lowered(Lowering):
 
         `function` is the closure's own, or does the same.
         """
-        super().__init__(graph, closure.backend, closure.device)
+        graph = Graph(target.takes, has_fma=target.has_fma)
+        super().__init__(graph, closure.backend, closure.device, target)
         inputs = [self._argument(places[at], values[at]) for at in closure.positions]
         inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]
         self.draws = [graph.host(function, ()) for function, _ in closure.draws]

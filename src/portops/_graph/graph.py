@@ -60,8 +60,8 @@ def blanked(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 class LibraryCall(NamedTuple):
     name: str
     application: Application
-    #: Why it is not in a kernel.
-    reason: str
+    #: Why the library runs it; None if the target's own routine does.
+    reason: str | None
     gives_view: bool = False
     op: Any = None
     results: tuple[Spec, ...] = ()

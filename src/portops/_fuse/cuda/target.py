@@ -10,7 +10,9 @@ import numpy as np
 
 from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
+from portops._core.plan import Run
 from portops._core.shelter import imported
+from portops._core.signature import Values
 from portops._fuse.cuda.geometry import Geometry, arrange, chunks
 from portops._fuse.cuda.instructions import C_TYPES
 from portops._fuse.cuda.render import KERNEL_NAME, render
@@ -55,6 +57,9 @@ class Cuda:
 
     def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
         return _empty
+
+    def routine(self, name: str, library: Run, arguments: Values) -> Run | None:
+        return None
 
     def source(self, launch: Launch) -> str:
         return render(arrange(launch).form)

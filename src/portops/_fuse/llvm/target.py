@@ -11,7 +11,9 @@ import numpy as np
 
 from portops._core.cache import BoundedCache
 from portops._core.dtypes import Array, Shape
+from portops._core.plan import Run
 from portops._core.shelter import imported
+from portops._core.signature import Values
 from portops._fuse.kernel import Kernel, Launch
 from portops._fuse.llvm.columns import Columns
 from portops._fuse.llvm.geometry import arrange
@@ -53,6 +55,9 @@ class Cpu:
 
     def _render(self, form: Form) -> Function:
         return (Rows if form.along_rows else Columns)(form, self.processor).render()
+
+    def routine(self, name: str, library: Run, arguments: Values) -> Run | None:
+        return None
 
     def source(self, launch: Launch) -> str:
         return module_text({"kernel": self._render(arrange(launch, self.processor).form)})
