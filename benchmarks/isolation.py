@@ -15,7 +15,8 @@ OUT_OF_TIME = Lost("not run: out of time")
 _SECONDS_TO_START = 120
 
 
-def _attempt(function, *args):
+def attempt(function, *args):
+    """Return the result of a call, or a `Lost` that says what it raised."""
     try:
         return function(*args)
     except Exception as error:
@@ -23,11 +24,11 @@ def _attempt(function, *args):
 
 
 def _serve(pipe, prepare):
-    subject = _attempt(prepare)
+    subject = attempt(prepare)
     pipe.send(subject if isinstance(subject, Lost) else None)
     while True:
         function, *args = pipe.recv()
-        pipe.send(_attempt(function, subject, *args))
+        pipe.send(attempt(function, subject, *args))
 
 
 class _Worker:

@@ -4,122 +4,47 @@ Each measurement yields rows as those of `overheads` do.
 """
 
 import ctypes
-import functools
 import statistics
 import subprocess
 import tempfile
-from contextlib import ExitStack
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 
-from benchmarks import measure
+from benchmarks import contest, measure
 from benchmarks.loop_cases import CASES, GARCH_IN_C, OTHERS, garch
 from benchmarks.measure import in_fresh_process
 from benchmarks.small import best_seconds
 
-_ready = {}
 
-
-def _portops():
-    import portops as po
-
-    return po, np.asarray, lambda loss, moving: po.fuse(po.grad(loss, argnums=moving))
-
-
-def _jax():
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    own = {"scan": jax.lax.scan, "sigmoid": jax.nn.sigmoid, "logsumexp": jax.nn.logsumexp}
-
-    def gradient(loss, moving):
-        jitted = jax.jit(jax.grad(loss, moving))
-        return lambda *args: jax.block_until_ready(jitted(*args))
-
-    return SimpleNamespace(**vars(jax.numpy) | own), jax.numpy.asarray, gradient
-
-
-def _torch():
-    import torch
-
-    def scan(step, carry, xs):
-        ys = []
-        for x in xs:
-            carry, y = step(carry, x)
-            ys.append(y)
-        return carry, torch.stack(ys)
-
-    def gradient(loss, moving):
-        def run(*args):
-            return torch.autograd.grad(loss(*args), [args[at] for at in moving])
-
-        return lambda *args: run(
-            *[x.detach().requires_grad_(at in moving) for at, x in enumerate(args)]
-        )
-
-    own = {"scan": scan, "roll": lambda x, by, axis: torch.roll(x, by, axis)}
-    return SimpleNamespace(**vars(torch) | own), torch.tensor, gradient
-
-
-_PEERS = {"portops": _portops, "jax.jit": _jax, "torch": _torch}
-
-
-@functools.cache
-def _peer(name):
-    """Each compiler first starts up on another loop, which a process pays for only once."""
-    lib, array, gradient = peer = _PEERS[name]()
-
+def _warm_up(lib):
     def loss(xs):
         return lib.sum(lib.scan(lambda total, x: (lib.exp(-total) * x, total), xs[0], xs)[1])
 
-    gradient(loss, (0,))(array(np.ones(100)))
-    return peer
+    return loss, [np.ones(100)], 1
 
 
-def _bound(peer_name, case):
-    lib, array, gradient = _peer(peer_name)
-    loss, arrays, count = case(lib, np.random.default_rng(0))
-    return partial(gradient(loss, tuple(range(count))), *map(array, arrays))
-
-
-def _prepare(peer_name, case):
-    call = _ready["call"] = _bound(peer_name, case)
-    return measure.seconds_once(call), list(map(np.asarray, call()))
-
-
-def _time():
-    return measure.median_seconds(_ready["call"])
+def _build(case, lib):
+    return case(lib, np.random.default_rng(0))
 
 
 def _beside_peers(cases):
     """Yield the rows of these cases, and return each one's speed over the fastest peer's."""
     speeds = []
-    with ExitStack() as stack:
-        processes = {name: stack.enter_context(measure.Process()) for name in _PEERS}
+    with contest.against(["jax.jit", "torch"], _warm_up) as compare:
         for name, case in cases.items():
-            firsts = {peer: process(_prepare, peer, case) for peer, process in processes.items()}
-            for _, results in firsts.values():
-                for got, want in zip(firsts["portops"][1], results, strict=True):
-                    np.testing.assert_allclose(got, want, atol=1e-3 * abs(want).max(), err_msg=name)
-            rounds = [[process(_time) for process in processes.values()] for _ in range(5)]
-            times = dict(zip(processes, map(min, zip(*rounds, strict=True)), strict=True))
-            ours, best = times.pop("portops"), min(times, key=times.get)
-            speeds.append(times[best] / ours)
-            yield name, 1e3 * ours, 1e3 * times[best], "ms", best
-            yield (
-                f"{name}, first call",
-                1e3 * firsts["portops"][0],
-                1e3 * firsts["jax.jit"][0],
-                "ms",
-                "jax.jit",
-            )
+            row = compare(name, partial(_build, case))
+            speeds.append(row["ratio"])
+            for what, seconds, peer in (
+                (name, row["seconds"], row["fastest_peer"]),
+                (f"{name}, first call", row["first_seconds"], "jax.jit"),
+            ):
+                yield what, 1e3 * seconds["portops"], 1e3 * seconds[peer], "ms", peer
     return speeds
 
 
 def _garch_beside_c():
-    ours = _bound("portops", garch)
+    ours = contest.bound(contest.started("portops", _warm_up), partial(_build, garch))
     (p, returns), out = ours.args, np.empty(3)
     with tempfile.TemporaryDirectory() as folder:
         command = [
@@ -154,7 +79,7 @@ def speed():
 
 def _growth(kind, steps):
     """Return the seconds of the first call and of a later one, and the peak memory in bytes."""
-    po = _peer("portops")[0]
+    po = contest.started("portops", _warm_up).lib
 
     def step(x, rate):
         return x + 1e-6 * po.sin(rate * x)
@@ -179,7 +104,7 @@ def _growth(kind, steps):
 
 
 def _substitution(size):
-    po = _peer("portops")[0]
+    po = contest.started("portops", _warm_up).lib
 
     def loss(triangle, b):
         def row(i, x):

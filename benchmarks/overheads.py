@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import loops, measure
+from benchmarks import loops, measure, programs
 from benchmarks.cases import CASES, make_inputs
 from benchmarks.measure import in_fresh_process
 from benchmarks.small import best_seconds
@@ -223,6 +223,7 @@ SUITES = {
     "shapes": shapes,
     "loops": loops.speed,
     "loop-scaling": loops.scaling,
+    "substitution": programs.substitution,
 }
 
 

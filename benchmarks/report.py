@@ -8,11 +8,12 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+from benchmarks import programs
 from benchmarks.throughput import MODES, summarize
 
 DOCS = Path(__file__).parents[1] / "docs"
 TITLES = {"founding": "Founding ops", "library": "Library ops", "fused": "Fused functions"}
-TARGETS = {"founding": "1.3x, 0.6x", "library": "1.3x, 0.6x", "fused": "1.4x, 0.7x"}
+TARGETS = {"founding": "1.15x, 0.8x", "library": "1.5x, 0.8x", "fused": "1.4x, 0.8x"}
 
 
 def machine():
@@ -56,6 +57,24 @@ def case_table(rows, sides):
         cells.setdefault(row["case"], []).append(cell)
     header = ["Case", *(f"{side}, {mode}" for side in sides for mode in MODES)]
     return table(header, [[name, *figures] for name, figures in cells.items()])
+
+
+def program_table(rows):
+    def milliseconds(seconds, name):
+        return f"{1e3 * seconds[name]:.4g} ms" if name in seconds else ""
+
+    def line(case, seconds, first_seconds, lost, fastest_peer, ratio):
+        failures = "".join(f" ({name} failed)" for name in lost)
+        return [
+            case,
+            milliseconds(seconds, "portops"),
+            f"{milliseconds(seconds, fastest_peer)}, {fastest_peer}{failures}",
+            f"{ratio:.2f}x",
+            *(milliseconds(first_seconds, name) for name in ("portops", "jax.jit")),
+        ]
+
+    header = ["Program", "portops", "Fastest peer", "Speed", "First call", "JAX's first call"]
+    return f"{table(header, [line(**row) for row in rows])}\n\n{programs.summary(rows)}"
 
 
 def overhead_table(rows):
@@ -125,15 +144,20 @@ def draw(rows, sides):
 def main(*paths):
     """Rewrite the marked parts of docs/performance.md that these runs have figures for."""
     runs = [json.loads(Path(path).read_text()) for path in paths]
-    kinds = ("throughput", "overheads", "small")
-    every, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
+    kinds = ("throughput", "programs", "overheads", "small")
+    every, whole, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
     rows = [row for row in every if row["pages"] == "huge"]
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
-    loops, scaling = ([x for x in overheads if x["suite"] == y] for y in ("loops", "loop-scaling"))
-    others = [row for row in overheads if row not in loops + scaling]
+    loops, scaling, substitution = (
+        [row for row in overheads if row["suite"] == suite]
+        for suite in ("loops", "loop-scaling", "substitution")
+    )
+    others = [row for row in overheads if row not in loops + scaling + substitution]
     measured = f"Measured on {runs[0]['machine']}."
     parts = {
         "machine": (rows or groups or others) and measured,
+        "programs": whole and f"{measured}\n\n{program_table(whole)}",
+        "substitution": substitution and overhead_table(substitution),
         "summary": rows and summary_table(rows, sides),
         "small": groups and small_table(groups),
         "cases": single and case_table(single, sides),

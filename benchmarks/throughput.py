@@ -111,7 +111,11 @@ def run(names, peers, sides, dtypes, pages):
 
 
 def summarize(rows):
-    """Yield each suite's geometric mean and worst ratio: over all sizes, and for each."""
+    """Yield each suite's geometric mean and worst ratio: over all sizes, and for each.
+
+    A case that draws is left out, since it mostly compares the libraries' generators.
+    """
+    rows = [row for row in rows if not CASES[row["case"]].random]
     for suite, dtype in dict.fromkeys((row["suite"], row["dtype"]) for row in rows):
         chosen = [row for row in rows if (row["suite"], row["dtype"]) == (suite, dtype)]
         for side in (None, *sorted({row["side"] for row in chosen})):
