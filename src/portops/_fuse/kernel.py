@@ -13,6 +13,7 @@ from portops._core.dtypes import Array, Shape
 from portops._core.plan import Run
 from portops._core.signature import Values
 from portops._core.walk import reachable
+from portops._graph.graph import COMBINED_BY, Abilities
 
 #: Work that costs no more than this is done again rather than stored.
 CHEAP = 8
@@ -22,21 +23,32 @@ _COSTS |= {"tanh": 26, "sin": 40, "cos": 40, "pow": 80, "load": 1, "const": 0, "
 _COSTS |= {"log2": 30, "log10": 30, "tan": 50}
 
 ELEMENTARY = ("exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos", "tan")
-REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max", "reduce_min": "min"}
+REDUCTIONS = {f"reduce_{name}": instruction for name, instruction in COMBINED_BY.items()}
+#: The instructions that have an operand, and those that say how a value is stored.
+READS, WRITES = ("load", "gather", "index"), ("put", "accumulate")
+#: These give their argument, or an index counted from the front. On the CPU they may raise.
+CHECKS = ("in_range", "nonzero_pivot", "positive_pivot")
 
 
 def cost_of(name: str) -> int:
     """Return about how many additions an instruction is worth."""
-    return _COSTS.get(name, 1)
+    return CHEAP + 1 if name == "gather" else _COSTS.get(name, 1)
 
 
 class Instr(NamedTuple):
     """One value of a kernel. `args` are earlier instructions, by position.
 
-    Besides those listed in `lowering`, and `REDUCTIONS`, `name` may be: "load" of the operand
-    `attr`; "index", that operand's offset itself; "param", the launch's ``params[attr]``; or
-    "const", the number whose `repr` is `attr`. A load with an argument may touch memory only
-    where that is true, and gives any value elsewhere.
+    Besides those listed in `lowering`, and `REDUCTIONS`, `name` may be:
+
+    - "load" of the operand `attr`. With an argument, it may touch memory only where that is true,
+      and gives any value elsewhere.
+    - "gather", a load from as many bytes further on as its argument says.
+    - "index", the operand's offset itself.
+    - "param", the launch's ``params[attr]``; or "const", the number whose `repr` is `attr`.
+    - "put" or "accumulate": its first argument, which a store writes or adds, as many bytes
+      further on as any second argument says.
+    - "previous", the value that `Body.carries` gave it one step back along the reduced axis; at
+      the first step, zero. `attr` only tells one from another.
     """
 
     name: str
@@ -53,6 +65,13 @@ class Body(NamedTuple):
     operands: tuple[str | None, ...]  # each one's dtype; None for an index, which has no memory
     #: For each param, whether it is a Python float given at each call, or a literal.
     given: tuple[bool, ...]
+    #: Each "previous" instruction, and the one whose value it takes on.
+    carries: tuple[tuple[int, int], ...] = ()
+
+    def written(self, at: int) -> tuple[int | None, bool]:
+        """Return the distance by which a store of this value moves, if any, and whether it adds."""
+        name, _, args, _ = self.instrs[at]
+        return (args[1] if name in WRITES and args[1:] else None), name == "accumulate"
 
 
 class Dim(NamedTuple):
@@ -92,6 +111,7 @@ class Launch(NamedTuple):
     along_rows: bool
     offsets: tuple[int, ...]  # of each operand's first element, in the units of its strides
     params: tuple[Any, ...]  # each literal's value; None for a given float
+    owners: tuple[int, ...]  # for each operand, the first that lies in the same array
     split: Split | None = None
 
     @property
@@ -102,9 +122,11 @@ class Launch(NamedTuple):
     def summary(self) -> str:
         """The kernel, described in one line."""
         loops = [str(dim.extent) for dim in self.kept]
-        loops += [f"reduced {dim.extent}" for dim in self.reduced]
         names = [instr.name for instr in self.body.instrs]
-        text = f"kernel over {' x '.join(loops) or 1}: reads {names.count('load')}"
+        inner = "scanned" if self.body.carries else "reduced"
+        loops += [f"{inner} {dim.extent}" for dim in self.reduced]
+        reads = names.count("load") + names.count("gather")
+        text = f"kernel over {' x '.join(loops) or 1}: reads {reads}"
         text += f", writes {len(self.body.stores)}"
         count = sum(name in REDUCTIONS for name in names)
         return text + (f", {count} reduction{'s' * (count > 1)}" if count else "")
@@ -141,15 +163,11 @@ class Launch(NamedTuple):
 Kernel = Callable[..., None]
 
 
-class Target(Protocol):
+class Target(Abilities, Protocol):
     """A kind of processor, and the renderer for it."""
 
-    has_fma: bool
     #: Whether what runs its kernels is installed. Rendering them needs nothing.
     can_run: bool
-
-    def takes(self, dtype: np.dtype[Any]) -> bool:
-        """Tell whether kernels can hold this dtype."""
 
     def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
         """Return into how many partial results to cut a reduction of this outline."""
@@ -181,8 +199,8 @@ def itemsize(dtype: str | None) -> int:
 
 def identity_of(instr: Instr) -> float:
     """Return what a reduction starts from."""
-    if instr.name == "reduce_sum":
-        return 0
+    if instr.name in ("reduce_sum", "reduce_prod"):
+        return int(instr.name == "reduce_prod")
     if instr.dtype.startswith("float"):
         return -math.inf if instr.name == "reduce_max" else math.inf
     limits = np.iinfo(instr.dtype)
@@ -207,7 +225,7 @@ class Stage(NamedTuple):
         """Return the instructions that the pass is for."""
         return [
             *(body.instrs[at].args[0] for at in self.reductions),
-            *(at for _, at in self.stores),
+            *(at for _, at in (*self.stores, *body.carries)),
         ]
 
 
@@ -224,7 +242,9 @@ class Passes:
         depths: list[int] = []
         changing: set[int] = set()
         for at, instr in enumerate(body.instrs):
-            pattern = patterns[instr.attr] if instr.name in ("load", "index") else ()
+            pattern = patterns[instr.attr] if instr.name in READS else ()
+            if instr.name == "previous" or body.written(at)[0] is not None:
+                pattern = (Stride.ANY,) * len(patterns[0])  # it must be done at every step
             reduces = instr.name in REDUCTIONS
             depths.append(max([depths[arg] for arg in instr.args], default=0) + reduces)
             if any(pattern[kept:]) or (not reduces and not self.inner.isdisjoint(instr.args)):
@@ -241,9 +261,8 @@ class Passes:
                 self.stages[depths[at]].outer.append(at)
         for operand, at in body.stores:
             stage = self.stages[depths[at]]
-            (stage.stores if any(patterns[operand][kept:]) else stage.outer_stores).append(
-                (operand, at)
-            )
+            is_inner = at in self.inner or any(patterns[operand][kept:])
+            (stage.stores if is_inner else stage.outer_stores).append((operand, at))
 
     def worth_keeping(self, gathered: Container[int] = ()) -> set[int]:
         """Return the inner values that a later pass should read back rather than compute again.

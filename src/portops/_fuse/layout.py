@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from portops._core.dtypes import Shape
+from portops._core.shapes import replaced
 from portops._fuse.kernel import Body, Dim, Instr, Launch
-from portops._fuse.schedule import Access, Group, placed_inputs
+from portops._fuse.schedule import Access, Group, indexed_axes, placed_inputs
 from portops._graph.graph import NUMBERS, Kind, Node, Placement
 
 # Other numbers are arguments, so that one worked out from a size or a float changes no kernel.
@@ -58,15 +59,22 @@ def _along(strides: tuple[int, ...], placement: Placement, ndim: int) -> tuple[i
     return tuple([by_axis.get(axis, 0) for axis in range(ndim)])
 
 
+def _sliced(whole: Layout, ranges: tuple[range, ...]) -> Layout:
+    pairs = list(zip(ranges, whole.strides, strict=True))
+    offset = whole.offset + sum(picked.start * stride for picked, stride in pairs)
+    return Layout(whole.owner, offset, tuple([picked.step * stride for picked, stride in pairs]))
+
+
 def view_layout(node: Node, source: Layout) -> Layout | None:
     """Return the layout of a view, given its input's; None if it needs a copy."""
     owner, offset, strides = source
     if node.kind is Kind.AXES:
         return Layout(owner, offset, _along(strides, node.attr, len(node.shape)))
     if node.kind is Kind.SLICE:
-        pairs = list(zip(node.attr, strides, strict=True))
-        offset += sum(picked.start * stride for picked, stride in pairs)
-        return Layout(owner, offset, tuple([picked.step * stride for picked, stride in pairs]))
+        return _sliced(source, node.attr)
+    if node.kind is not Kind.RESHAPE:
+        skipped = node.attr * node.dtype.itemsize if node.kind is Kind.PART else 0
+        return Layout(owner, offset + skipped, strides)
     reshaped = reshaped_strides(node.inputs[0].shape, strides, node.shape)
     return None if reshaped is None else Layout(owner, offset, reshaped)
 
@@ -96,15 +104,20 @@ class GroupLayout:
         self._instrs: dict[Instr, int] = {}
         self._values: dict[Access, int] = {}
         self._operands: dict[tuple[Layout, str | None], int] = {}
-        self._params: list[Node] = []
+        #: A literal's value, or the HOST node that gives one.
+        self._params: list[Any] = []
+        self._carries: dict[int, int] = {}
+        self._scans: dict[Any, list[int]] = {}
+        #: Where each WRITE goes, and how far apart its chunks do.
+        self._regions: dict[Node, tuple[Layout, int]] = {}
         for node, placement in group.members.items():
             self._values[node, group.result_placement(node)] = self._compute(node, placement)
         #: The nodes whose memory is read, and the HOST nodes whose numbers are.
         self.arrays = [layout.owner for layout, _ in self._operands if layout.owner is not None]
-        self.floats = [node.inputs[0] for node in self._params if node.kind is Kind.SCALAR]
+        self.floats = [each for each in self._params if isinstance(each, Node)]
         self._order = self._loop_order()
         #: The order in memory of the axes of each stored node.
-        self.axis_orders = {node: self._axis_order(node) for node in stored}
+        self.axis_orders = {x: self._axis_order(x) for x in stored if x not in self._regions}
         self.launch = self._launch(stored)
 
     def _add(self, instr: Instr) -> int:
@@ -117,14 +130,68 @@ class GroupLayout:
             self._values[node, placement] = obtain(node, placement)
         return self._values[node, placement]
 
-    def _load(self, node: Node, placement: Placement, *guard: int) -> int:
+    def _load(self, node: Node, placement: Placement, *args: int, name: str = "load") -> int:
         whole = Layout(None, 0, dense_strides(node.shape, 1))
         owner, offset, strides = whole if node.kind is Kind.INDEX else self._layout_of(node)
         layout = Layout(owner, offset, _along(strides, placement, len(self._group.extents)))
         operand = self._operands.setdefault(
             (layout, None if owner is None else _name(node)), len(self._operands)
         )
-        return self._add(Instr("load" if owner else "index", _name(node), guard, operand))
+        return self._add(Instr(name if owner else "index", _name(node), args, operand))
+
+    def _param(self, value: Any, dtype: str) -> int:
+        self._params.append(value)
+        return self._add(Instr("param", dtype, (), len(self._params) - 1))
+
+    def _distance(self, index: Access, stride: int, itemsize: int) -> int:
+        """Return in bytes how far an index reaches."""
+        if stride == itemsize:
+            step = self._add(Instr("const", "int64", (), repr(stride)))
+        else:
+            step = self._param(stride, "int64")
+        return self._add(Instr("mul", "int64", (self._value(*index), step)))
+
+    def _gather(self, index: Access, picked: Access) -> int:
+        table, placement = next(placed_inputs(*picked)) if picked[0].kind is Kind.AXES else picked
+        stride = self._layout_of(table).strides[table.attr]
+        distance = self._distance(index, stride, table.dtype.itemsize)
+        return self._load(table, placement, distance, name="gather")
+
+    def _write(self, node: Node, placement: Placement) -> int:
+        how, (value, *index) = node.attr, placed_inputs(node, placement)
+        owner, offset, strides = self._layout_of(node)
+        layer, itemsize = strides[0] if how.chunks > 1 else 0, value[0].dtype.itemsize
+        whole = Layout(owner, offset + (how.part or 0) * itemsize, strides[how.chunks > 1 :])
+        region, args = _sliced(whole, how.ranges), [self._value(*value)]
+        if index:
+            args.append(self._distance(index[0], region.strides[how.axis], itemsize))
+            strides = replaced(region.strides, how.axis, 1, (0,) * len(indexed_axes(node)))
+            region = region._replace(strides=strides)
+        self._regions[node] = region, layer
+        if not (index or how.adds):
+            return args[0]
+        return self._add(Instr("accumulate" if how.adds else "put", _name(value[0]), tuple(args)))
+
+    def _scan(self, node: Node, placement: Placement) -> int:
+        """Write the whole recurrence, once for all its running values."""
+        (recurrence, which), later = node.attr, list(placed_inputs(node, placement))
+        if (key := (recurrence, *later)) not in self._scans:
+            elements = [self._value(*each) for each in later]
+            *earlier, has_begun = [
+                self._add(Instr("previous", dtype, (), len(self._instrs)))
+                for dtype in (*map(_name, node.inputs), "bool")
+            ]
+            states = zip((*recurrence.earlier, *recurrence.later), earlier + elements, strict=True)
+            outside, self._values = self._values, {(x, ()): at for x, at in states}
+            elsewhere, self._elsewhere = self._elsewhere, lambda node: False
+            self._scans[key] = [
+                self._add(Instr("select", _name(x), (has_begun, self._value(x, ()), element)))
+                for x, element in zip(recurrence.combined, elements, strict=True)
+            ]
+            self._values, self._elsewhere = outside, elsewhere
+            self._carries |= dict(zip(earlier, self._scans[key], strict=True))
+            self._carries[has_begun] = self._add(Instr("const", "bool", (), "True"))
+        return self._scans[key][which]
 
     def _constant(self, node: Node) -> int:
         return self._add(Instr("const", _name(node), (), repr(node.attr)))
@@ -135,8 +202,11 @@ class GroupLayout:
         if node.kind is Kind.LITERAL and node.attr in _INLINE_NUMBERS:
             return self._constant(node)
         if node.kind in NUMBERS:
-            self._params.append(node)
-            return self._add(Instr("param", _name(node), (), len(self._params) - 1))
+            return self._param(node.inputs[0] if node.inputs else node.attr, _name(node))
+        if node.kind in (Kind.WRITE, Kind.SCAN):
+            return (self._write if node.kind is Kind.WRITE else self._scan)(node, placement)
+        if node.attr == "gather":
+            return self._gather(*placed_inputs(node, placement))
         if node.attr == "guarded":
             inside, window = placed_inputs(node, placement)
             return self._load(*window, self._value(*inside))
@@ -153,13 +223,14 @@ class GroupLayout:
         return self._add(Instr(name, _name(node), args))
 
     def _loop_order(self) -> list[int]:
-        """Follow the memory of most of the inputs that span the whole space."""
+        """Follow the memory of most of the arrays that span the whole space."""
         axes = range(len(self._group.extents))
-        orders = [
-            sorted(axes, key=lambda axis: -abs(layout.strides[axis]))
-            for layout, dtype in self._operands
-            if dtype is not None and all(layout.strides)
+        known = [layout.strides for layout, dtype in self._operands if dtype is not None]
+        known += [
+            _along(region.strides, self._group.members[node], len(axes))
+            for node, (region, _) in self._regions.items()
         ]
+        orders = [sorted(axes, key=lambda at: -abs(each[at])) for each in known if all(each)]
         return max(orders, key=orders.count, default=list(axes))
 
     def _axis_order(self, node: Node) -> list[int]:
@@ -171,28 +242,34 @@ class GroupLayout:
 
     def _launch(self, stored: list[Node]) -> Launch:
         group, operands = self._group, list(self._operands)
-        stores, chunk_strides = [], {}
+        instrs, stores, chunk_strides = tuple(self._instrs), [], {}
         for node in stored:
             placement = group.result_placement(node)
-            strides = dense_strides(node.shape, node.dtype.itemsize, self.axis_orders[node])
-            if node.kind is Kind.REDUCE and group.chunks > 1:
-                chunk_strides[len(operands)] = strides[node.attr[1][0]]
-            stores.append((len(operands), self._values[node, placement]))
-            operands.append(
-                (Layout(node, 0, _along(strides, placement, len(group.extents))), _name(node))
-            )
+            if node in self._regions:
+                region, layer = self._regions[node]
+            else:
+                strides = dense_strides(node.shape, node.dtype.itemsize, self.axis_orders[node])
+                region = Layout(node, 0, strides)
+                layer = strides[node.attr[1][0]] if node.kind is Kind.REDUCE else 0
+            if layer:
+                chunk_strides[len(operands)] = layer
+            stores.append((len(operands), value := self._values[node, placement]))
+            region = region._replace(strides=_along(region.strides, placement, len(group.extents)))
+            operands.append((region, instrs[value].dtype))
         dims = {
             axis: Dim(group.extents[axis], tuple([layout.strides[axis] for layout, _ in operands]))
             for axis in self._order
         }
-        given = tuple([node.kind is Kind.SCALAR for node in self._params])
+        given = tuple([isinstance(each, Node) for each in self._params])
+        dtypes, owners = tuple([name for _, name in operands]), [x.owner for x, _ in operands]
         launch = Launch(
-            Body(tuple(self._instrs), tuple(stores), tuple([name for _, name in operands]), given),
+            Body(instrs, tuple(stores), dtypes, given, tuple(self._carries.items())),
             _merged([dim for axis, dim in dims.items() if axis not in group.reduced]),
             _merged([dim for axis, dim in dims.items() if axis in group.reduced]),
             bool(self._order) and self._order[-1] in group.reduced,
             tuple([layout.offset for layout, _ in operands]),
-            tuple([node.attr for node in self._params]),
+            tuple([None if isinstance(each, Node) else each for each in self._params]),
+            tuple(map(owners.index, owners)),
         )
         if group.chunks == 1:
             return launch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -59,6 +59,7 @@ class Lowering:
     ) -> None:
         """With a `target`, its own routines may replace the library's."""
         self.graph, self._backend, self._device, self._target = graph, backend, device, target
+        graph.traced = self._traced
         #: Whether it has met a loop or a branch.
         self.has_control = False
 
@@ -81,16 +82,17 @@ class Lowering:
         reason = op.why_no_kernel()
         for build in (op.lowering and self._by_rule, op.expansion and self._by_expansion):
             try:
-                node = build and build(op, args, outs[0])
+                found = build and build(op, args, outs if equation.several else outs[0])
             except NoKernelError as refusal:
                 reason = str(refusal)
             else:
-                if node is not None:
-                    assert [(node.shape, node.dtype)] == outs, f"{op.name} was lowered wrongly"
-                    return (node,)
+                if found is not None:
+                    nodes = found if equation.several else (found,)
+                    assert [(x.shape, x.dtype) for x in nodes] == outs, f"{op.name} lowered wrongly"
+                    return tuple(nodes)
         return self._call(equation, args, outs, reason)
 
-    def _by_rule(self, op: Any, args: Values, out: Spec) -> Node:
+    def _by_rule(self, op: Any, args: Values, out: Any) -> Any:
         return op.lowering((self.graph,), None, args, out)
 
     def _by_expansion(self, op: Any, args: Values, out: Spec) -> Node:
@@ -99,14 +101,16 @@ class Lowering:
         if complex in map(type, args) or any(dtypes[x.dtype].kind != "real" for x in _nodes(args)):
             raise NoKernelError("its expansion is for real floating-point arrays")
         operands = as_wide_operands(self.graph, args, out.dtype)
-        blanks = list(map(_blank_like, operands))
-        expansion = partial(op.expansion, self._backend.namespace)
-        closure = record(self._backend, expansion, blanks, trusted=op.builtin, device=self._device)
-        operands += [
+        (result,) = self._traced(op.expansion, *operands, trusted=op.builtin)
+        return self.graph.broadcast(self.graph.cast(result, out.dtype), out.shape)
+
+    def _traced(self, function: Callable[..., Any], *nodes: Node, trusted: bool = True) -> Values:
+        blanks, bound = list(map(_blank_like, nodes)), partial(function, self._backend.namespace)
+        closure = record(self._backend, bound, blanks, trusted=trusted, device=self._device)
+        captured = [
             self.graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured
         ]
-        (result,) = self.lower(closure.function, operands)
-        return self.graph.broadcast(self.graph.cast(result, out.dtype), out.shape)
+        return self.lower(closure.function, [*[nodes[at] for at in closure.positions], *captured])
 
     def _call(
         self, equation: Equation, args: Values, outs: list[Spec], reason: str | None
@@ -146,7 +150,7 @@ class Lowered(Lowering):
 
         `function` is the closure's own, or does the same.
         """
-        graph = Graph(target.takes, has_fma=target.has_fma)
+        graph = Graph(target)
         super().__init__(graph, closure.backend, closure.device, target)
         inputs = [self._argument(places[at], values[at]) for at in closure.positions]
         inputs += [graph.new(Kind.CAPTURED, (), x, x.shape, x.dtype) for x in closure.captured]

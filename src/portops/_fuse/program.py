@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import methodcaller
@@ -29,6 +29,8 @@ from portops._graph.graph import (
     live_nodes,
     viewed,
 )
+from portops._graph.placing import placed
+from portops._graph.unrolling import unrolled
 from portops._primitives.views import as_slices
 
 
@@ -68,7 +70,8 @@ def _owning(graph: Graph, target: Target, outputs: list[Node], shared: bool) -> 
         source = viewed(node)
         made_here = not _may_be_borrowed(source) and source not in taken
         rearranged = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
-        borrowed = not made_here or node.size != source.size or rearranged
+        is_whole = (node.size, node.dtype) == (source.size, source.dtype)
+        borrowed = not made_here or not is_whole or rearranged
         if source.kind is Kind.CAPTURED or (borrowed and not (shared or is_host(node))):
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
@@ -103,7 +106,8 @@ class Program:
             )
         for node in lowered.draws:  # each is made, needed or not, as it would be unfused
             self._name(node)
-        outputs = _owning(lowered.graph, target, lowered.outputs, shared)
+        outputs = placed(lowered.graph, unrolled(lowered.graph, lowered.outputs))
+        outputs = _owning(lowered.graph, target, outputs, shared)
         self._add_steps(schedule(live_nodes(outputs), outputs, target), outputs)
         self._results = [self._result(node) for node in outputs]
 
@@ -112,6 +116,12 @@ class Program:
         escaped = set(last_read)  # the back end or the caller may keep a view of these
         for position, step in reversed(list(enumerate(steps))):
             sources = [viewed(x) for x in (step.reads if isinstance(step, Group) else step.inputs)]
+            if isinstance(step, Group):
+                old = [viewed(x.inputs[0]) for x in step.members if x.kind is Kind.WRITE]
+                escaped.update(old)
+                sources += old
+            elif step.attr.gives_view or not getattr(step.attr.op, "builtin", True):
+                last_read |= dict.fromkeys(sources, len(steps))
             escaped.update(() if isinstance(step, Group) else sources)
             for source in sources:
                 last_read.setdefault(source, position)
@@ -124,6 +134,7 @@ class Program:
                 self._name(step)
             else:
                 stored = [node for node in step.members if node in last_read]
+                self._prepare_writes(step, lambda old: last_read[old] > position)  # noqa: B023
                 layout = GroupLayout(step, stored, partial(_in_memory, anchors), self._layout)
                 for node, order in layout.axis_orders.items():
                     outline = (node.shape, node.dtype, tuple(order))
@@ -135,6 +146,21 @@ class Program:
                 self._add_launch(layout.launch, [*layout.arrays, *stored], layout.floats)
             for outline, name in released.pop(position, ()):
                 spare[outline].append(name)
+
+    def _prepare_writes(self, group: Group, is_read_later: Callable[[Node], bool]) -> None:
+        """Give each WRITE the memory of the array's old value, or a copy if that is still needed."""
+        writes = [node for node in group.members if node.kind is Kind.WRITE]
+        uses = Counter(
+            map(viewed, [*group.reads, *[x.inputs[0] for x in writes]] if writes else ())
+        )
+        for node in writes:
+            layout, name = self._layout(old := node.inputs[0]), self._name(old)
+            if is_read_later(viewed(old)) or uses[viewed(old)] > 1:
+                name = self._assign(f"{name}.copy()", [name])
+                layout = Layout(node, 0, dense_strides(node.shape, node.dtype.itemsize))
+            elif old not in group.members:
+                layout = Layout(node, 0, layout.strides)
+            self._names[node], self._layouts[node] = name, layout
 
     def _add_launch(self, launch: Launch, arrays: list[Node], floats: list[Node]) -> None:
         names = [self._name(node) for node in (*arrays, *floats)]
@@ -154,8 +180,8 @@ class Program:
         self._lines.append(_Line(name, expression, reads))
         return name
 
-    def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...]) -> str:
-        empty = self._global(self.target.allocator(shape))
+    def _allocate(self, shape: Shape, dtype: Any, order: tuple[int, ...] = ()) -> str:
+        empty, order = self._global(self.target.allocator(shape)), order or (*range(len(shape)),)
         expression = f"{empty}({tuple([shape[axis] for axis in order])}, {self._global(dtype)})"
         if list(order) != sorted(order):
             expression += f".transpose({inverse_order(order)})"
@@ -172,6 +198,10 @@ class Program:
                 unnamed += [node, *missing]
             elif node.kind is Kind.CAPTURED:
                 self._names[node] = self._global(node.attr.view())  # its strides cannot change
+            elif node.kind is Kind.EMPTY:
+                self._names[node] = self._allocate(node.shape, node.dtype)
+            elif node.kind is Kind.TABLE:
+                self._names[node] = self._names[node.inputs[0]]
             else:
                 reads = [self._names[source] for source in node.inputs]
                 self._names[node] = self._assign(self._expression(node, reads), reads)
@@ -189,6 +219,8 @@ class Program:
             return f"{reads[0]}[{node.attr}]"
         if node.kind is Kind.SLICE:
             return f"{reads[0]}[{self._global(as_slices(node.attr))}]"
+        if node.kind is Kind.PART:
+            return f"{reads[0]}.{('real', 'imag')[node.attr]}"
         if node.kind is Kind.RESHAPE:
             return f"{reads[0]}.reshape({node.shape})"
         order = sorted(range(len(node.attr)), key=lambda axis: node.attr[axis] or 0)
@@ -219,6 +251,8 @@ class Program:
     def _known_layout(self, node: Node) -> Layout | None:
         if node.kind in VIEWS:
             return view_layout(node, self._layouts[node.inputs[0]])
+        if node.kind is Kind.EMPTY:
+            return Layout(node, 0, dense_strides(node.shape, node.dtype.itemsize))
         if node.kind in (Kind.INPUT, Kind.CAPTURED):
             return Layout(node, 0, node.attr[1] if node.kind is Kind.INPUT else node.attr.strides)
         return None

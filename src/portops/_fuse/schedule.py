@@ -9,17 +9,29 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from portops._fuse.kernel import Target, cost_of
 from portops._fuse.partials import in_two_steps
-from portops._graph.graph import INLINE, NUMBERS, Kind, Node, Placement, trailing
+from portops._graph.graph import (
+    INLINE,
+    NUMBERS,
+    VIEWS,
+    Kind,
+    Node,
+    Placement,
+    Write,
+    trailing,
+    viewed,
+)
 
 # In additions: reading an array from memory, and writing one for another kernel to read.
 _LOAD_COST, _WORTH_STORING = 8, 32
 # These bound recursion, a kernel's compile time and its number of arguments.
 _MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 64, 600, 48
+_STORE_COST = 12  # in instructions, which bounds the number of writes too
 _LOOK_BACK = 8
+_NEVER_INLINE = (Kind.REDUCE, Kind.SCAN, Kind.WRITE)
 
 Access = tuple[Node, Placement]
 
@@ -32,7 +44,9 @@ class Group:
         self.reduced: frozenset[int] = frozenset()
         #: Into how many pieces the reduced axes are cut. Each piece gives a partial result.
         self.chunks = 1
-        #: Where each anchor stands in the space; for a reduction, where its input does.
+        #: Whether it goes along its one reduced axis in order, with running values.
+        self.scans = False
+        #: Where each anchor stands in the space; for a reduction or a write, where its value does.
         self.members: dict[Node, Placement] = {}
         self.reads: set[Node] = set()
         self.instructions = 0
@@ -45,20 +59,30 @@ class Group:
 
 
 def placed_inputs(node: Node, placement: Placement) -> Iterator[Access]:
-    """Yield the inputs of a MAP, AXES or REDUCE node, and where each stands."""
-    for source in node.inputs:
+    """Yield the inputs that a kernel reads to compute a node, and where each stands."""
+    for source in node.inputs[node.kind is Kind.WRITE :]:
         within = node.attr if node.kind is Kind.AXES else trailing(source.shape, len(placement))
         yield source, tuple([None if axis is None else placement[axis] for axis in within])
 
 
-def _demands(nodes: list[Node], outputs: list[Node]) -> tuple[set[Node], dict[Node, float]]:
+def indexed_axes(write: Node) -> tuple[int, ...]:
+    """Return the axes of a WRITE's value that belong to its indices."""
+    how = write.attr
+    count = len(write.inputs[1].shape) - len(how.ranges) + 1
+    return () if how.axis is None else tuple(range(how.axis, how.axis + count))
+
+
+def _demands(
+    nodes: list[Node], outputs: list[Node], uses: Counter[Node]
+) -> tuple[set[Node], dict[Node, float]]:
     """Return the nodes that must lie in memory, and what each may cost if it is to be repeated."""
-    uses = Counter(source for node in nodes for source in set(node.inputs))
     in_memory, budgets = set(outputs), dict.fromkeys(nodes, math.inf)
     for node in reversed(nodes):
         if uses[node] > 1:
             budgets[node] = min(budgets[node], _WORTH_STORING)
-        if node.kind in (Kind.CALL, Kind.SLICE, Kind.RESHAPE):
+        if node.kind is Kind.WRITE:
+            in_memory.add(node.inputs[0])
+        elif node.kind is Kind.CALL or (node.kind in VIEWS and node.kind not in INLINE):
             in_memory.update(node.inputs)
         elif node.kind in INLINE:
             placement = trailing(node.shape, len(node.shape))
@@ -75,12 +99,14 @@ def _demands(nodes: list[Node], outputs: list[Node]) -> tuple[set[Node], dict[No
     return in_memory, budgets
 
 
-def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
-    in_memory, budgets = _demands(nodes, outputs)
+def _find_anchors(nodes: list[Node], outputs: list[Node], uses: Counter[Node]) -> set[Node]:
+    in_memory, budgets = _demands(nodes, outputs, uses)
     anchors = set()
     trees: dict[Node, tuple[set[Node], int]] = {}  # what an inlined node takes in, and its depth
     for node in nodes:
-        if node.kind is Kind.REDUCE or (node in in_memory and node.kind in (*NUMBERS, Kind.INDEX)):
+        if node.kind in _NEVER_INLINE or (
+            node in in_memory and node.kind in (*NUMBERS, Kind.INDEX)
+        ):
             anchors.add(node)
         if node.kind not in INLINE:
             continue
@@ -92,7 +118,8 @@ def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
             continue
         costs = (cost_of(x.attr) if x in trees else _LOAD_COST for x in tree if x.size == node.size)
         dear = node.size > 1 and budgets[node] < math.inf and sum(costs) > budgets[node]
-        if dear or node in in_memory or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
+        is_stored = node in in_memory or node.attr == "copy"
+        if dear or is_stored or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
             anchors.add(node)
             del trees[node]
     return anchors
@@ -101,15 +128,20 @@ def _find_anchors(nodes: list[Node], outputs: list[Node]) -> set[Node]:
 class _Candidate:
     """An anchor in a space of its own, with what it reads."""
 
-    def __init__(self, node: Node, anchors: set[Node], chunks: int) -> None:
-        shape = node.inputs[0].shape if node.kind is Kind.REDUCE else node.shape
+    def __init__(self, node: Node, anchors: set[Node], chunks: int, target: Target) -> None:
+        shape, in_order = node.shape, ()
+        if node.kind is Kind.REDUCE:
+            shape, in_order = node.inputs[0].shape, node.attr[1]
+        elif node.kind is Kind.SCAN:
+            in_order = (node.attr[0].axis,)
+        elif node.kind is Kind.WRITE:
+            shape, chunks = node.inputs[1].shape, node.attr.chunks
+            in_order = () if target.has_atomics else indexed_axes(node)
         axes = [axis for axis, size in enumerate(shape) if size != 1]
         self.node, self.chunks = node, chunks
         self.extents = tuple([shape[axis] for axis in axes])
         self.placement = tuple([axes.index(at) if at in axes else None for at in range(len(shape))])
-        self.reduced = (
-            [axes.index(axis) for axis in node.attr[1]] if node.kind is Kind.REDUCE else []
-        )
+        self.reduced = [axes.index(axis) for axis in in_order if axis in axes]
         self.leaves: list[Access] = []
         unvisited = [] if node.kind in NUMBERS else list(placed_inputs(node, self.placement))
         seen = set(unvisited)
@@ -121,20 +153,22 @@ class _Candidate:
                 unvisited += fresh
             elif source.kind is not Kind.LITERAL:
                 self.leaves.append((source, placement))
-        self.instructions = len(seen) + 1
+        self.instructions = len(seen) + (_STORE_COST if node.kind is Kind.WRITE else 1)
 
     def fit(self, group: Group) -> list[int] | None:
         """Return the axis of `group` for each of this space's, if it can be computed there."""
         if len(self.extents) == len(group.extents):
             space = list(range(len(group.extents)))
-        elif self.reduced or group.chunks > 1 or not group.reduced:
+        elif self.reduced or group.chunks > 1 or group.scans or not group.reduced:
+            return None
+        elif self.node.kind is Kind.WRITE and self.node.attr.axis is not None:
             return None
         else:
             space = [axis for axis in range(len(group.extents)) if axis not in group.reduced]
         bound: dict[int, int] = {}
         for leaf, placement in self.leaves:
             if leaf in group.members:
-                if leaf.kind is Kind.REDUCE and group.chunks > 1:
+                if leaf.kind is Kind.WRITE or (leaf.kind is Kind.REDUCE and group.chunks > 1):
                     return None
                 for mine, theirs in zip(placement, group.result_placement(leaf), strict=True):
                     if (
@@ -147,9 +181,10 @@ class _Candidate:
         axes = [bound[at] if at in bound else next(free, -1) for at in range(len(self.extents))]
         if sorted(axes) != space or tuple([group.extents[axis] for axis in axes]) != self.extents:
             return None
-        if self.reduced and group.reduced and group.reduced != {axes[at] for at in self.reduced}:
+        loops = {axes[at] for at in self.reduced}, self.chunks, self.node.kind is Kind.SCAN
+        if self.reduced and group.reduced and loops != (group.reduced, group.chunks, group.scans):
             return None
-        return None if self.reduced and group.reduced and self.chunks != group.chunks else axes
+        return axes
 
     def has_room_in(self, group: Group) -> bool:
         reads = {leaf for leaf, _ in self.leaves if leaf not in group.members} - group.reads
@@ -164,47 +199,87 @@ class _Candidate:
             [None if at is None else axes[at] for at in self.placement]
         )
         group.instructions += self.instructions
+        group.scans |= self.node.kind is Kind.SCAN
         if self.reduced:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
 
 
+def _are_apart(first: Write, second: Write) -> bool:
+    """Tell whether two writes are sure to touch no element in common."""
+    if first.axis is not None or second.axis is not None:
+        return False
+    for a, b in zip(first.ranges, second.ranges, strict=True):
+        (a_low, a_high), (b_low, b_high) = sorted((a[0], a[-1])), sorted((b[0], b[-1]))
+        if a_high < b_low or b_high < a_low or (a_low - b_low) % math.gcd(a.step, b.step):
+            return True
+    return first.part != second.part
+
+
+class _Schedule:
+    def __init__(self, nodes: list[Node], outputs: list[Node], target: Target) -> None:
+        nodes, chunks_of = in_two_steps(nodes, target)
+        self._uses = Counter(source for node in nodes for source in set(node.inputs))
+        anchors = _find_anchors(nodes, outputs, self._uses)
+        self._uses.update(outputs)
+        self.steps: list[Group | Node] = []
+        #: The step after which each node's memory is filled, and the last so far that reads it.
+        self._ready: dict[Node, int] = {}
+        self._last_read: dict[Node, int] = {}
+        for node in nodes:
+            if node.kind is Kind.CALL:
+                self.steps.append(node)
+                self._note(node, node.inputs, len(self.steps) - 1)
+            elif node in anchors:
+                candidate = _Candidate(node, anchors, chunks_of.get(node, 1), target)
+                self._note(node, [leaf for leaf, _ in candidate.leaves], self._place(candidate))
+            else:
+                self._ready[node] = max([self._ready[x] for x in node.inputs], default=-1)
+
+    def _note(self, node: Node, reads: Iterable[Node], position: int) -> None:
+        self._ready[node] = position
+        for source in map(viewed, reads):
+            self._last_read[source] = max(self._last_read.get(source, -1), position)
+
+    def _earliest(self, write: Node) -> int:
+        """Return the first step at which a WRITE can use the memory of the array's old value."""
+        old = earlier = write.inputs[0]
+        position = self._ready[old]
+        while earlier.kind is Kind.WRITE and self._ready[earlier] == position:
+            if self._uses[earlier] > 1 or not _are_apart(write.attr, earlier.attr):
+                return max(position, self._last_read.get(old, -1)) + 1
+            earlier = earlier.inputs[0]
+        return (
+            position
+            if earlier is not old
+            else max(position, self._last_read.get(viewed(old), -1)) + 1
+        )
+
+    def _place(self, candidate: _Candidate) -> int:
+        steps, ready, leaves = self.steps, self._ready, [leaf for leaf, _ in candidate.leaves]
+        latest = max([ready[leaf] for leaf in leaves], default=-1)
+        writes = candidate.node.kind is Kind.WRITE
+        first = max(self._earliest(candidate.node) if writes else 0, latest)
+        for position in (first, *range(max(first + 1, len(steps) - _LOOK_BACK), len(steps))):
+            group = steps[position] if position < len(steps) else None
+            if not isinstance(group, Group) or not candidate.has_room_in(group):
+                continue
+            if position == latest:  # a slice or a reshape of a member must be read back from memory
+                related = all(leaf in group.members for leaf in leaves if ready[leaf] == latest)
+            else:
+                related = writes or not group.extents
+                related |= any(x.size > 1 and x in group.reads for x in leaves)
+                # Merge work on the same rows: a later op usually reads both, as in a VJP.
+                related |= bool(
+                    group.reduced and (candidate.reduced or candidate.extents != group.extents)
+                )
+            if related and (axes := candidate.fit(group)) is not None:
+                candidate.join(group, axes)
+                return position
+        steps.append(group := Group(candidate.extents))
+        candidate.join(group, list(range(len(candidate.extents))))
+        return len(steps) - 1
+
+
 def schedule(nodes: list[Node], outputs: list[Node], target: Target) -> list[Group | Node]:
     """Return the steps that compute `outputs`: groups, and CALL nodes."""
-    nodes, chunks_of = in_two_steps(nodes, target)
-    anchors = _find_anchors(nodes, outputs)
-    steps: list[Group | Node] = []
-    ready: dict[Node, int] = {}  # the step after which a node's memory is filled
-    for node in nodes:
-        if node.kind is Kind.CALL:
-            ready[node] = len(steps)
-            steps.append(node)
-        elif node in anchors:
-            ready[node] = _place(_Candidate(node, anchors, chunks_of.get(node, 1)), steps, ready)
-        else:
-            ready[node] = max([ready[source] for source in node.inputs], default=-1)
-    return steps
-
-
-def _place(candidate: _Candidate, steps: list[Group | Node], ready: dict[Node, int]) -> int:
-    leaves = [leaf for leaf, _ in candidate.leaves]
-    latest = max([ready[leaf] for leaf in leaves], default=-1)
-    later = range(max(latest + 1, len(steps) - _LOOK_BACK), len(steps))
-    for position in (latest, *later):
-        group = steps[position] if position >= 0 else None
-        if not isinstance(group, Group) or not candidate.has_room_in(group):
-            continue
-        if position == latest:  # a slice or a reshape of a member must be read back from memory
-            related = all(leaf in group.members for leaf in leaves if ready[leaf] == latest)
-        else:
-            related = not group.extents or any(x.size > 1 and x in group.reads for x in leaves)
-            # Work on the same rows tends to meet later, as in a VJP.
-            related |= bool(
-                group.reduced and (candidate.reduced or candidate.extents != group.extents)
-            )
-        if related and (axes := candidate.fit(group)) is not None:
-            candidate.join(group, axes)
-            return position
-    group = Group(candidate.extents)
-    candidate.join(group, list(range(len(candidate.extents))))
-    steps.append(group)
-    return len(steps) - 1
+    return _Schedule(nodes, outputs, target).steps

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from portops._core.dtypes import Shape, Spec
-from portops._core.shapes import broadcast_shapes, reduced_shape
+from portops._core.shapes import broadcast_shapes, reduced_shape, replaced
 from portops._core.walk import reachable
 
 BOOL, FLOAT32 = np.dtype(bool), np.dtype(np.float32)
 
 _FOLDED: dict[str, Callable[..., Any]] = {"abs": np.abs, "neg": np.negative, "eq": np.equal}
+_FOLDED |= {"ne": np.not_equal, "le": np.less_equal, "not": np.invert}
 _FOLDED |= {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "lt": np.less}
 
 #: For each axis of an array, the axis of a larger space along which it runs; None if its size is 1.
@@ -32,15 +33,25 @@ class Kind(Enum):
     SCALAR = auto()  # a HOST node's number as a 0-d array
     INDEX = auto()  # each element's row-major index
     MAP = auto()  # one instruction on each element, with broadcasting: its name
-    REDUCE = auto()  # with its axes kept: "sum", "max" or "min", and the axes
+    REDUCE = auto()  # with its axes kept: "sum", "prod", "max" or "min", and the axes
+    SCAN = auto()  # one of the running values of its inputs: a Recurrence, and which
+    STATE = auto()  # inside a Recurrence, one of the numbers that it combines
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
     SLICE = auto()  # one range for each axis; a window, in `placing`, runs past the edges
     RESHAPE = auto()
+    PART = auto()  # the real or the imaginary part of its input: 0 or 1
+    TABLE = auto()  # its input, less an axis along which a "gather" picks: that axis
+    JOIN = auto()  # its inputs side by side: the axis
+    COMPLEX = auto()  # its two inputs as real and imaginary parts
+    EMPTY = auto()  # new memory
+    WRITE = auto()  # its first input with the second written to it, at any third's indices: a Write
     CALL = auto()  # the back end's own function of the inputs: a LibraryCall
     RESULT = auto()  # one of a CALL's or a HOST's several results: which
 
 
-VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE)
+#: The instruction with which each reduction combines two terms.
+COMBINED_BY = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
+VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE, Kind.PART, Kind.TABLE)
 #: What a kernel can compute wherever it is needed, and what it is handed as a number.
 INLINE, NUMBERS = (Kind.MAP, Kind.AXES), (Kind.LITERAL, Kind.SCALAR)
 
@@ -65,6 +76,28 @@ class LibraryCall(NamedTuple):
     gives_view: bool = False
     op: Any = None
     results: tuple[Spec, ...] = ()
+
+
+class Write(NamedTuple):
+    """Where a WRITE goes. Its value has the shape of that region."""
+
+    ranges: tuple[range, ...]
+    adds: bool = False
+    #: The axis that the indices pick along. In the value, their own axes stand in its place.
+    axis: int | None = None
+    #: Which part of complex numbers it fills.
+    part: int | None = None
+    #: Into how many pieces the indices are cut. Each has its own layer of the array, along axis 0.
+    chunks: int = 1
+
+
+class Recurrence(NamedTuple):
+    """How a SCAN goes along its `axis`, as 0-d nodes that no other node reads."""
+
+    axis: int
+    earlier: tuple[Node, ...]  # the running values so far
+    later: tuple[Node, ...]  # the inputs' next elements
+    combined: tuple[Node, ...]
 
 
 class Node:
@@ -114,13 +147,47 @@ def literal_value(node: Node) -> Any:
     return node.attr if node.kind is Kind.LITERAL else None
 
 
-class Graph:
-    """Makes nodes, for kernels that hold certain dtypes, and may have a fused multiply-add."""
+class Abilities(Protocol):
+    """What a graph must know of the processor that it is for."""
 
-    def __init__(self, holds: Callable[[np.dtype[Any]], bool], *, has_fma: bool) -> None:
-        self.holds, self.has_fma = holds, has_fma
+    has_fma: bool
+    #: Whether threads may add to the same element. If not, they share out its terms in chunks.
+    has_atomics: bool
+    #: How many separate lines a scan needs, to keep the processor busy.
+    scan_lines: int
+
+    def takes(self, dtype: np.dtype[Any]) -> bool:
+        """Tell whether kernels can hold this dtype."""
+
+
+class Graph:
+    """Makes nodes. One `for_body` of a loop has only those that are inlined or reduced."""
+
+    #: ``traced(function, *nodes)`` adds what ``function(xp, *arrays)`` does, and gives its results.
+    traced: Callable[..., tuple[Node, ...]]
+
+    def __init__(self, target: Abilities, *, for_body: bool = False) -> None:
+        self.target, self.for_body = target, for_body
+        self.holds, self.has_fma = target.takes, target.has_fma
         self._known: dict[Hashable, Node] = {}
         self._count = 0
+
+    def start_over(self) -> None:
+        """Make every node anew from now on, so that a rewritten function keeps its order."""
+        self._known.clear()
+
+    def remade(self, node: Node, inputs: Sequence[Node]) -> Node:
+        """Return a node that does what `node` does, to other inputs of the same shapes."""
+        if is_host(node):
+            return node
+        if node.kind is Kind.LITERAL:
+            return self.literal(node.attr, node.dtype)
+        if node.kind is Kind.MAP:
+            return self.map(node.attr, *inputs, dtype=node.dtype)
+        if node.kind is Kind.AXES:
+            return self.axes(inputs[0], node.attr, node.shape)
+        make = self.new if node.kind in (Kind.CALL, Kind.CAPTURED, Kind.EMPTY) else self.add
+        return make(node.kind, tuple(inputs), node.attr, node.shape, node.dtype)
 
     def new(
         self, kind: Kind, inputs: tuple[Node, ...], attr: Any, shape: Shape, dtype: Any
@@ -185,7 +252,31 @@ class Graph:
     def slice(self, x: Node, ranges: tuple[range, ...]) -> Node:
         if ranges == tuple(map(range, x.shape)):
             return x
-        return self.add(Kind.SLICE, (x,), ranges, tuple(map(len, ranges)), x.dtype)
+        shape = tuple(map(len, ranges))
+        if x.kind is Kind.AXES and 0 not in shape:  # what it stretches need not lie in memory
+            own = tuple([range(1) if axis is None else ranges[axis] for axis in x.attr])
+            placement = [
+                None if len(each) == 1 else at for each, at in zip(own, x.attr, strict=True)
+            ]
+            return self.axes(self.slice(x.inputs[0], own), tuple(placement), shape)
+        if x.kind is Kind.TABLE:
+            (whole,) = x.inputs
+            own = replaced(ranges, x.attr, 1, (range(whole.shape[x.attr]),))
+            return self.add(Kind.TABLE, (self.slice(whole, own),), x.attr, shape, x.dtype)
+        return self.add(Kind.SLICE, (x,), ranges, shape, x.dtype)
+
+    def join(self, axis: int, pieces: Sequence[Node]) -> Node:
+        """Concatenate arrays of one dtype."""
+        if len(pieces) == 1:
+            return pieces[0]
+        shape = replaced(pieces[0].shape, axis, 1, (sum(x.shape[axis] for x in pieces),))
+        return self.add(Kind.JOIN, tuple(pieces), axis, shape, pieces[0].dtype)
+
+    def write(self, x: Node, how: Write, value: Node, *index: Node) -> Node:
+        return self.add(Kind.WRITE, (x, value, *index), how, x.shape, x.dtype)
+
+    def full(self, value: Any, shape: Shape, dtype: np.dtype[Any]) -> Node:
+        return self.broadcast(self.literal(value, dtype), shape)
 
     def unstretched(self, x: Node) -> Node:
         """Undo the broadcasting in `x`, so that work on it is done once for all the copies."""
@@ -200,6 +291,8 @@ class Graph:
         """Apply an instruction. Its dtype is by default that of its last input."""
         dtype = inputs[-1].dtype if dtype is None else dtype
         shape = broadcast_shapes(*[x.shape for x in inputs])
+        if name == "add" and (total := self._added_in_place(*inputs)):
+            return total
         inputs = tuple(map(self.unstretched, inputs))
         result = self._simplified(name, inputs)
         if result is None:
@@ -208,6 +301,16 @@ class Graph:
             core = broadcast_shapes(*[x.shape for x in inputs])
             result = self.add(Kind.MAP, inputs, name, core, dtype)
         return self.broadcast(result, shape)
+
+    def _added_in_place(self, a: Node, b: Node) -> Node | None:
+        """Add a part that was put among zeros to that part alone, as a slice's gradient needs."""
+        for total, term in ((a, b), (b, a)) if a.shape == b.shape else ():
+            term = term.inputs[0] if term.kind is Kind.RESHAPE else term
+            if term.kind is Kind.WRITE and literal_value(term.inputs[0]) == 0:
+                how = term.attr._replace(adds=True)
+                result = self.write(self.reshape(total, term.shape), how, *term.inputs[1:])
+                return self.reshape(result, a.shape)
+        return None
 
     def compare(self, name: str, a: Node | float, b: Node | float) -> Node:
         """Apply "eq", "ne", "lt" or "le" to two nodes, or to a node and a number."""
@@ -224,6 +327,8 @@ class Graph:
             return inputs[1 if values[0] else 2]
         if name == "or" and 0 in values:
             return inputs[1 - values.index(0)]
+        if name == "or" and inputs[0].dtype == BOOL and True in values:
+            return self.literal(True, BOOL)
         if name == "and" and values[0] is True:
             return inputs[1]
         if name not in ("mul", "div"):
@@ -243,7 +348,7 @@ class Graph:
         if x.dtype == dtype:
             return x
         if (value := literal_value(x)) is not None and dtype.kind == "f":
-            return self.broadcast(self.literal(value, dtype), x.shape)
+            return self.full(value, x.shape, dtype)
         if FLOAT32 not in (x.dtype, dtype) and (is_half(x.dtype) or is_half(dtype)):
             x = self.cast(x, FLOAT32)
         if dtype == BOOL:

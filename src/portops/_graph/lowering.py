@@ -36,6 +36,12 @@ def require_held(g: Graph, *values: Any) -> None:
                 raise NoKernelError(f"kernels cannot hold {value.dtype}")
 
 
+def require_program(g: Graph) -> None:
+    """Raise in a loop's body, which has no gathers, writes or scans in its kernels."""
+    if g.for_body:
+        raise NoKernelError("kernels in a loop have no form of it")
+
+
 class _InKernel(Rule):
     def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
         require_held(given[0], *values, out)

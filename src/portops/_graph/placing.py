@@ -1,27 +1,34 @@
-"""Lower the ops that put arrays at places in a larger one: `concat`, and assignment to a slice.
+"""Choose how arrays get to their places in a larger one: in joins, writes and complex numbers.
 
-Each element of the result is selected from *windows*: slices that run past their array's edges,
-and that a "guarded" instruction reads only inside them. The result then need not lie in memory.
+A few plain ones are *selected*: each element of the result is picked from windows, which are slices
+that run past their array's edges and that a "guarded" instruction reads only inside them. The result
+then need not lie in memory. The others are written where they belong, at the cost of that part alone.
 """
 
 from __future__ import annotations
 
-import itertools
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
-from portops._graph.graph import BOOL, Graph, Kind, Node
+from portops._graph.graph import BOOL, VIEWS, Graph, Kind, Node, Write, live_nodes, viewed
 from portops._graph.lowering import NoKernelError
 
+Ranges = tuple[range, ...]
+
 _COUNTER = np.dtype(np.int32)
-_MAX_PIECES = 4  # each costs a branch for every vector
+_MOST_SELECTED = 4  # pieces or writes, each of which costs a branch for every vector
+_SMALL = 2**12  # elements that a kernel can pass over in the time of another launch
+_SHORT_ROW = 16
+_PLACED = (Kind.JOIN, Kind.COMPLEX, Kind.WRITE)
 
 
-def _inside(g: Graph, ranges: tuple[range, ...], shape: Shape) -> Node:
+def _inside(g: Graph, ranges: Ranges, shape: Shape) -> Node:
     """Return where an array of `shape` lies within `ranges`."""
     inside = g.literal(True, BOOL)
     for axis, (picked, size) in enumerate(zip(ranges, shape, strict=True)):
@@ -33,42 +40,156 @@ def _inside(g: Graph, ranges: tuple[range, ...], shape: Shape) -> Node:
     return inside
 
 
-def _put(g: Graph, x: Node, ranges: tuple[range, ...], shape: Shape, rest: Node | None) -> Node:
-    """Return an array of `shape` with `x` at `ranges`; elsewhere `rest`, or else anything."""
-    core, inside = g.unstretched(x), _inside(g, ranges, shape)
+def _selected(g: Graph, x: Node, how: Write, shape: Shape, rest: Node | None) -> Node:
+    """Return an array of `shape` with `x` written to it; elsewhere `rest`, or else anything."""
+    core, inside = g.unstretched(x), _inside(g, how.ranges, shape)
     sizes = zip(core.shape[::-1], shape[::-1], strict=False)
     repeats = all(own in (1, whole) for own, whole in sizes)
     if x.shape == shape or (repeats and core.size <= max(math.prod(shape) // 8, 1)):
         spread = g.broadcast(core, shape)
     else:
-        window = tuple(
-            [range(-at.start, n - at.start) for at, n in zip(ranges, shape, strict=True)]
-        )
-        spread = g.add(Kind.MAP, (inside, g.slice(x, window)), "guarded", shape, x.dtype)
-    return spread if rest is None else g.map("select", inside, spread, rest)
+        pairs = zip(how.ranges, shape, strict=True)
+        ranges = tuple([range(-at.start, n - at.start) for at, n in pairs])
+        window = g.add(Kind.SLICE, (x,), ranges, shape, x.dtype)
+        spread = g.add(Kind.MAP, (inside, window), "guarded", shape, x.dtype)
+    if rest is None:
+        return spread
+    if how.adds:
+        return g.map("add", rest, g.map("select", inside, spread, g.literal(0, x.dtype)))
+    return g.map("select", inside, spread, rest)
 
 
-def _require_countable(shape: Shape) -> None:
-    if max(shape, default=0) >= 2**31 - 2**10:  # a last vector counts on past the end
-        raise NoKernelError("an axis is too long for a 32-bit index")
+def _can_select(node: Node) -> bool:
+    if max(node.shape, default=0) >= 2**31 - 2**10:  # a last vector counts on past the end
+        return False
+    if node.kind is Kind.WRITE:
+        return node.attr.axis is None and all(each.step == 1 for each in node.attr.ranges)
+    return node.kind is Kind.JOIN and len(node.inputs) <= _MOST_SELECTED
 
 
-def assigned(g: Graph, x: Node, value: Node, ranges: tuple[range, ...]) -> Node:
-    """Return `x` with `value` broadcast to `ranges`."""
-    _require_countable(x.shape)
-    if not all(picked and picked.step == 1 for picked in ranges):
-        raise NoKernelError("the slice has a step, or is empty")
-    return _put(g, g.broadcast(value, tuple(map(len, ranges))), ranges, x.shape, x)
+def _pieces(join: Node, inputs: Sequence[Node], ranges: Ranges) -> Iterator[tuple[Node, Ranges]]:
+    """Yield each of a join's inputs with its place, if the whole lies at `ranges`."""
+    axis, start = join.attr, 0
+    for x in inputs:
+        yield x, replaced(ranges, axis, 1, (ranges[axis][start : start + x.shape[axis]],))
+        start += x.shape[axis]
 
 
-def joined(g: Graph, axis: int, bounds: tuple[int, ...], *pieces: Node) -> Node:
-    """Concatenate `pieces`, which lie between `bounds` along `axis`."""
-    shape = replaced(pieces[0].shape, axis, 1, bounds[-1:])
-    _require_countable(shape)
-    if len(pieces) > _MAX_PIECES:
-        raise NoKernelError(f"it joins more than {_MAX_PIECES} arrays")
+def _by_selecting(g: Graph, node: Node, inputs: Sequence[Node]) -> Node:
+    if node.kind is Kind.WRITE:
+        return _selected(g, inputs[1], node.attr, node.shape, inputs[0])
     result: Any = None
-    for x, span in zip(pieces, itertools.pairwise(bounds), strict=True):
-        ranges = tuple([range(*span) if at == axis else range(n) for at, n in enumerate(shape)])
-        result = _put(g, x, ranges, shape, result)
+    for x, ranges in _pieces(node, inputs, tuple(map(range, node.shape))):
+        result = _selected(g, x, Write(ranges), node.shape, result)
     return result
+
+
+def _now_if_in_body(g: Graph, node: Node) -> Node:
+    """A loop's body is not rewritten, and has code of its own for what cannot be selected."""
+    if not g.for_body or node.kind not in _PLACED:
+        return node
+    if not _can_select(node):
+        raise NoKernelError("it is written in place")
+    return _by_selecting(g, node, node.inputs)
+
+
+def assigned(g: Graph, x: Node, value: Node, ranges: Ranges) -> Node:
+    """Return `x` with `value` broadcast to `ranges`."""
+    if not all(ranges):
+        return x
+    ranges = tuple([each if len(each) > 1 else range(each[0], each[0] + 1) for each in ranges])
+    value = g.broadcast(value, tuple(map(len, ranges)))
+    return _now_if_in_body(g, g.write(x, Write(ranges), value))
+
+
+def joined(g: Graph, axis: int, pieces: Sequence[Node]) -> Node:
+    """Concatenate `pieces`."""
+    return _now_if_in_body(g, g.join(axis, pieces))
+
+
+def _before(write: Node) -> Node:
+    """Return the node whose memory a WRITE could take over."""
+    old = write.inputs[0]
+    return old.inputs[0] if old.kind is Kind.RESHAPE else old
+
+
+def _in_memory(nodes: list[Node]) -> set[Node]:
+    """Return the nodes that are better written than selected."""
+    runs: dict[Node, list[Node]] = {}  # the writes that follow each other on one array
+    found = set()
+    for node in nodes:
+        if node.kind is Kind.WRITE:
+            runs[node] = runs.get(_before(node), [])
+            runs[node].append(node)
+    for node in nodes:
+        if node.kind is Kind.JOIN:
+            is_dear = math.prod(node.shape[node.attr :]) < _SHORT_ROW
+            is_dear |= any(x.kind is Kind.JOIN and x in found for x in node.inputs)
+        else:
+            is_dear = len(runs.get(node, ())) > _MOST_SELECTED
+        if node.kind in _PLACED and (not _can_select(node) or (is_dear and node.size > _SMALL)):
+            found.add(node)
+    return found
+
+
+class _Placing:
+    def __init__(self, g: Graph, nodes: list[Node]) -> None:
+        self._g, self._written = g, _in_memory(nodes)
+        #: What each node has become.
+        self.new: dict[Node, Node] = {}
+        writes = [x for x in self._written if x.kind is Kind.WRITE]
+        self._overwritten = self._written.intersection(map(_before, writes))
+        views = defaultdict(list)
+        for node in nodes:
+            if node.kind in VIEWS and viewed(node) in self._overwritten:
+                views[viewed(node)].append(node)
+        g.start_over()
+        for node in nodes:
+            for each in () if node in self.new else (node, *views.get(node, ())):
+                self.new[each] = self._rewritten(each, [self.new[x] for x in each.inputs])
+
+    def _copy(self, x: Node) -> Node:
+        return self._g.new(Kind.MAP, (x,), "copy", x.shape, x.dtype)
+
+    def _rewritten(self, node: Node, inputs: list[Node]) -> Node:
+        g = self._g
+        if node.kind not in _PLACED:
+            new = g.remade(node, inputs)
+            return self._copy(new) if self._is_saved(node) else new
+        if node not in self._written:
+            return _by_selecting(g, node, inputs)
+        if node.kind is Kind.WRITE:
+            old = inputs[0] if _before(node) in self._written else self._copy(inputs[0])
+            return g.write(old, node.attr, *inputs[1:])
+        result = g.new(Kind.EMPTY, (), None, node.shape, node.dtype)
+        for x, how in self._contents(node, Write(tuple(map(range, node.shape)))):
+            result = g.write(result, how, self.new[x])
+        return result
+
+    def _is_saved(self, node: Node) -> bool:
+        """Tell whether to copy this part of an array that is overwritten, and so not the whole."""
+        if node.kind is not Kind.SLICE and (node.kind, node.attr) != (Kind.MAP, "gather"):
+            return False
+        whole = viewed(node.inputs[-1])
+        is_held = self._g.holds(node.dtype)
+        return whole in self._overwritten and 0 < 4 * node.size <= whole.size and is_held
+
+    def _contents(self, node: Node, how: Write) -> Iterator[tuple[Node, Write]]:
+        """Yield what goes into a join or a complex array, which may hold others."""
+        if node.kind is Kind.JOIN:
+            for x, ranges in _pieces(node, node.inputs, how.ranges):
+                yield from self._contents(x, how._replace(ranges=ranges))
+        elif node.kind is Kind.COMPLEX:
+            for part, x in enumerate(node.inputs):
+                yield from self._contents(x, how._replace(part=part))
+        else:
+            yield node, how
+
+
+def placed(g: Graph, outputs: list[Node]) -> list[Node]:
+    """Rewrite a function so that it has no JOIN or COMPLEX, and each WRITE has memory to use."""
+    nodes = live_nodes(outputs)
+    if not any(node.kind in _PLACED for node in nodes):
+        return outputs
+    new = _Placing(g, nodes).new
+    return [new[node] for node in outputs]

@@ -6,6 +6,7 @@ Every other use of index arrays comes down to these, once `_ravel` has merged se
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,11 @@ from portops._core import (
     normalize_axis,
     op,
 )
+from portops._core.dtypes import Spec
 from portops._core.shapes import replaced
+from portops._graph.graph import FLOAT32, Graph, Node
+from portops._graph.lowering import lowering
+from portops._graph.picking import FEW_TERMS, INDEX, gathered, in_range, summed_at
 from portops._primitives.views import flattened, whole_batch
 
 
@@ -75,6 +80,14 @@ def _(xp: Namespace, sizes: Shape, /, *indices: Array) -> Array:
         flat = flat * size + xp.where(index < 0, index + size, index)
         valid = valid & (index >= -size) & (index < size)
     return xp.where(valid, flat, math.prod(sizes))
+
+
+@lowering(_ravel)
+def _(g: Graph, sizes: Shape, indices: tuple[Node, ...]) -> Node:
+    flat = in_range(g, indices[0], sizes[0])
+    for index, size in zip(indices[1:], sizes[1:], strict=True):
+        flat = g.map("add", g.map("mul", flat, g.literal(size, INDEX)), in_range(g, index, size))
+    return flat
 
 
 @_ravel.defshape
@@ -169,7 +182,8 @@ def _add_numpy(xp: Namespace, rows: Array, index: Array, size: int) -> Array:
     before, count, after = rows.shape
     index = xp._ravel((size,), index)
     # `add.at` adds in sequence, so long sums of single precision need a wider total.
-    wide = rows.dtype in (np.float32, np.complex64) and count > 8 and np.bincount(index).max() > 8
+    wide = rows.dtype in (np.float32, np.complex64) and count > FEW_TERMS
+    wide = wide and np.bincount(index).max() > FEW_TERMS
     dtype = np.result_type(rows.dtype, np.float64) if wide else rows.dtype
     if before > 1 or after > 1:  # it is many times quicker with one flat index
         index = (np.arange(before)[:, None] * size + index)[..., None] * after + np.arange(after)
@@ -230,6 +244,25 @@ _gather.defshape(lambda x, index, axis: (replaced(x.shape, axis, 1, index.shape)
 _ungather.defshape(
     lambda x, index, axis, size: (replaced(x.shape, axis, index.ndim, (size,)), x.dtype)
 )
+
+
+lowering(_gather)(gathered)
+
+
+@lowering(_ungather)
+def _(g: Graph, x: Node, index: Node, axis: int, size: int, out: Spec) -> Node:
+    is_sparse = FEW_TERMS < index.size < size // 4
+    if is_sparse and x.dtype == FLOAT32 and not (g.target.has_atomics or g.for_body):
+        return g.traced(partial(_add_sparsely, axis=axis, size=size), x, index)[0]
+    return summed_at(g, x, index, axis, out.shape)
+
+
+def _add_sparsely(xp: Namespace, x: Array, index: Array, *, axis: int, size: int) -> Array:
+    """Keep totals, which are wider than the result, only for the targets that are mentioned."""
+    last = xp._last_mention(flattened(xp, xp._ravel((size,), index)), size)
+    found = xp._ungather(x, xp._gather(last, index, 0), axis, math.prod(index.shape))
+    is_mentioned = xp.reshape(last >= 0, (size, *[1] * (found.ndim - axis - 1)))
+    return xp.where(is_mentioned, xp._gather(found, last, axis), 0)
 
 
 def with_batch(xp: Namespace, index: Array, size: int) -> Array:

@@ -50,7 +50,7 @@ def _(axis: int, bounds: Bounds, arrays: tuple[Array, ...]) -> Any:
     return replaced(arrays[0].shape, axis, 1, bounds[-1:]), arrays[0].dtype
 
 
-lowering(_concat)(lambda g, axis, bounds, arrays: joined(g, axis, bounds, *arrays))
+lowering(_concat)(lambda g, axis, arrays: joined(g, axis, arrays))
 
 
 @_concat.defbatch

@@ -10,6 +10,9 @@ import numpy as np
 from portops._core import Array, Namespace, device_of, linear_op
 from portops._core.op import Op
 from portops._core.shapes import replaced
+from portops._graph.graph import Graph, Node
+from portops._graph.lowering import lowering, require_program
+from portops._graph.picking import scattered
 from portops._primitives.gather import with_batch
 from portops._primitives.views import flattened, whole_batch
 
@@ -56,6 +59,13 @@ def _(g: Array, xp: Namespace, index: Array, axis: int) -> Array:
 
 
 _add_at.deftranspose("x")(lambda g: g)
+lowering(_scatter)(scattered)
+
+
+@lowering(_add_at)
+def _(g: Graph, x: Node, index: Node, value: Node, axis: int) -> Node:
+    require_program(g)
+    return g.traced(lambda xp, *arrays: _add_at.forward(xp, *arrays, axis), x, index, value)[0]
 
 
 def _batched(

@@ -204,7 +204,7 @@ _unslice.derivatives.same_as_library = False  # PyTorch has none for complex num
 
 @lowering(_unslice)
 def _(g: Graph, x: Node, ranges: Ranges, out: Spec) -> Node:
-    return assigned(g, g.broadcast(g.literal(0, x.dtype), out.shape), x, ranges)
+    return assigned(g, g.full(0, out.shape, x.dtype), x, ranges)
 
 
 @_unslice.defbatch

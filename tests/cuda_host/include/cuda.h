@@ -12,6 +12,7 @@
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 #define __stwb(to, value) (*(to) = (value))
+#define atomicAdd(total, term) (*(total) += (term))  // threads switch only at barriers
 
 struct Index { unsigned x; };
 extern "C" {

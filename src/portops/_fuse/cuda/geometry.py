@@ -88,7 +88,11 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
     body = launch.body
     pairs = [pair for pair in zip(body.operands, strides, strict=True) if pair[0] is not None]
     dense = [itemsize(dtype) for dtype, stride in pairs if stride is Stride.UNIT]
-    if not dense or sum(cost_of(instr.name) for instr in body.instrs) > _MAX_PACKED_COST:
+    if (
+        not dense
+        or body.carries
+        or sum(cost_of(instr.name) for instr in body.instrs) > _MAX_PACKED_COST
+    ):
         return 1
     held = [dtype for dtype, stride in pairs if stride]
     if not launch.along_rows:  # each column has its own total, error and recent terms
@@ -111,7 +115,9 @@ def _teams(launch: Launch, counts: list[int], width: int) -> tuple[int, int]:
         packs = _CACHE_LINE if items >= _CACHE_LINE * _ENOUGH_BLOCKS else max(8 // width, 2)
         abreast = min(_power_of_two(kept[-1]), packs)
     wanted = _FULL_GPU // items
-    if launch.split is not None:
+    if launch.body.carries:  # a scan takes its steps in order
+        wanted = 1
+    elif launch.split is not None:
         steps = steps // kept[0] // 2 + 1  # rounds the team down, so that no chunk is left idle
     elif launch.along_rows:  # by the row's length alone, so a short row's sum is so in any batch
         wanted = max(steps // 4, _CACHE_LINE)

@@ -13,9 +13,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from portops._fuse.cuda.geometry import Form, passed_as
 from portops._fuse.cuda.instructions import C_TYPES, cast, compute, constant
-from portops._fuse.kernel import REDUCTIONS, Passes, Stage, Stride, identity_of, needed
+from portops._fuse.kernel import (
+    CHECKS,
+    REDUCTIONS,
+    WRITES,
+    Passes,
+    Stage,
+    Stride,
+    identity_of,
+    needed,
+)
 
-_COMBINE = {"add": "add", "max": "maximum", "min": "minimum"}
+_COMBINE = {"add": "add", "max": "maximum", "min": "minimum", "mul": "multiply"}
 # How many steps are added plainly before a sum takes them into its compensated total.
 _PLAIN_STEPS = 4
 
@@ -154,6 +163,20 @@ class Loops:
         ]
         return " + ".join([f"x{operand}_start", *terms])
 
+    def place(self, operand: int) -> str:
+        """Return the offset of the current element."""
+        within = f" + e * {self.stride(operand, self.packed_axis)}"
+        return self.offset(operand) + within * self.in_packs(operand)
+
+    def update(self, operand: int, at: int, known: Known) -> str:
+        """Return the statement that stores one element."""
+        (by, adds), element = self.body.written(at), f"x{operand}[{self.place(operand)}]"
+        if by is not None:
+            address = f"moved(&{element}, {known[by]})"
+            return f"add_at({address}, {known[at]});" if adds else f"*{address} = {known[at]};"
+        total = compute("add", self.body.instrs[at].dtype, element, known[at]) if adds else None
+        return f"{element} = {total or known[at]};"
+
     def move(self, function: str, name: str, operand: int) -> str:
         stride = self.stride(operand, self.packed_axis)
         return f"{function}({name}, x{operand} + ({self.offset(operand)}), {stride}, count);"
@@ -179,9 +202,15 @@ class Loops:
             return constant(attr, dtype)
         if name == "param":
             return cast(f"p{attr}", "float64" if self.body.given[attr] else passed_as(dtype), dtype)
+        if name == "in_range":
+            return f"wrapped({known[args[0]]}, {known[args[1]]})"
+        if name in (*CHECKS, *WRITES):  # to raise, the host would have to wait
+            return known[args[0]]
+        if name == "gather":
+            element = f"*moved(x{attr} + ({self.place(attr)}), {known[args[0]]})"
+            return f"e < count ? {element} : 0" if self.in_packs(attr) else element
         if name in ("load", "index"):
-            packed = self.in_packs(attr)
-            place = self.offset(attr) + f" + e * {self.stride(attr, self.packed_axis)}" * packed
+            packed, place = self.in_packs(attr), self.place(attr)
             if args:
                 return f"{known[args[0]]}{' && e < count' * packed} ? x{attr}[{place}] : 0"
             return f"x{attr}[{place}]" if name == "load" else place
@@ -211,16 +240,19 @@ class Loops:
             if whole and self.in_packs(instr.attr):
                 known[at] = self.declare(at, f"v{at}", packed=True)
                 self.write(self.move("load", f"v{at}", instr.attr))
-        packs = [(operand, at) for operand, at in stores if self.in_packs(operand)]
+        plain = [each for each in stores if self.body.instrs[each[1]].name not in WRITES]
+        packs = [(operand, at) for operand, at in plain if self.in_packs(operand)]
         for operand, at in packs:
             self.declare(at, f"out{operand}", packed=True)
         with self.each_element(packed):
             self.evaluate(work, known)
             for operand, at in stores:
-                place = f"{only_if}x{operand}[{self.offset(operand)}]"
-                self.write(
-                    f"{f'out{operand}[e]' if (operand, at) in packs else place} = {known[at]};"
-                )
+                if (operand, at) in packs:
+                    self.write(f"out{operand}[e] = {known[at]};")
+                else:
+                    self.write(
+                        only_if + "if (e < count) " * packed + self.update(operand, at, known)
+                    )
             yield
         for operand, _ in packs:
             self.write(only_if + self.move("store", f"out{operand}", operand))
@@ -259,6 +291,8 @@ class Loops:
             if instrs[at].name == "reduce_sum" and instrs[at].dtype.startswith("float"):
                 rest = [self.declare(at, f"{name}{at}", packed, "0") for name in ("total", "error")]
                 sums[at] = ", ".join([known[at], *rest])
+        for at, _ in self.body.carries:
+            known[at] = self.declare(at, f"v{at}", packed, "0")
         inner, work = dict(known), needed(self.body, stage.roots(self.body), known)
         with self.each_step(work):
             with self.elements(work, inner, stage.stores, packed=self.packs):
@@ -266,6 +300,8 @@ class Loops:
                     name, dtype, (term,), _ = instrs[at]
                     combined = compute(REDUCTIONS[name], dtype, known[at], inner[term])
                     self.write(f"{'if (e < count) ' * self.packs}{known[at]} = {combined};")
+                for previous, at in self.body.carries:
+                    self.write(f"{known[previous]} = {inner[at]};")
             if sums:
                 with self.block(f"if (done % {_PLAIN_STEPS} == 0)"), self.each_element(packed):
                     for variables in sums.values():

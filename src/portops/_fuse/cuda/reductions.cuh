@@ -3,6 +3,9 @@
 template <class T> DEVICE T add(T a, T b) { return (u64)a + (u64)b; }
 DEVICE float add(float a, float b) { return a + b; }
 DEVICE double add(double a, double b) { return a + b; }
+template <class T> DEVICE T multiply(T a, T b) { return (u64)a * (u64)b; }
+DEVICE float multiply(float a, float b) { return a * b; }
+DEVICE double multiply(double a, double b) { return a * b; }
 
 // Move `recent` into `total`, and what that rounds away into `error`: Knuth's two-sum.
 template <class T> DEVICE void settle(T& recent, T& total, T& error) {

@@ -8,6 +8,7 @@ from importlib import resources
 from portops._fuse.cuda.geometry import BLOCK, Form
 from portops._fuse.cuda.loops import Loops
 from portops._fuse.cuda.tiled_loops import TiledLoops
+from portops._fuse.kernel import WRITES
 
 KERNEL_NAME = "fused"
 
@@ -23,5 +24,6 @@ def render(form: Form) -> str:
     has_float16 = any(instr.dtype == "float16" for instr in form.body.instrs)
     parts = ["#include <cuda_fp16.h>"] * has_float16 + [f"#define BLOCK {BLOCK}"]
     names = ["elements"] + ["reductions"] * bool(form.reduced) + ["tiles"] * bool(form.staged)
+    names += ["indices"] * any(x.name in ("in_range", "gather", *WRITES) for x in form.body.instrs)
     loops = TiledLoops(form) if form.staged else Loops(form)
     return "\n".join([*parts, *map(header, names), *loops.kernel(KERNEL_NAME), ""])

@@ -45,7 +45,8 @@ def _launcher(kernel: Any, geometry: Geometry) -> Callable[..., None]:
 class Cuda:
     """Renders kernels, and runs them through `cupy.RawKernel`."""
 
-    has_fma = can_run = True
+    has_fma = has_atomics = can_run = True
+    scan_lines = 2**15
     chunks = staticmethod(chunks)
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ class Tiling:
         self.staged: dict[int, int] = {}
         words = 0
         for at, instr in enumerate(launch.body.instrs):
-            if instr.name == "load" and self._disagrees(instr.attr):
+            if instr.name == "load" and self._disagrees(instr.attr) and not launch.body.carries:
                 words += -(-self._itemsize(instr.attr) // 4)
                 self.staged |= {at: instr.attr} if words <= _SHARED_WORDS else {}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from portops._fuse.kernel import Stage, Stride, needed
+from portops._fuse.kernel import WRITES, Stage, Stride, needed
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
     BLOCK,
@@ -29,6 +29,7 @@ class Columns(Renderer):
         self.parked = {} if self.held else self._parking()
         self.work: list[list[int]] = []
         outside = set(range(len(self.body.instrs))) - self.passes.inner
+        outside |= dict(self.body.carries).keys()
         for stage in stages:
             self.work.append(needed(self.body, stage.roots(self.body), outside))
             outside |= (self.parked.keys() | self.held.keys()) & set(self.work[-1])
@@ -53,10 +54,9 @@ class Columns(Renderer):
     def _varying_across(self) -> set[int]:
         """Return the instructions that must be run for each vector of a row of the tile."""
         found: set[int] = set()
-        for at, (name, _, args, operand) in enumerate(self.body.instrs):
-            moves = name in ("load", "index") and self.form.patterns[operand][self.vector_axis]
+        for at, instr in enumerate(self.body.instrs):
             outer = at not in self.passes.inner and at not in self.uniform
-            if moves or outer or not found.isdisjoint(args):
+            if at in self.varying or outer or not found.isdisjoint(instr.args):
                 found.add(at)
         return found
 
@@ -64,7 +64,7 @@ class Columns(Renderer):
         """Choose results of the last pass in which dear values of earlier passes can wait."""
         body = self.body
         last = next((stage for stage in reversed(self.passes.stages) if stage.roots(body)), None)
-        free = [operand for operand, _ in last.stores] if last else []
+        free = [x for x, at in last.stores if body.instrs[at].name not in WRITES] if last else []
         free = [x for x in free if self.form.patterns[x][self.vector_axis] is Stride.UNIT]
         parked = {}
         for at in sorted(self.passes.worth_keeping() & self.per_column, reverse=True):
@@ -80,7 +80,7 @@ class Columns(Renderer):
         return sorted(wanted - set(work) - self.uniform.keys())
 
     def _outer_values_read(self) -> set[int]:
-        found: set[int] = set()
+        found = {previous for previous, _ in self.body.carries}
         for stage, work in zip(self.passes.stages, self.work, strict=True):
             found.update(stage.reductions, self._read_by(work, stage.roots(self.body)))
             found.update(self._read_by(stage.outer, [at for _, at in stage.outer_stores]))
@@ -108,6 +108,8 @@ class Columns(Renderer):
             for at in stage.reductions:
                 for slot in (self.slots[at], *self.sums.get(at, ())):
                     slot.write(index, self.identity(at))
+            for at, _ in self.body.carries:
+                self.slots[at].write(index, self.code.constant(self.type_of(at), 0))
 
     def _take_block(self, at: int, index: Value) -> tuple[Value, Value]:
         total, error = (slot.read(index) for slot in self.sums[at])
@@ -136,6 +138,8 @@ class Columns(Renderer):
                 for at in stage.reductions:
                     term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
                     slot.write(index, self.combine(at, slot.read(index), term))
+                for previous, at in self.body.carries:
+                    self.slots[previous].write(index, known[at])
             if (sums := self.float_sums(stage)) or self.form.long_items:
                 with self.code.only_if((row.index & (BLOCK - 1)).equals(BLOCK - 1)):
                     if sums:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from portops._fuse.kernel import REDUCTIONS, Launch, cost_of, itemsize
+from portops._fuse.llvm.bundles import bundles_of
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.render import BLOCK, Form, cost_per_element, scratch_per_element
 
 _SHORT = 16  # rows shorter than this are quicker gathered, several at a time
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STRIP = 64
+_LONG_BODY = 160  # instructions, which have enough to do at once with one register for each value
 SCRATCH = 2**18  # bytes for each thread, which tiles are cut to fit so that they stay in cache
 _WIDEST_TILE, _GATHERED_TILE = 2048, 256
 _KEPT_TERMS = 32  # up to here, what is gathered once is held for later passes
@@ -67,8 +69,8 @@ def _has_rows(launch: Launch) -> bool:
 
 
 def _vectors_along_rows(launch: Launch) -> bool:
-    if not _has_rows(launch):
-        return True
+    if launch.body.carries or not _has_rows(launch):
+        return not launch.body.carries
     if launch.split is not None and launch.split.counter == len(launch.kept) - 1:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent
@@ -88,6 +90,7 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     wide = processor.has("avx512f")
     polynomial = any(cost_of(instr.name) > 10 for instr in body.instrs)
     registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
+    registers = 1 if len(body.instrs) > _LONG_BODY else registers
     floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
     lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
     gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
@@ -122,9 +125,9 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     may_keep = not lines if along_rows else launch.along_rows and terms <= _KEPT_TERMS
     cost = cost_per_element(body)
     long_items = terms * cost > _LONG if along_rows else not may_keep  # columns lose nothing by it
-    form = Form(
-        body, launch.patterns(), *ranks, lanes, along_rows, split, in_blocks, may_keep, long_items
-    )
+    loops = *ranks, lanes, along_rows, split, in_blocks, may_keep, long_items
+    bundles = bundles_of(launch, (launch.reduced if along_rows else launch.kept)[-1])
+    form = Form(body, launch.patterns(), *loops, bundles)
     per_element = scratch_per_element(form, terms)
     room = SCRATCH // max(per_element, 1)
     if along_rows:

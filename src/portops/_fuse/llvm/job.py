@@ -14,15 +14,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from portops._fuse.llvm.checks import raise_failure
 from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Type, Value
 from portops._fuse.llvm.native import NativeCode
-from portops._fuse.llvm.render import LOOK, WORK_LEFT, spend
+from portops._fuse.llvm.render import LOOK, REFUSE, WORK_LEFT, spend
 
 #: A job's fields. It lies on its caller's stack. `PYTHON` is that thread's saved state.
 KERNEL, NUMBERS, OBJECTS, ITEMS, GRAIN, TASK_COST, THREADS = range(0, 56, 8)
-SCRATCH, SCRATCH_STEP, PYTHON, STOPPED, JOB_SIZE = range(56, 96, 8)
+SCRATCH, SCRATCH_STEP, PYTHON, STOPPED, _DETAILS = range(56, 96, 8)
+JOB_SIZE = _DETAILS + 24
+# What `STOPPED` holds if a check has failed. Any other reason comes with its exception set.
+_REFUSED = 2
 # The rest of a watch's fields.
-_JOB, _DUE, _WATCH_SIZE = range(LOOK + 8, LOOK + 32, 8)
+_JOB, _DUE, _WATCH_SIZE = range(REFUSE + 8, REFUSE + 32, 8)
 
 _BETWEEN_LOOKS = 2**22  # additions of one element, so that reading the clock costs nothing
 _BETWEEN_CHECKS = 10**8  # nanoseconds; the GIL may take 5 ms to come
@@ -91,6 +95,7 @@ def new_watch(code: NativeCode, job: Value, work: int = _BETWEEN_LOOKS) -> Value
     watch = on_stack(code, _WATCH_SIZE)
     watch.offset(WORK_LEFT).store(code.constant(I64, work))
     watch.offset(LOOK).store(Value(code, PTR, "@look"))
+    watch.offset(REFUSE).store(Value(code, PTR, "@refuse"))
     watch.offset(_JOB).store(job)
     watch.offset(_DUE).store(code.constant(I64, 0))
     return watch
@@ -103,6 +108,14 @@ def is_stopped(code: NativeCode, job: Value) -> Value:
 def return_to_python(code: NativeCode, job: Value) -> None:
     """Return None, or with the exception that stopped the job."""
     with code.only_if(is_stopped(code, job), rare=True):
+        with code.only_if(job.offset(STOPPED).load(I64).equals(_REFUSED)):
+            size = code.constant(I64, 24)
+            details = code.python(PTR, "PyBytes_FromStringAndSize", job.offset(_DETAILS), size)
+            with code.only_if(details.equals(0) ^ 1):
+                code.python(
+                    PTR, "PyObject_CallOneArg", code.constant(PTR, id(raise_failure)), details
+                )
+                code.python(VOID, "Py_DecRef", details)
         code.leave(code.constant(PTR, 0))
     code.python(VOID, "Py_IncRef", none := code.constant(PTR, id(None)))
     code.write(f"ret {none}")
@@ -137,6 +150,17 @@ def look() -> Function:
             code.update("xchg", job.offset(STOPPED), 1)
         due.store(_nanoseconds(code, clock) + _BETWEEN_CHECKS)
     code.write(f"ret {is_stopped(code, job)}")
+    return code
+
+
+def refuse() -> Function:
+    """``refuse(watch, *details)`` stops the job because a check has failed."""
+    code = NativeCode(VOID, PTR, I64, I64, I64)
+    job = code.arguments[0].offset(_JOB).load(PTR)
+    with code.only_if(code.swap_if(job.offset(STOPPED), 0, _REFUSED)):
+        for at, detail in enumerate(code.arguments[1:]):
+            job.offset(_DETAILS + 8 * at).store(detail)
+    code.write("ret void")
     return code
 
 

@@ -106,7 +106,7 @@ class _MethodDef(ctypes.Structure):
 def runtime() -> tuple[dict[str, _MethodDef], dict[str, int]]:
     """Return the functions that Python can call, and the address of each native one."""
     methods = {x: _MethodDef(name=b"kernel", flags=0x80) for x in ("launch", "enter")}  # FASTCALL
-    writers = [jobs.look, jobs.take_tasks, pool.work, pool.worker, pool.share_out]
+    writers = [jobs.look, jobs.refuse, jobs.take_tasks, pool.work, pool.worker, pool.share_out]
     writers += [_run_job, _launch, hosting.enter, hosting.run_kernel, hosting.call_back]
     functions = {x.__name__.lstrip("_"): x() for x in writers}
     addresses = load_forever(functions, methods, _spare, pool.memory, jobs.main_thread)

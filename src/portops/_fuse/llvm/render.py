@@ -12,7 +12,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from portops._fuse.kernel import (
+    CHECKS,
+    READS,
     REDUCTIONS,
+    WRITES,
     Body,
     Passes,
     Stage,
@@ -21,6 +24,8 @@ from portops._fuse.kernel import (
     identity_of,
     itemsize,
 )
+from portops._fuse.llvm.bundles import Bundle
+from portops._fuse.llvm.checks import checked, details_of
 from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
 from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, Type, Value
 
@@ -28,8 +33,9 @@ from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, 
 PAYLOAD = object.__basicsize__
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
-#: A watch starts with the work left until the next look for a signal, and the function that looks.
-WORK_LEFT, LOOK = 0, 8
+#: A watch starts with the work left until the next look for a signal, the function that looks,
+#: and the one that stops the launch if a check fails.
+WORK_LEFT, LOOK, REFUSE = 0, 8, 16
 
 Known = dict[int, Value]
 
@@ -47,6 +53,7 @@ class Form(NamedTuple):
     in_blocks: bool  # whether sums are long enough to need their compensated totals
     keeps_rows: bool  # whether a row is short enough to hold values for later passes
     long_items: bool  # whether it must be able to stop in the middle of an item
+    bundles: tuple[Bundle, ...]
 
 
 class Lanes(NamedTuple):
@@ -66,7 +73,17 @@ class Renderer:
         self.code = Function(processor, VOID, [PTR, PTR, I64, I64, PTR, PTR])
         _, _, self.begin, self.end, self._free_scratch, self._watch = self.code.arguments
         self.vector_axis = form.kept + form.reduced - 1 if form.along_rows else form.kept - 1
+        self.varying = self._varying_by_lane()
         self._read_arguments()
+
+    def _varying_by_lane(self) -> set[int]:
+        """Return the instructions whose lanes may differ."""
+        found: set[int] = set()
+        for at, (name, _, args, operand) in enumerate(self.body.instrs):
+            moves = name in READS and self.form.patterns[operand][self.vector_axis]
+            if moves or name == "previous" or not found.isdisjoint(args):
+                found.update(() if name in REDUCTIONS and self.form.along_rows else (at,))
+        return found
 
     def _read_arguments(self) -> None:
         numbers, objects = (self._cells(self.code.arguments[at]) for at in (0, 1))
@@ -146,8 +163,44 @@ class Renderer:
             name, _, args, _ = self.body.instrs[at]
             if name == "load" and args:
                 known[at] = self._guarded_load(at, known, offsets, step)
+            elif name == "gather":
+                known[at] = self._gather(at, known, offsets, step)
+            elif name in CHECKS:
+                known[at] = self._checked(name, [known[arg] for arg in args], step)
             else:
-                known[at] = self._instruction(at, known, offsets)
+                known[at] = (
+                    known[args[0]] if name in WRITES else self._instruction(at, known, offsets)
+                )
+
+    def _checked(self, name: str, values: list[Value], step: Lanes | None) -> Value:
+        result, fails = checked(name, *values)
+        with self.code.only_if(fails.any_lane(), rare=True):
+            if step is not None and not step.whole:  # the lanes past the end hold anything
+                fails &= self._mask(step)
+            with self.code.only_if(fails.any_lane()):
+                details = details_of(name, fails, *values)
+                self.code.call(VOID, self._watch.offset(REFUSE).load(PTR), [self._watch, *details])
+                self.code.leave()
+        return result
+
+    def _gather(self, at: int, known: Known, offsets: list[Value], step: Lanes | None) -> Value:
+        _, _, (by,), operand = self.body.instrs[at]
+        if step is None or at not in self.varying:
+            moved = self._moved(offsets, operand, known[by])
+            return self._scalar(self.bases[operand].offset(moved[operand]), self.type_of(at))
+        if by in self.varying:
+            return self._access(
+                operand, step, None if step.whole else self._mask(step), by=known[by]
+            )
+        step = step._replace(offsets=self._moved(offsets, operand, known[by]))
+        return self._whole_or_part(step, lambda mask: [self._access(operand, step, mask)])[0]
+
+    @staticmethod
+    def _moved(offsets: list[Value], operand: int, by: Value) -> list[Value]:
+        return [x + by.lane(0) if at == operand else x for at, x in enumerate(offsets)]
+
+    def _scalar(self, address: Value, kind: Type) -> Value:
+        return from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
 
     def _guarded_load(
         self, at: int, known: Known, offsets: list[Value], step: Lanes | None
@@ -178,7 +231,7 @@ class Renderer:
             address = (
                 self.params[attr] if name == "param" else self.bases[attr].offset(offsets[attr])
             )
-            return from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
+            return self._scalar(address, kind)
         if name == "index":
             start = offsets[attr].convert("trunc", kind.element).splat(self.lanes)
             return start + self._lane_steps(attr, kind.element)
@@ -197,24 +250,36 @@ class Renderer:
         steps = stride.convert("trunc", element).splat(self.lanes)
         return steps * self.code.vector(element, range(self.lanes))
 
+    def _lane_offsets(self, operand: int, by: Value | None) -> Value:
+        if by is not None and not self.form.patterns[operand][self.vector_axis]:
+            return by
+        return self._lane_steps(operand) if by is None else self._lane_steps(operand) + by
+
+    def _count(self, step: Lanes) -> Value:
+        return step.remaining.at_most(self.lanes).convert("trunc", "i32")
+
     def _mask(self, step: Lanes) -> Value:
-        left = step.remaining.at_most(self.lanes).convert("trunc", "i32")
-        return self.code.vector("i32", range(self.lanes)) < left.splat(self.lanes)
+        return self.code.vector("i32", range(self.lanes)) < self._count(step).splat(self.lanes)
 
     def _access(
-        self, operand: int, step: Lanes, mask: Value | None, value: Value | None = None
+        self,
+        operand: int,
+        step: Lanes,
+        mask: Value | None,
+        value: Value | None = None,
+        by: Value | None = None,
     ) -> Value:
-        """Load a vector, or store `value`. A `mask` of None takes every lane."""
+        """Load a vector, or store `value`, each lane moved `by` bytes. No `mask` means all lanes."""
         code, address = self.code, self.bases[operand].offset(step.offsets[operand])
         kind = Type(ELEMENTS[self.body.operands[operand] or ""], self.lanes)
         stored = in_memory(kind)
-        dense = self.form.patterns[operand][self.vector_axis] is Stride.UNIT
+        dense = self.form.patterns[operand][self.vector_axis] is Stride.UNIT and by is None
         if dense and mask is None:
             if value is None:
                 return from_memory(address.load(stored), kind)
             address.store(value.convert("zext", stored))
             return value
-        address = address if dense else address.offset(self._lane_steps(operand))
+        address = address if dense else address.offset(self._lane_offsets(operand, by))
         where = [address, code.constant(I32, 1), mask or code.constant(kind.of("i1"), 1)]
         suffix = f"{stored.suffix}.{address.type.suffix}"
         if value is None:
@@ -235,10 +300,43 @@ class Renderer:
     def load_vectors(self, operands: dict[int, int], step: Lanes) -> Known:
         """Load each instruction's value from its operand."""
 
-        def load(mask: Value | None) -> list[Value]:
-            return [self._access(operand, step, mask) for operand in operands.values()]
+        wanted = set(operands.values())
+        bundles = [each for each in self.form.bundles if not wanted.isdisjoint(each.operands)]
+        alone = sorted(wanted.difference(*[each.operands for each in bundles]))
 
-        return dict(zip(operands, self._whole_or_part(step, load) if operands else (), strict=True))
+        def load(mask: Value | None) -> list[Value]:
+            wide = [each.load(*self._bundle_access(each, step, mask)) for each in bundles]
+            return wide + [self._access(operand, step, mask) for operand in alone]
+
+        values = self._whole_or_part(step, load) if operands else []
+        loaded = dict(zip(alone, values[len(bundles) :], strict=True))
+        for bundle, wide in zip(bundles, values, strict=False):
+            loaded |= bundle.taken_apart(wide, self.lanes)
+        return {at: loaded[operand] for at, operand in operands.items()}
+
+    def _bundle_access(
+        self, bundle: Bundle, step: Lanes, mask: Value | None
+    ) -> tuple[Value, Type, Value | None]:
+        first = bundle.operands[0]
+        kind = Type(ELEMENTS[self.body.operands[first] or ""], self.lanes)
+        return self.bases[first].offset(step.offsets[first]), kind, mask and self._count(step)
+
+    def _store(self, operand: int, at: int, known: Known, step: Lanes, mask: Value | None) -> None:
+        (by, adds), value = self.body.written(at), known[at]
+        if by is not None and (
+            by in self.varying or not self.form.patterns[operand][self.vector_axis]
+        ):
+            # Lanes may share an address, so they take turns.
+            places = self._lane_offsets(operand, known[by])
+            start = self.bases[operand].offset(step.offsets[operand])
+            for place, term in each_lane(mask and self._count(step), places, value):
+                store_scalar(start.offset(place), term, adds=adds)
+            return
+        if by is not None:
+            step = step._replace(offsets=self._moved(step.offsets, operand, known[by]))
+        self._access(
+            operand, step, mask, self._access(operand, step, mask) + value if adds else value
+        )
 
     def run_vector(
         self,
@@ -254,13 +352,22 @@ class Renderer:
         along = {at: x for at, x in loads.items() if self.form.patterns[x][self.vector_axis]}
 
         def finish(mask: Value | None) -> list[Value]:
+            for bundle, wide in woven.items():
+                bundle.store(wide, *self._bundle_access(bundle, step, mask))
             for operand, at in stores:
-                self._access(operand, step, mask, known[at])
+                if not any(operand in bundle.operands for bundle in woven):
+                    self._store(operand, at, known, step, mask)
             terms = {at: known[instrs[at].args[0]] for at in reductions}
             return [mask.select(x, self.identity(at)) if mask else x for at, x in terms.items()]
 
         known |= self.load_vectors(along, step)
         self.evaluate(work, known, step.offsets, step)
+        values = {operand: known[at] for operand, at in stores}
+        woven = {
+            each: each.woven([values[operand] for operand in each.operands])
+            for each in self.form.bundles
+            if values.keys() >= set(each.operands)
+        }
         return self._whole_or_part(step, finish) if stores or reductions else []
 
     def identity(self, at: int) -> Value:
@@ -330,6 +437,24 @@ def from_memory(value: Value, kind: Type) -> Value:
     return value.compare("ne", 0) if kind.element == "i1" else value
 
 
+def store_scalar(address: Value, value: Value, *, adds: bool) -> None:
+    """Write one number, or add it to what is there."""
+    value = value.convert("zext", in_memory(value.type))
+    address.store(address.load(value.type) + value if adds else value)
+
+
+def each_lane(count: Value | None, *vectors: Value) -> Iterator[list[Value]]:
+    """Yield the first `count` lanes of the vectors in a loop, or without one all their lanes."""
+    code = vectors[0].code
+    if count is None:
+        yield from ([x.lane(at) for x in vectors] for at in range(vectors[0].type.lanes))
+        return
+    with code.loop(0, count) as lane:
+        yield [
+            code.emit(Type(x.type.element), f"extractelement {x}, {lane.index}") for x in vectors
+        ]
+
+
 def add_exactly(total: Value, error: Value, term: Value) -> tuple[Value, Value]:
     """Add `term`, and add what that rounds away to `error`: Knuth's two-sum."""
     rounded = total + term
@@ -358,4 +483,4 @@ def scratch_per_element(form: Form, terms: int) -> int:
     if form.along_rows:
         return held
     running = sum(8 * len(stage.outer) + 24 * len(stage.reductions) for stage in passes.stages)
-    return running + held * terms
+    return running + 8 * len(form.body.carries) + held * terms

@@ -16,7 +16,7 @@ from portops._fuse.llvm.render import (
     add_exactly,
     corrected,
     held_values,
-    in_memory,
+    store_scalar,
 )
 
 # So many running values spill around a branch. A light pass with them is written twice instead.
@@ -36,10 +36,8 @@ class Rows(Renderer):
             for stage in self.passes.stages:
                 self.evaluate(stage.outer, known, offsets)
                 for operand, at in stage.outer_stores:
-                    value = known[at].lane(0)
-                    self.bases[operand].offset(offsets[operand]).store(
-                        value.convert("zext", in_memory(value.type))
-                    )
+                    address = self.bases[operand].offset(offsets[operand])
+                    store_scalar(address, known[at].lane(0), adds=self.body.written(at)[1])
                 if stage.reductions or stage.stores:
                     known |= self._pass(stage, known, offsets, extents, written)
         return self.finish()

@@ -33,6 +33,8 @@ def _needs_llvmlite(name: str) -> Any:
 class Cpu:
     """Renders and runs kernels for one kind of processor."""
 
+    has_atomics, scan_lines = False, 16
+
     def __init__(self, processor: Processor) -> None:
         self.processor, self.can_run = processor, processor is not _GENERIC
         self.has_fma = not processor.is_x86 or processor.has("fma")

@@ -36,7 +36,7 @@ class BodyLowering(Lowering):
     """Also spells out, or leaves whole, the ops that a routine treats better than a program."""
 
     def __init__(self, code: Routine) -> None:
-        super().__init__(Graph(code.target.takes, has_fma=code.target.has_fma), *code.site)
+        super().__init__(Graph(code.target, for_body=True), *code.site)
         self._code, self._is_small = code, code.is_small
         #: The indices that are known to be in range, each with the size of its axis.
         self._checked: set[tuple[Node, int]] = set()
