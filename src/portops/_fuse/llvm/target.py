@@ -59,7 +59,9 @@ class Cpu:
         return (Rows if form.along_rows else Columns)(form, self.processor).render()
 
     def routine(self, name: str, library: Run, arguments: Values) -> Run | None:
-        return None
+        if not self.can_run:
+            return None
+        return imported("portops._fuse.routines.choice").routine(name, library, arguments)
 
     def source(self, launch: Launch) -> str:
         return module_text({"kernel": self._render(arrange(launch, self.processor).form)})

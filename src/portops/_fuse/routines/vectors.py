@@ -1,0 +1,109 @@
+"""Vectors in memory, whole or in part, and a copy between any two layouts of a matrix."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from portops._fuse.llvm import engine
+from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Processor, Type, Value
+from portops._fuse.routines.launching import compiled
+
+ELEMENTS = {4: "float", 8: "double"}
+
+
+def register_bytes(processor: Processor) -> int:
+    return 64 if processor.has("avx512f") else 32 if processor.has("avx") else 16
+
+
+class Part:
+    """Reads and writes only the first `count` lanes of vectors. The others read as zero."""
+
+    def __init__(self, kind: Type, count: Value) -> None:
+        self._code, self._kind, self._is_whole = count.code, kind, count >= kind.lanes
+        limit = count.at_most(kind.lanes).convert("trunc", "i32").splat(kind.lanes)
+        self._mask = self._code.vector("i32", range(kind.lanes)) < limit
+
+    def _masked(self, address: Value) -> list[Value]:
+        return [address, self._code.constant(I32, 1), self._mask]
+
+    def load(self, address: Value) -> Value:
+        code, kind = self._code, self._kind
+
+        def masked() -> list[Value]:
+            arguments = [*self._masked(address), code.constant(kind, 0)]
+            return [code.call(kind, f"llvm.masked.load.{kind.suffix}.p0", arguments)]
+
+        if code.processor.has("avx512f"):  # elsewhere masks are slow
+            return masked()[0]
+        return code.choose(self._is_whole, lambda: [address.load(kind)], masked)[0]
+
+    def store(self, address: Value, value: Value) -> None:
+        def masked() -> None:
+            name = f"llvm.masked.store.{self._kind.suffix}.p0"
+            self._code.call(VOID, name, [value, *self._masked(address)])
+
+        if self._code.processor.has("avx512f"):
+            return masked()
+        self._code.choose(self._is_whole, lambda: address.store(value), masked)
+        return None
+
+
+def transposed(rows: Sequence[Value]) -> list[Value]:
+    """Transpose a square of vectors, by interleaving its halves again and again."""
+    half = len(rows) // 2
+    low = [lane + other for lane in range(half) for other in (0, 2 * half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [x.shuffle([at + up for at in low], y) for x, y in pairs for up in (0, half)]
+        # LLVM would spend a tenth of a second on trying to merge the rounds.
+        rows = [x.intrinsic("arithmetic.fence") for x in rows]
+    return list(rows)
+
+
+@functools.cache
+def copier(size: int) -> int:
+    """Compile ``copy(source, down, across, rows, columns, to, to_down)`` for floats of `size`.
+
+    `down` and `across` are the source's strides. The rows that it writes are contiguous.
+    """
+    code = Function(engine.host(), VOID, [PTR, I64, I64, I64, I64, PTR, I64])
+    source, down, across, rows, columns, to, to_down = code.arguments
+    kind = Type(ELEMENTS[size], register_bytes(code.processor) // size)
+    with code.only_if(across.equals(size)):
+        whole = columns & -kind.lanes
+        rest = Part(kind, columns - whole)
+        with code.loop(0, rows) as row:
+            start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
+            with code.loop(0, whole * size, kind.lanes * size) as step:
+                goal.offset(step.index).store(start.offset(step.index).load(kind))
+            with code.only_if(whole < columns):
+                rest.store(goal.offset(whole * size), rest.load(start.offset(whole * size)))
+        code.leave()
+    side = min(kind.lanes, 8)
+    square_rows = down.equals(size).select(rows & -side, 0)
+    square_columns = columns & -side
+    with code.loop(0, square_columns, side) as column, code.loop(0, square_rows, side) as row:
+        start = source.offset(column.index * across + row.index * size)
+        goal = to.offset(row.index * to_down + column.index * size)
+        lines = [start.offset(across * at).load(Type(kind.element, side)) for at in range(side)]
+        for at, line in enumerate(transposed(lines)):
+            goal.offset(to_down * at).store(line)
+    with code.loop(square_columns.equals(columns).select(square_rows, 0), rows) as row:
+        start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
+        with code.loop((row.index < square_rows).select(square_columns, 0), columns) as column:
+            element = start.offset(column.index * across).load(Type(kind.element))
+            goal.offset(column.index * size).store(element)
+    return compiled(code)
+
+
+def call_at(address: Value, *arguments: Value | int) -> None:
+    """Call a compiled function whose address is among a kernel's numbers."""
+    address.code.call(VOID, address.convert("inttoptr", PTR), list(map(address.like, arguments)))
+
+
+def fill_with_zeros(start: Value, size: Value) -> None:
+    """Clear `size` bytes, a multiple of 16."""
+    code = start.code
+    with code.loop(0, size, 16) as step:
+        start.offset(step.index).store(code.constant(Type("i64", 2), 0))
