@@ -45,6 +45,18 @@ FITS = {
         (0, (HIGH / (2 + HIGH)) ** 2),
         {64: 7},
     ),
+    "ATANH_TAIL": (
+        "(2 atanh(s) - 2 s - 2 s**3 / 3) / s**5, in s**2",
+        series(lambda k: mp.mpf(2) / (2 * k + 5)),
+        (0, (HIGH / (2 + HIGH)) ** 2),
+        {64: 8},
+    ),
+    "TAN_TAIL": (
+        "(tan(r) - r - r**3 / 3) / r**5, in r**2",
+        series(lambda k: 2 * (4 ** (k + 3) - 1) * mp.zeta(2 * k + 6) / mp.pi ** (2 * k + 6)),
+        (0, QUARTER_PI**2),
+        {64: 15},
+    ),
     "SIN": (
         "(sin(r) - r) / r**3, in r**2",
         series(lambda k: (-1) ** (k + 1) / mp.fac(2 * k + 3)),

@@ -1,5 +1,7 @@
 """Every instruction against NumPy or mpmath, on this processor and on lesser ones."""
 
+from functools import partial
+
 import mpmath
 import numpy as np
 import pytest
@@ -54,6 +56,7 @@ def check_against_numpy(unary, binary, values):
 
 ORDERED = ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 ORDERED += ["maximum", "minimum", "add", "multiply", "logical_and", "logical_xor"]
+FLOORED = ["floor_divide", "remainder"]
 BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 
 
@@ -61,7 +64,7 @@ BITWISE = ["bitwise_and", "bitwise_or", "bitwise_xor"]
 def test_exact_float_instructions(processor, dtype):
     unary = "negative abs sign sqrt square reciprocal floor ceil round trunc"
     unary += " isnan isinf isfinite signbit logical_not"
-    binary = [*ORDERED, "subtract", "divide", "copysign"]
+    binary = [*ORDERED, "subtract", "divide", "copysign", *FLOORED]
     check_against_numpy(unary.split(), binary, np.array(FLOATS, dtype))
 
 
@@ -72,7 +75,72 @@ def test_integer_instructions(dtype):
     check_against_numpy(unary, binary, np.array(INTEGERS).astype(dtype))
 
 
-def test_general_powers(processor):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floored_division_of_floats(processor, dtype):
+    rng, limits = np.random.default_rng(0), np.finfo(dtype)
+    # Quotients are hardest next to a whole number, and where whole numbers stop being exact.
+    multiples = dtype(0.1) * np.arange(1, 40, dtype=dtype)
+    parts = [multiples, np.nextafter(multiples, 0), 2 ** (limits.nmant + rng.uniform(-6, 3, 60))]
+    parts += [np.exp(rng.uniform(-80, 80, 30)), limits.smallest_subnormal * np.array([1, 7, 1e5])]
+    sizes = np.concat([*parts, [limits.max, 3]]).astype(dtype)
+    check_against_numpy([], FLOORED, np.concat([sizes, -sizes]))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint16", "int32", "uint32", "int64", "uint64"])
+def test_floored_division_of_integers(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    spread = rng.integers(limits.min, limits.max, 99, dtype) >> rng.integers(
+        0, limits.bits, 99, dtype
+    )
+    edges = np.array([*INTEGERS, 2**53 - 1, 2**53 + 1, -(2**53) - 1]).astype(dtype)
+    check_against_numpy(
+        [], FLOORED, np.concat([edges, spread, np.array([limits.min, limits.max], dtype)])
+    )
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16", "float64"])
+@pytest.mark.parametrize("shape", [(3, 1, 37), (2, 40_000)])
+def test_searches_find_the_first_extreme_or_nan(shape, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.integers(9, size=shape).astype(dtype)
+    if x.dtype.kind == "f":
+        x[0], x[-1, ..., 20::7] = -np.inf, np.nan
+
+    def everything(xp, x):
+        found = [f(x, axis=axis) for f in (xp.argmax, xp.argmin) for axis in (0, 1, -1)]
+        return [*found, xp.argmax(x.mT, keepdims=True), xp.argmin(x[0])]
+
+    for got, want in zip(po.fuse(partial(everything, po))(x), everything(np, x), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float64"])
+def test_one_kernel_holds_divisions_powers_and_searches(dtype):
+    def function(x):
+        return po.argmin(po.tan((x // 3) * 1.0) ** (x % 5), axis=1)
+
+    (step,) = po.explain(function, np.ones((50, 70), dtype)).steps
+    assert step.startswith("kernel")
+
+
+def test_powers_of_float64(processor):
+    rng = np.random.default_rng(0)
+    edges = np.array([*FLOATS, -3.0, 2.0, 5e-324, 2.0**53 - 1, 2.0**53, 1e300, -1e300])
+    with np.errstate(all="ignore"):
+        expected = np.pow(edges[:, None], edges)
+    got = po.fuse(po.pow)(edges[:, None], edges)
+    exact = ~np.isfinite(expected) | np.isin(expected, [0, 1, -1, 4, -27, 0.125, 128])
+    assert_same(got[exact], expected[exact], "pow")
+    np.testing.assert_allclose(got, expected, rtol=3e-16, atol=5e-324)
+
+    x = np.exp(np.repeat([744, 0.4, 1e-9], 100) * rng.uniform(-1, 0.95, 300))
+    y = rng.uniform(-740, 709, 300) / np.log(x)  # so that the results span the whole range
+    with mpmath.workdps(40):
+        for base, exponent, value in zip(x, y, po.fuse(po.pow)(x, y), strict=True):
+            assert abs(value - mpmath.power(base, exponent)) / np.spacing(value) <= 0.8
+
+
+def test_powers_of_float32(processor):
     rng = np.random.default_rng(0)
     x = np.concat([FLOATS, [-3.0, 2.0], np.exp(rng.normal(size=40) * 9)]).astype(np.float32)[
         :, None
@@ -124,7 +192,7 @@ def test_bfloat16_rounds_to_even():
         ("cos", 2),
         ("log2", 1.5),
         ("log10", 1.5),
-        ("tan", 1.5),
+        ("tan", 0.6),
     ],
 )
 def test_elementary_functions(processor, name, ulps, dtype):

@@ -19,8 +19,7 @@ from portops._graph.graph import COMBINED_BY, Abilities
 CHEAP = 8
 _COSTS = {"div": 5, "sqrt": 6, "rsqrt": 11, "exp": 14, "expm1": 18, "log": 22, "log1p": 24}
 _COSTS |= {"tanh": 26, "sin": 40, "cos": 40, "pow": 80, "load": 1, "const": 0, "param": 0}
-
-_COSTS |= {"log2": 30, "log10": 30, "tan": 50}
+_COSTS |= {"log2": 30, "log10": 30, "tan": 50, "fmod": 14, "quotient": 20}
 
 ELEMENTARY = ("exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos", "tan")
 REDUCTIONS = {f"reduce_{name}": instruction for name, instruction in COMBINED_BY.items()}

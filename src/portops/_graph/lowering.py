@@ -2,7 +2,8 @@
 
 The instructions are: add sub mul div neg abs sqrt rsqrt muladd fma max min copysign signbit,
 eq ne lt le, and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p log2
-log10 tanh sin cos; and for float32 only, pow and tan.
+log10 tanh sin cos tan pow, and fmod and quotient. The last two are C's `fmod` of floats and `/` of
+integers, except that a quotient by zero is 0, and one that overflows wraps.
 """
 
 from __future__ import annotations
@@ -141,17 +142,6 @@ def lower_elementwise(
 def unchanged(g: Graph, x: Node) -> Node:
     """The formula of an op that leaves such an operand as it is."""
     return x
-
-
-def in_float32_only(instruction: str) -> Callable[..., Node]:
-    """Return the formula of an instruction that kernels have in no other dtype."""
-
-    def formula(g: Graph, *operands: Node) -> Node:
-        if operands[0].dtype != FLOAT32:
-            raise NoKernelError(f"kernels have no {instruction} for {operands[0].dtype}")
-        return g.map(instruction, *operands)
-
-    return formula
 
 
 def converted(g: Graph, x: Node, dtype: np.dtype[Any]) -> Node:

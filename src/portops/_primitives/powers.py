@@ -14,7 +14,7 @@ from portops._core.kinds import LibraryFunction
 from portops._core.op import P, R
 from portops._core.signature import Values
 from portops._graph.graph import Graph, Node, literal_value
-from portops._graph.lowering import in_float32_only, lower_elementwise
+from portops._graph.lowering import NoKernelError, lower_elementwise
 from portops._primitives.formats import is_complex
 from portops._primitives.precision import subnormal_lift
 from portops._primitives.xla import unsigned_zero
@@ -70,7 +70,9 @@ def _power_in_kernel(g: Graph, x: Node, exponent: Node) -> Node:
     }
     if value in written_out and not exponent.shape and (x.dtype.kind == "f" or value >= 0):
         return written_out[value]()
-    return in_float32_only("pow")(g, x, exponent)
+    if x.dtype.kind != "f":
+        raise NoKernelError(f"kernels have no pow for {x.dtype}")
+    return g.map("pow", x, exponent)
 
 
 lower_elementwise(pow, numbers=_power_in_kernel)
@@ -85,6 +87,9 @@ def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
             return 0.5 / root if x2 > 0 else -0.5 / root / unsigned_zero(xp, x1)
         if x2 in _EASY_EXPONENTS:
             return x2 * xp.pow(x1, x2 - 1)
+        if 0.5 < x2 < 4:  # as easy, if it is first rounded as the forward rounds it
+            exponent = xp.scalar_like(x2, x1)
+            return exponent * xp.pow(x1, exponent - 1)
     return xp._pow_derivative(x1, x2, 1, 0)
 
 
@@ -108,7 +113,7 @@ def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) 
         drift = xp.sum_error(y, -in_x) * xp.log(xp.abs(x))
         factor = factor + xp.chain(factor, xp.where(xp.abs(drift) < 0.01, drift, 0))
     if not in_y:
-        factor = xp.chain(factor, xp.where(x < 0, (-1) ** in_x * xp.pow(-1, y), 1))
+        factor = xp.chain(factor, xp.where(x < 0, (-1) ** in_x * _minus_one_to(xp, y), 1))
     # The power goes in by halves, since it may be out of range when the product is not.
     half = xp.pow(xp.abs(x), 0.5 * (y - in_x))
     result = xp.chain(xp.chain(factor, half), half)
@@ -116,6 +121,17 @@ def _pow_derivative(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int, /) 
         plain = xp._over_power(factor, xp.abs(x), in_x)
         return xp.where(subnormal_lift(xp, y) > 1, plain, result)
     return result
+
+
+def _minus_one_to(xp: Namespace, y: Array) -> Array:
+    """Return ``(-1) ** y`` without the cost of a power."""
+    sign = xp.where(xp.floor(0.5 * y) == 0.5 * y, xp.scalar_like(1, y), -1)
+    return xp.where(xp.floor(y) == y, sign, math.nan)
+
+
+def _log(xp: Namespace, x: Array) -> Array:
+    """Return ``log(x)``, from the ``log(abs(x))`` that a kernel has anyway for the other slope."""
+    return xp.log(x) if is_complex(xp, x) else xp.where(x < 0, math.nan, xp.log(xp.abs(x)))
 
 
 def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> Array:
@@ -126,7 +142,7 @@ def _log_polynomial(xp: Namespace, x: Array, y: Array, in_x: int, in_y: int) -> 
         derived = [power * each for power, each in enumerate([*coefficients[1:], zero], 1)]
         coefficients = [(y - k) * old + new for old, new in zip(coefficients, derived, strict=True)]
     total = coefficients.pop()
-    logarithm = xp.log(x) if in_y else None
+    logarithm = _log(xp, x) if in_y else None
     for coefficient in reversed(coefficients):
         total = xp.chain(total, logarithm) + coefficient
     return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, library_function
+from portops._graph.graph import Graph, Node
 from portops._graph.lowering import lower_elementwise
 
 
@@ -66,6 +67,51 @@ def remainder(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 
 remainder.defpartials(x1=lambda: 1, x2=lambda xp, x1, x2: -xp.floor_divide(x1, x2))
+
+
+def _overshot(g: Graph, rest: Node, divisor: Node) -> Node:
+    """Tell where a quotient that was rounded towards zero, leaving `rest`, is above its floor."""
+    signs_differ = g.map("xor", g.compare("lt", rest, 0), g.compare("lt", divisor, 0))
+    return g.map("and", g.compare("ne", rest, 0), signs_differ)
+
+
+def _with_sign_of_divisor(g: Graph, rest: Node, divisor: Node) -> Node:
+    return g.map("select", _overshot(g, rest, divisor), g.map("add", rest, divisor), rest)
+
+
+def _float_remainder(g: Graph, a: Node, b: Node) -> Node:
+    return g.map("copysign", _with_sign_of_divisor(g, g.map("fmod", a, b), b), b)
+
+
+def _float_quotient(g: Graph, a: Node, b: Node) -> Node:
+    """Round where NumPy does, which shows in quotients too large to be exact."""
+    rest, one = g.map("fmod", a, b), g.literal(1, a.dtype)
+    nearly = g.map("div", g.map("select", g.compare("eq", b, 0), a, g.map("sub", a, rest)), b)
+    nearly = g.map("sub", nearly, g.cast(_overshot(g, rest, b), a.dtype))
+    below = g.map("floor", nearly)
+    nearest = g.map(
+        "add", below, g.cast(g.compare("lt", 0.5, g.map("sub", nearly, below)), a.dtype)
+    )
+    return g.map("copysign", nearest, g.map("mul", g.map("copysign", one, a), b))
+
+
+def _integer_rest(g: Graph, a: Node, b: Node) -> Node:
+    """Return what `fmod` would, but 0 for a `b` of 0."""
+    rest = g.map("sub", a, g.map("mul", g.map("quotient", a, b), b))
+    return g.map("select", g.compare("eq", b, 0), b, rest)
+
+
+def _integer_remainder(g: Graph, a: Node, b: Node) -> Node:
+    return _with_sign_of_divisor(g, _integer_rest(g, a, b), b)
+
+
+def _integer_quotient(g: Graph, a: Node, b: Node) -> Node:
+    excess = g.cast(_overshot(g, _integer_rest(g, a, b), b), a.dtype)
+    return g.map("sub", g.map("quotient", a, b), excess)
+
+
+lower_elementwise(floor_divide, floats=_float_quotient, integers=_integer_quotient)
+lower_elementwise(remainder, floats=_float_remainder, integers=_integer_remainder)
 
 
 @library_function(accepts="real floating")

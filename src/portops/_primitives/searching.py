@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, Literal, NoReturn
+
+import numpy as np
 
 from portops._core import (
     Array,
@@ -16,9 +19,15 @@ from portops._core import (
     normalize_axis,
     op,
 )
-from portops._core.op import Op
+from portops._core.backend import Backend
+from portops._core.builtin import builtin
+from portops._core.dtypes import Spec
+from portops._core.op import Op, P, R
 from portops._core.shapes import reduced_shape
+from portops._core.signature import Values
 from portops._core.trace import value_needed
+from portops._graph.graph import Graph, Kind, Node
+from portops._graph.lowering import as_wide_operands, lowering
 from portops._primitives.gather import check_indices
 from portops._primitives.views import flattened, whole_batch
 
@@ -75,6 +84,11 @@ shape_depends_on_data(
 shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
 
 
+class _Search(Op[P, R]):
+    def may_compile(self, backend: Backend, values: Values) -> bool:
+        return False  # a kernel reads twice, which pays only if other work shares it
+
+
 def _searched_axes(x_shape: Shape, axis: int | None) -> tuple[int, ...]:
     axes = tuple(range(len(x_shape))) if axis is None else (normalize_axis(axis, len(x_shape)),)
     if any(x_shape[each] == 0 for each in axes):
@@ -92,13 +106,15 @@ def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdi
     return xp.reshape(found, reduced_shape(x.shape, axes, True)) if keepdims else found
 
 
-@op(accepts="real", primitive=True, widen=False, fusible=False)
+@builtin
+@partial(_Search, accepts="real", primitive=True, widen=False, fusible=False)
 def argmax(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
     """Return the index of the first largest element along `axis`, or in the flattened array."""
     return _search_extreme(xp, "argmax", x, axis, keepdims)
 
 
-@op(accepts="real", primitive=True, widen=False, fusible=False)
+@builtin
+@partial(_Search, accepts="real", primitive=True, widen=False, fusible=False)
 def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
     """Return the index of the first smallest element along `axis`, or in the flattened array."""
     return _search_extreme(xp, "argmin", x, axis, keepdims)
@@ -126,6 +142,21 @@ def _declare_rules(search: Op[..., Any]) -> None:
             return search(x, axis=normalize_axis(axis, x.ndim - 1) + 1, keepdims=keepdims)
         found = search(xp.reshape(x, (size, math.prod(x.shape[1:]))), axis=1)
         return xp.reshape(found, (size, *[1] * (x.ndim - 1))) if keepdims else found
+
+    @lowering(search)
+    def _(g: Graph, x: Node, axis: int | None, out: Spec) -> Node:
+        """Find the extreme, and then the least index at which it, or a NaN, stands."""
+        (x,), axes = as_wide_operands(g, (x,), x.dtype), _searched_axes(x.shape, axis)
+        is_found = g.compare("eq", x, g.reduce(search.name.removeprefix("arg"), x, axes))
+        if x.dtype.kind == "f":
+            is_found = g.map("or", is_found, g.compare("ne", x, x))
+        along = tuple([size if at in axes else 1 for at, size in enumerate(x.shape)])
+        last = math.prod(along) - 1
+        dtype = np.dtype(np.int32 if last < 2**31 else np.int64)
+        index = g.map(
+            "select", is_found, g.add(Kind.INDEX, (), None, along, dtype), g.literal(last, dtype)
+        )
+        return g.reshape(g.cast(g.reduce("min", index, axes), out.dtype), out.shape)
 
 
 _declare_rules(argmax)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, elementwise, library_function
-from portops._graph.lowering import in_float32_only, lower_elementwise
+from portops._graph.lowering import lower_elementwise
 from portops._primitives.formats import is_complex
 from portops._primitives.hyperbolic import LARGE, one_minus_square
 from portops._primitives.precision import round_once_on_numpy
@@ -38,7 +38,7 @@ def tan(xp: Namespace, x: Array, /) -> Array:
 # Far from the real axis the tangent rounds to ``1j``, and the sum would cancel.
 tan.defpartials(x=lambda xp, x, out: xp._tanh_slope(1j * x) if is_complex(xp, x) else 1 + out * out)
 round_once_on_numpy(tan)
-lower_elementwise(tan, floats=in_float32_only("tan"))
+lower_elementwise(tan, floats="tan")
 
 
 @library_function(accepts="floating")

@@ -30,6 +30,8 @@ double fma(double, double, double);
 float fmaf(float, float, float);
 double pow(double, double);
 float powf(float, float);
+double fmod(double, double);
+float fmodf(float, float);
 double copysign(double, double);
 float copysignf(float, float);
 float flushed(float);
@@ -40,6 +42,7 @@ float flushed(float);
 #define log2f(x) log2f(flushed(x))
 #define log10f(x) log10f(flushed(x))
 #define powf(x, y) powf(flushed(x), flushed(y))
+#define fmodf(x, y) flushed(fmodf(flushed(x), flushed(y)))
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
 

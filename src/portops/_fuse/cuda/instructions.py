@@ -32,10 +32,9 @@ _FLOATS = {
     "abs": "fabs{f}({0})",
     "fma": "fma{f}({0}, {1}, {2})",
     "muladd": "fma{f}({0}, {1}, {2})",
-    "copysign": "copysign{f}({0}, {1})",
     "signbit": "copysign{f}(1.0{f}, {0}) < 0",
     **{name: name + "{f}({0})" for name in ("sqrt", "rsqrt", "floor", "ceil", "rint", "trunc")},
-    "pow": "powf({0}, {1})",
+    **{name: name + "{f}({0}, {1})" for name in ("pow", "fmod", "copysign")},
     **{name: name + "{f}({0})" for name in ELEMENTARY},
 }
 # Only unsigned arithmetic wraps in C. A shift by the width or more shifts everything out.
@@ -43,6 +42,7 @@ _INTEGERS = {
     "add": "({u}){0} + ({u}){1}",
     "sub": "({u}){0} - ({u}){1}",
     "mul": "({u}){0} * ({u}){1}",
+    "quotient": "{1} == 0 ? 0 : {signed} && ({u}){1} + 1 == 0 ? -({u}){0} : {0} / {1}",
     "neg": "-({u}){0}",
     "abs": "{0} < 0 ? -({u}){0} : {0}",
     "not": "~{0}",
@@ -62,7 +62,8 @@ def compute(name: str, dtype: str, *args: str) -> str:
     if dtype == "bool":
         return {"not": "!{}"}[name].format(*args)
     bits = 8 * itemsize(dtype)
-    return _INTEGERS[name].format(*args, u="u64" if bits == 64 else "unsigned", bits=bits)
+    unsigned, signed = "u64" if bits == 64 else "unsigned", int(dtype.startswith("int"))
+    return _INTEGERS[name].format(*args, u=unsigned, bits=bits, signed=signed)
 
 
 def cast(x: str, source: str, dtype: str) -> str:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import partial
 
 from portops._fuse.llvm.coefficients import (
     ATANH,
+    ATANH_TAIL,
     COS,
     EXP,
     EXPM1,
@@ -17,10 +19,11 @@ from portops._fuse.llvm.coefficients import (
     LOG_OF_2,
     LOG_OF_E,
     SIN,
+    TAN_TAIL,
 )
 from portops._fuse.llvm.ir import I32, Type, Value
 
-_MANTISSA = {32: 23, 64: 52}
+MANTISSA = {32: 23, 64: 52}
 _BIAS = {32: 127, 64: 1023}
 _FLOAT = {32: "float", 64: "double"}
 # Up to here, multiples of each piece of HALF_PI are exact.
@@ -37,6 +40,11 @@ def float_of(bits: Value) -> Value:
     return bits.convert("bitcast", _FLOAT[bits.type.bits])
 
 
+def has_fma(x: Value) -> bool:
+    """Tell whether the code that `x` is in can multiply and add with one rounding."""
+    return not x.code.processor.is_x86 or x.code.processor.has("fma")
+
+
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[0])
     for coefficient in coefficients[1:]:
@@ -44,16 +52,39 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return result
 
 
+# Where one float is too coarse, a number is a pair: a rounded value, and what that lacks.
+def _exact_sum(larger: Value, smaller: Value) -> tuple[Value, Value]:
+    total = larger + smaller
+    return total, (larger - total) + smaller
+
+
+def _exact_product(a: Value, b: Value) -> tuple[Value, Value]:
+    product = a * b
+    return product, a.intrinsic("fma", b, -product)
+
+
+def _cubic_and_beyond(x: Value, cubic: Fraction, tail: Sequence[float]) -> tuple[Value, Value]:
+    """Return ``x**3 * (cubic + x**2 * tail(x**2))`` as a pair, for a small second term."""
+    square, square_low = _exact_product(x, x)
+    cube, cube_low = _exact_product(square, x)
+    rest, leading = _polynomial(square, tail), float(cubic)
+    factor = square.muladd(rest, leading)
+    left_out = square_low.muladd(rest, float(cubic - Fraction(leading)))
+    factor_low = square.muladd(rest, leading - factor) + left_out
+    high, low = _exact_product(cube, factor)
+    return high, square_low.muladd(x, cube_low).muladd(factor, cube.muladd(factor_low, low))
+
+
 def _nearest(x: Value, factor: float) -> tuple[Value, Value]:
     """Round ``x * factor``. Also return integers whose low bits are that whole number."""
-    shifter = 1.5 * 2.0 ** _MANTISSA[x.type.bits]
+    shifter = 1.5 * 2.0 ** MANTISSA[x.type.bits]
     shifted = x.muladd(factor, shifter)
     return shifted - shifter, bits_of(shifted)
 
 
 def _power_of_two(exponent: Value) -> Value:
     width = exponent.type.bits
-    return float_of((exponent + _BIAS[width]) << _MANTISSA[width])
+    return float_of((exponent + _BIAS[width]) << MANTISSA[width])
 
 
 def _reduce_by_ln2(x: Value) -> tuple[Value, Value, Value]:
@@ -74,19 +105,27 @@ def _scale_avx512(x: Value, exponent: Value) -> Value:
     return x.code.call(x.type, name, [x, exponent, x, every_lane, current_rounding])
 
 
-def _unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
+def unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
     """Return `usual`, or if any lane is `rare`, what `general` gives: the same in the others."""
     return usual.code.choose(rare.any_lane() ^ 1, lambda: [usual], lambda: [general()])[0]
 
 
-def exp(x: Value) -> Value:
+def _exp_near_zero(x: Value, n: Value, low: Value) -> Value:
+    """Return ``exp(x + low - n log(2))`` in float64, with little more than one rounding."""
+    r, r_low = _exact_sum(n.muladd(-LN2[64][0], x), n.muladd(-LN2[64][1], low))
+    head, lost = _exact_sum(r.like(1), r)
+    return head + (r * r).muladd(_polynomial(r, EXP[64]), r_low.muladd(head, lost))
+
+
+def exp(x: Value, low: Value | None = None) -> Value:
+    """Return ``exp(x)``, or that of a pair."""
     width = x.type.bits
     lowest, normal, highest = (-104.0, 86.5, 89.0) if width == 32 else (-745.2, 707.0, 710.0)
     vanishes = x < lowest
     scales = x.code.processor.has("avx512f") and x.type.lanes * width >= 512
     x = vanishes.select(0, x)  # which also spares them an underflow, slow on some processors
-    r, n, n_bits = _reduce_by_ln2(x.at_most(highest) if scales else x)
-    near_one = _polynomial(r, (*EXP[width], 1, 1))
+    r, n, n_bits = _reduce_by_ln2(bounded := x.at_most(highest) if scales else x)
+    near_one = _exp_near_zero(bounded, n, low) if low else _polynomial(r, (*EXP[width], 1, 1))
     if scales:
         return vanishes.select(0, _scale_avx512(near_one, n))
 
@@ -95,9 +134,9 @@ def exp(x: Value) -> Value:
         result = near_one * _power_of_two(half) * _power_of_two(n_bits - half)
         return (x > highest).select(math.inf, result)
 
-    scaled = float_of(bits_of(near_one) + (n_bits << _MANTISSA[width]))
+    scaled = float_of(bits_of(near_one) + (n_bits << MANTISSA[width]))
     extreme = x.intrinsic("fabs").compare("ugt", normal)
-    return vanishes.select(0, _unless(extreme, scaled, at_the_ends))
+    return vanishes.select(0, unless(extreme, scaled, at_the_ends))
 
 
 def expm1(x: Value) -> Value:
@@ -116,12 +155,12 @@ def tanh(x: Value) -> Value:
 
 def _exponent_part(x: Value) -> Value:
     """Return the bits to take from `x` to bring it between ``sqrt(1/2)`` and ``sqrt(2)``."""
-    return (bits_of(x) - bits_of(x.like(math.sqrt(0.5)))) & -(1 << _MANTISSA[x.type.bits])
+    return (bits_of(x) - bits_of(x.like(math.sqrt(0.5)))) & -(1 << MANTISSA[x.type.bits])
 
 
 def _as_exponent(part: Value, like: Value) -> Value:
     """Return the power of two that an `_exponent_part` stands for, as a float."""
-    exponent = (part >> _MANTISSA[like.type.bits]).convert("trunc", "i32")
+    exponent = (part >> MANTISSA[like.type.bits]).convert("trunc", "i32")
     return exponent.convert("sitofp", like.type.element)
 
 
@@ -151,7 +190,7 @@ def _log_to_base(base: int, f: Value, k: Value) -> Value:
 
 def _is_unusual(x: Value) -> Value:
     """Tell where `x` is not positive, normal and finite."""
-    smallest = 1 << _MANTISSA[x.type.bits]
+    smallest = 1 << MANTISSA[x.type.bits]
     return (bits_of(x) - smallest).compare("uge", bits_of(x.like(math.inf)) - smallest)
 
 
@@ -161,20 +200,23 @@ def _with_log_limits(argument: Value, result: Value) -> Value:
     return (argument <= 0).select(at_or_below, result)
 
 
+def _parts_of_normal(x: Value) -> tuple[Value, Value]:
+    """Return `f` and `k`, for which ``x = (1 + f) * 2**k``."""
+    part = _exponent_part(x)
+    return float_of(bits_of(x) - part) - 1, _as_exponent(part, x)
+
+
+def _parts_of_positive(x: Value) -> tuple[Value, Value]:
+    lift, subnormal = MANTISSA[x.type.bits], x < 2.0 ** (1 - _BIAS[x.type.bits])
+    f, k = _parts_of_normal(subnormal.select(x * 2.0**lift, x))
+    return f, subnormal.select(k - lift, k)
+
+
 def _logarithm(of_parts: Callable[[Value, Value], Value], x: Value) -> Value:
-    lift = _MANTISSA[x.type.bits]
-
-    def of_normal(x: Value, extra: Value | None = None) -> Value:
-        part = _exponent_part(x)
-        k = _as_exponent(part, x)
-        return of_parts(float_of(bits_of(x) - part) - 1, k if extra is None else k + extra)
-
-    def of_any() -> Value:
-        subnormal = x < 2.0 ** (1 - _BIAS[x.type.bits])
-        lifted, extra = subnormal.select(x * 2.0**lift, x), subnormal.select(x.like(-lift), 0)
-        return _with_log_limits(x, of_normal(lifted, extra))
-
-    return _unless(_is_unusual(x), of_normal(x), of_any)
+    usual = of_parts(*_parts_of_normal(x))
+    return unless(
+        _is_unusual(x), usual, lambda: _with_log_limits(x, of_parts(*_parts_of_positive(x)))
+    )
 
 
 log = partial(_logarithm, _log_of_parts)
@@ -187,14 +229,34 @@ def log1p(x: Value) -> Value:
     part = _exponent_part(rounded)
     f = float_of(bits_of(x) - part) + float_of(bits_of(x.like(4)) - part).muladd(0.25, -1)
     result = _log_of_parts(f, _as_exponent(part, x)).intrinsic("copysign", x)
-    return _unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
+    return unless(_is_unusual(rounded), result, lambda: _with_log_limits(rounded, result))
+
+
+def _log_as_pair(x: Value) -> tuple[Value, Value]:
+    """Return ``log(x)`` to about 65 bits. With no branch, LLVM finds it once for several powers."""
+    f, k = _parts_of_positive(x)
+    s = f / (f + 2)  # log(1 + f) is 2 atanh(s)
+    square, twice = s * s, s + s
+    missed = (-s).muladd(f, f - twice)  # the rounding of `s` costs this over 1 + s
+    missed = (-s).muladd(missed, missed) * _polynomial(square, (1, 1, 1))
+    beyond, low = _cubic_and_beyond(s, Fraction(2, 3), ATANH_TAIL[64])
+    high, first_lost = _exact_sum(k * LN2[64][0], twice)
+    high, second_lost = _exact_sum(high, beyond)
+    return _with_log_limits(x, high), k.muladd(LN2[64][1], missed + first_lost + second_lost + low)
 
 
 def power(x: Value, y: Value) -> Value:
-    """Return ``x ** y`` for float32, by way of float64, since `exp` magnifies a rounding."""
+    """Return ``x ** y``. The logarithm needs more digits than `x`, since `exp` magnifies errors."""
     size = x.intrinsic("fabs")
-    wide_size, wide_y = size.convert("fpext", "double"), y.convert("fpext", "double")
-    result = exp(log(wide_size) * wide_y).convert("fptrunc", "float")
+    if x.type.bits == 32:
+        wide_size, wide_y = size.convert("fpext", "double"), y.convert("fpext", "double")
+        result = exp(log(wide_size) * wide_y).convert("fptrunc", "float")
+    elif has_fma(x):
+        logarithm, logarithm_low = _log_as_pair(size)
+        high, low = _exact_product(logarithm, y)
+        result = exp(high, (high.intrinsic("fabs") < 1000).select(logarithm_low.muladd(y, low), 0))
+    else:
+        return by_lane("pow", x, y)
     result = (y.equals(0) | x.equals(1) | size.equals(1) & (y.is_nan() ^ 1)).select(1, result)
 
     def with_signs() -> Value:
@@ -203,7 +265,7 @@ def power(x: Value, y: Value) -> Value:
         undefined = (x < 0) & (x > -math.inf) & (whole ^ 1)
         return undefined.select(math.nan, odd.select(result.intrinsic("copysign", x), result))
 
-    return _unless(bits_of(x) < 0, result, with_signs)
+    return unless(bits_of(x) < 0, result, with_signs)
 
 
 def by_lane(name: str, x: Value, *others: Value) -> Value:
@@ -241,7 +303,7 @@ def _sine_and_cosine(r: Value, width: int) -> tuple[Value, Value]:
 def _unless_huge(x: Value, usual: Value, by_library: Callable[[], Value]) -> Value:
     """Leave to the C library the rare arguments that are too large to reduce."""
     huge = x.intrinsic("fabs") > _LARGEST_REDUCED
-    return _unless(huge, usual, lambda: huge.select(by_library(), usual))
+    return unless(huge, usual, lambda: huge.select(by_library(), usual))
 
 
 def _shifted_sine(x: Value, quarter_turns: int) -> Value:
@@ -261,14 +323,33 @@ def cos(x: Value) -> Value:
     return _unless_huge(x, _shifted_sine(x, 1), lambda: by_lane("cos", x))
 
 
-def tan(x: Value) -> Value:
-    """Return the tangent for float32, by way of float64, since its slopes magnify a rounding."""
+def _tan_of_float32(x: Value) -> Value:
     r, n_bits = _reduce_by_half_pi(x)
     (sine, cosine), even = _sine_and_cosine(r, 32), (n_bits & 1).equals(0)
-    result = (even.select(sine, -cosine) / even.select(cosine, sine)).convert("fptrunc", "float")
+    return (even.select(sine, -cosine) / even.select(cosine, sine)).convert("fptrunc", "float")
+
+
+def _tan_of_float64(x: Value) -> Value:
+    n, n_bits = _nearest(x, 2 / math.pi)
+    r, r_low = n.muladd(-HALF_PI[0], x), n * -HALF_PI[3]
+    for piece in HALF_PI[1:3]:
+        r, lost = _exact_sum(r, n * -piece)
+        r_low += lost
+    beyond, low = _cubic_and_beyond(r, Fraction(1, 3), TAN_TAIL[64])
+    high, lost = _exact_sum(r, beyond)
+    high, low = _exact_sum(high, r_low.muladd(high.muladd(high, 1), low + lost))
+    turned = -1 / high  # by a quarter
+    turned = turned.muladd(turned.muladd(low, turned.muladd(high, 1)), turned)
+    return (n_bits & 1).equals(0).select(high, turned)
+
+
+def tan(x: Value) -> Value:
+    """Return the tangent with little more than one rounding, since its slopes magnify errors."""
 
     def by_library() -> Value:
-        wide = x.convert("fpext", "double")
-        return (by_lane("sin", wide) / by_lane("cos", wide)).convert("fptrunc", "float")
+        return by_lane("tan", x.convert("fpext", "double")).convert("fptrunc", x.type)
 
+    if x.type.bits == 64 and not has_fma(x):
+        return by_library()
+    result = _tan_of_float32(x) if x.type.bits == 32 else _tan_of_float64(x)
     return _unless_huge(x, x.equals(0).select(x, result), by_library)

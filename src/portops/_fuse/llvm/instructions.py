@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from portops._fuse.kernel import ELEMENTARY
-from portops._fuse.llvm import elementary
+from portops._fuse.llvm import division, elementary
 from portops._fuse.llvm.elementary import bits_of, float_of
 from portops._fuse.llvm.ir import I1, Value
 
@@ -35,6 +35,7 @@ _ANY_DTYPE: dict[str, Callable[..., Value]] = {
     "select": Value.select,
     "muladd": Value.muladd,
     "pow": elementary.power,
+    "fmod": division.fmod,
     "rsqrt": lambda x: 1 / x.intrinsic("sqrt"),
     "signbit": lambda x: bits_of(x) < 0,
     **{
@@ -97,6 +98,8 @@ def compute(name: str, dtype: str, *args: Value) -> Value:
         return x.compare(prefix + name, args[1])
     if name in ("shl", "shr"):
         return _shift(name, signed, *args)
+    if name == "quotient":
+        return division.quotient(*args, signed=signed)
     if name == "abs":
         return (
             x.intrinsic("fabs") if x.type.is_float else x.intrinsic("abs", x.code.constant(I1, 0))

@@ -10,7 +10,6 @@ import numpy as np
 
 from portops._core.dtypes import Shape, Spec
 from portops._fuse.kernel import ELEMENTARY
-from portops._fuse.llvm.elementary import by_lane
 from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
 from portops._fuse.llvm.ir import Function, Type, Value
 
@@ -110,38 +109,12 @@ def any_true(x: Value) -> Value:
     return _padded(x).any_lane()
 
 
-def _floored_division(a: Value, b: Value, *, signed: bool) -> tuple[Value, Value]:
-    """Return the quotient and the remainder of integers as NumPy does, with 0 for ``b == 0``."""
-    by_zero = b.equals(0)
-    if not signed:
-        safe = by_zero.select(1, b)
-        return by_zero.select(0, a // safe), a % safe
-    negates = b.equals(-1)  # which would trap for the least integer
-    safe = (by_zero | negates).select(1, b)
-    quotient, rest = a.binary("sdiv", safe), a.binary("srem", safe)
-    rounded_up = rest.compare("ne", 0) & ((rest ^ b) < 0)
-    quotient = negates.select(-a, rounded_up.select(quotient - 1, quotient))
-    return by_zero.select(0, quotient), rounded_up.select(rest + b, rest)
-
-
-def _float_remainder(a: Value, b: Value) -> Value:
-    rest = by_lane("fmod", a, b)
-    moved = ((b < 0) ^ (rest < 0)).select(rest + b, rest)
-    return rest.equals(0).select(rest.intrinsic("copysign", b), moved)
-
-
 def mapped(name: str, spec: Spec, operands: Sequence[Small]) -> Value:
-    """Apply an instruction. Besides a kernel's, there are those in `preparation.BY_LANE`."""
+    """Apply an instruction."""
     values, source = [x.spread(spec.shape) for x in operands], operands[-1].dtype.name
     if name == "cast":
         return cast(values[0], source, spec.dtype.name)
-    if name in ("pow", "tan") and source == "float64":
-        return by_lane(name, *values)
-    if name == "remainder" and values[0].type.is_float:
-        return _float_remainder(*values)
-    if name in ("floor_divide", "remainder"):
-        return _floored_division(*values, signed=source.startswith("int"))[name == "remainder"]
-    if name in (*ELEMENTARY, "pow"):
+    if name in (*ELEMENTARY, "pow", "fmod"):  # these ask whether any lane is unusual
         return pick(compute(name, source, *map(_padded, values)), lanes_of(spec.shape))
     return compute(name, source, *values)
 

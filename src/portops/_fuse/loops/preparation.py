@@ -16,11 +16,9 @@ from portops._fuse.loops.routine import Routine
 from portops._fuse.lower import Lowering
 from portops._fuse.schedule import Group, schedule
 from portops._graph.graph import NUMBERS, Graph, Kind, Node, is_half, is_host, live_nodes, viewed
-from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
+from portops._graph.lowering import NoKernelError, require_held
 from portops._traced.function import Equation
 
-#: Instructions that only small arrays have, with the kinds of dtype that each takes.
-BY_LANE = {"pow": "f", "tan": "f", "remainder": "fiu", "floor_divide": "iu"}
 # Multiplications up to which a kernel beats a call of BLAS: for each of a stack, and in all.
 _TINY_PRODUCT, _SHORT_PRODUCT = 2**9, 2**13
 _INDEX = np.dtype(np.int64)
@@ -81,12 +79,6 @@ class BodyLowering(Lowering):
         self._checked.add((flat, math.prod(sizes)))
         return flat
 
-    def _by_lane(self, equation: Equation, args: Values, out: Spec) -> Node | None:
-        g, name = self.graph, equation.op.name
-        if not self._is_small(out) or out.dtype.kind not in BY_LANE[name]:
-            return None
-        return g.cast(g.map(name, *as_wide_operands(g, args, out.dtype)), out.dtype)
-
     def _product(self, equation: Equation, args: Values, out: Spec) -> Node | None:
         g = self.graph
         if out.dtype.kind != "f" or is_half(out.dtype):
@@ -108,22 +100,9 @@ class BodyLowering(Lowering):
         products = self._by_rule(multiply, (a, b), Spec(spread, out.dtype))
         return g.reshape(g.reduce("sum", products, (len(spread) - 2,)), out.shape)
 
-    def _search(self, equation: Equation, args: Values, out: Spec) -> Node:
-        """Find the first extreme, or the first NaN."""
-        g, (x, axis, _) = self.graph, args
-        x, axis = (g.reshape(x, (x.size,)), 0) if axis is None else (x, axis % len(x.shape))
-        (x,) = as_wide_operands(g, (x,), x.dtype)
-        extreme = g.reduce(equation.op.name.removeprefix("arg"), x, (axis,))
-        is_found = g.map("or", g.compare("eq", x, extreme), g.compare("ne", x, x))
-        along = (x.shape[axis], *[1] * (len(x.shape) - axis - 1))
-        places = g.add(Kind.INDEX, (), None, along, _INDEX), g.literal(x.shape[axis], _INDEX)
-        return g.reshape(g.reduce("min", g.map("select", is_found, *places), (axis,)), out.shape)
-
 
 _RULES: dict[str, Callable[..., Node | None]] = {"_ravel": BodyLowering._ravel}
-_RULES |= dict.fromkeys(BY_LANE, BodyLowering._by_lane)
 _RULES |= dict.fromkeys(("matmul", "chain_matmul"), BodyLowering._product)
-_RULES |= dict.fromkeys(("argmax", "argmin"), BodyLowering._search)
 
 
 class Inline(NamedTuple):
