@@ -44,6 +44,12 @@ def check_agreement(ours, theirs, label=""):
         np.testing.assert_allclose(got, want, atol=tolerance, equal_nan=False, err_msg=label)
 
 
+def against_fastest(seconds):
+    """Name the fastest peer, and say how many times as fast portops is."""
+    rival = min(seconds.keys() - {"portops"} or seconds, key=seconds.get)
+    return {"fastest_peer": rival, "ratio": seconds[rival] / seconds["portops"]}
+
+
 def _compare(processes, warm_up, case, build):
     firsts, results, lost = {}, {}, {}
     for name, process in processes.items():
@@ -56,15 +62,8 @@ def _compare(processes, warm_up, case, build):
             check_agreement(results["portops"], results[name], f"{case} on {name}")
     turns = [{name: processes[name](_time) for name in firsts} for _ in range(_TURNS)]
     seconds = {name: min(turn[name] for turn in turns) for name in firsts}
-    rival = min(list(seconds)[1:] or seconds, key=seconds.get)
-    return {
-        "case": case,
-        "seconds": seconds,
-        "first_seconds": firsts,
-        "lost": lost,
-        "fastest_peer": rival,
-        "ratio": seconds[rival] / seconds["portops"],
-    }
+    row = {"case": case, "seconds": seconds, "first_seconds": firsts, "lost": lost}
+    return row | against_fastest(seconds)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Time the founding ops on a GPU with CUDA events, beside each peer that is installed."""
+"""Time the founding ops and the whole programs on a GPU, beside each peer that is installed."""
 
 import argparse
 import itertools
@@ -9,7 +9,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import gpu_peers
+from benchmarks import gpu_peers, gpu_programs, program_cases
 from benchmarks.cases import CASES
 from benchmarks.isolation import Lost, run_jobs
 from benchmarks.throughput import MODES, check_agreement
@@ -24,16 +24,6 @@ TARGET_MEGABYTES, TARGET_SHARE, TARGET_SPEEDUP = 256, 0.85, 3.0
 _SPEEDUP_CASES = ("logsumexp", "linear_interpolate")
 #: The seconds that a peer may take over one row, compiling included.
 PATIENCE = 120
-_DISAGREES = "DISAGREES with portops"
-
-_print = partial(print, flush=True)
-
-
-def _start(name):
-    try:
-        return gpu_peers.PEERS[name]()
-    except (ModuleNotFoundError, gpu_peers.AbsentError) as error:
-        return Lost(f"absent ({error})")
 
 
 def _if_it_agrees(case_name, ours, theirs):
@@ -42,7 +32,7 @@ def _if_it_agrees(case_name, ours, theirs):
     try:
         check_agreement("", CASES[case_name], ours.samples, theirs.samples)
     except (AssertionError, ValueError) as error:
-        return Lost(f"{_DISAGREES}: {' '.join(str(error).split())[:300]}")
+        return gpu_peers.disagreement(error)
     return theirs
 
 
@@ -55,7 +45,9 @@ def _measure(rows, side, deadline):
         # A peer that keeps hanging must leave time for the rest.
         is_limited = 0 < done < len(gpu_peers.PEERS) - 1
         until = (time.monotonic() + deadline) / 2 if is_limited else deadline
-        for at, figures in enumerate(run_jobs(partial(_start, name), jobs, PATIENCE, until)):
+        for at, figures in enumerate(
+            run_jobs(partial(gpu_peers.start, name), jobs, PATIENCE, until)
+        ):
             row = rows[at]
             figures = _if_it_agrees(row["case"], ours.setdefault(at, figures), figures)
             if isinstance(figures, Lost):
@@ -94,8 +86,9 @@ def _losses(rows):
 
 def _is_sound(row):
     """Tell whether a row has the figures that the targets need, and no peer disputes its values."""
-    disputed = any(reason.startswith(_DISAGREES) for reason in row["lost"].values())
-    return not disputed and row["lost"].keys().isdisjoint({"portops", "cupy", "copy"})
+    return not gpu_peers.is_disputed(row) and row["lost"].keys().isdisjoint(
+        {"portops", "cupy", "copy"}
+    )
 
 
 def missed_targets(row):
@@ -122,10 +115,20 @@ def require_gpu():
 
 def add_options(parser):
     parser.add_argument("--megabytes", type=float, default=TARGET_MEGABYTES, help="of each array")
-    parser.add_argument("--json", type=Path, help="also write every figure to this file")
+    names = list(program_cases.CASES)
+    parser.add_argument("--programs", nargs="*", choices=names, default=names, metavar="NAME")
+    parser.add_argument(
+        "--longest", type=int, help="cut the programs' sizes to this, for a rehearsal"
+    )
+    parser.add_argument(
+        "--json",
+        type=Path,
+        metavar="X.json",
+        help="also write the figures there, and to X.programs.json",
+    )
 
 
-def report(options, deadline=math.inf, say=_print, record=lambda **figure: None):
+def report(options, deadline, say, record):
     """Run the benchmark, and return whether its figures are sound and miss no target."""
     side = math.isqrt(int(options.megabytes * 2**20) // 4)
     rows = [
@@ -155,7 +158,9 @@ def main():
     add_options(parser)
     options = parser.parse_args()
     require_gpu()
-    sys.exit(0 if report(options) else 1)
+    settings = options, math.inf, partial(print, flush=True), lambda **figure: None
+    sound = report(*settings), gpu_programs.report(*settings)
+    sys.exit(0 if all(sound) else 1)
 
 
 if __name__ == "__main__":

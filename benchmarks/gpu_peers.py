@@ -10,10 +10,12 @@ import numpy as np
 
 from benchmarks import measure, peers
 from benchmarks.cases import CASES, make_inputs
+from benchmarks.isolation import Lost
 from benchmarks.peers import as_tuple
 from benchmarks.throughput import sample
 
 _ROUNDS, _CALLS = 5, 20
+DISAGREES = "DISAGREES with portops"
 
 
 class AbsentError(Exception):
@@ -137,7 +139,22 @@ PEERS = {"portops": Portops, "cupy": CuPy, "cupy.fuse": CuPyFuse}
 PEERS |= {"torch": Torch, "jax.jit": JaxJit, "torch.compile": TorchCompile}  # slowest to start last
 
 
-def _seconds_per_call(peer, call):
+def start(name):
+    try:
+        return PEERS[name]()
+    except (ModuleNotFoundError, AbsentError) as error:
+        return Lost(f"absent ({error})")
+
+
+def disagreement(error):
+    return Lost(f"{DISAGREES}: {' '.join(str(error).split())[:300]}")
+
+
+def is_disputed(row):
+    return any(reason.startswith(DISAGREES) for reason in row["lost"].values())
+
+
+def seconds_per_call(peer, call):
     """Queue many calls between two events, so that the GPU need not wait for Python."""
 
     def calls():
@@ -152,7 +169,7 @@ def _seconds_per_call(peer, call):
 def copy_bandwidth(peer, side):
     source, target = (peer.cupy.zeros((side, side), "float32") for _ in range(2))
     copy = partial(target.data.copy_from_device_async, source.data, source.nbytes)
-    return 2 * source.nbytes / _seconds_per_call(peer, copy)
+    return 2 * source.nbytes / seconds_per_call(peer, copy)
 
 
 def _least_bytes(args, results, mode):
@@ -181,5 +198,5 @@ def time_row(peer, side, case_name, mode):
     return SimpleNamespace(
         samples=list(map(sample, results)),
         least_bytes=_least_bytes(args, results, mode),
-        seconds=_seconds_per_call(peer, call),
+        seconds=seconds_per_call(peer, call),
     )

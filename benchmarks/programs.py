@@ -1,5 +1,6 @@
 """Gradients of whole programs, beside JAX and PyTorch."""
 
+import math
 import statistics
 from functools import partial
 
@@ -10,17 +11,18 @@ from benchmarks.libraries import LIBRARIES
 from benchmarks.program_cases import build
 
 
-def _warm_up(lib):
+def warm_up(lib):
     return lambda x: lib.sum(lib.exp(-x) * x), [np.ones((300, 300))], 1
 
 
-def _line(row):
+def line(row):
     times, firsts = (
         "  ".join(f"{name} {1e3 * seconds:.4g}" for name, seconds in row[key].items())
         for key in ("seconds", "first_seconds")
     )
     losses = "".join(f"  | {name} {reason}" for name, reason in row["lost"].items())
-    return f"{row['case']:18}{row['ratio']:5.2f}x  ms: {times}  | first call: {firsts}{losses}"
+    ratio = row.get("ratio", math.nan)
+    return f"{row['case']:18}{ratio:5.2f}x  ms: {times}  | first call: {firsts}{losses}"
 
 
 def summary(rows):
@@ -35,10 +37,10 @@ def summary(rows):
 def run(names, peers):
     """Print and return one row for each program."""
     rows = []
-    with contest.against([peer for peer in peers if peer in LIBRARIES], _warm_up) as compare:
+    with contest.against([peer for peer in peers if peer in LIBRARIES], warm_up) as compare:
         for name in names:
             rows.append(compare(name, partial(build, name)))
-            print(_line(rows[-1]), flush=True)
+            print(line(rows[-1]), flush=True)
     print(summary(rows))
     return rows
 
@@ -52,7 +54,7 @@ def _solve_by_rows(xp, triangle, b):
 
 def substitution(size=2000):
     """A triangular solve as a Python loop over rows. It yields rows as those of `overheads` do."""
-    library = contest.started("portops", _warm_up)
+    library = contest.started("portops", warm_up)
     po, rng = library.lib, np.random.default_rng(0)
     triangle, b = np.eye(size) + np.tril(rng.random((size, size))) / size, rng.random(size)
     gradient = library.derivative(lambda *args: po.sum(_solve_by_rows(po, *args)), 2)

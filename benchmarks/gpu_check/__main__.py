@@ -63,7 +63,7 @@ def main():
     run = Run(options)
     gpu.require_gpu()
     absent = [name for name in ("pytest", "mpmath", "scipy") if find_spec(name) is None]
-    if absent and {*options.stages} - {"benchmark", "profile"}:
+    if absent and {*options.stages} - {"benchmark", "programs", "profile"}:
         sys.exit(f"The conformance suite needs {' and '.join(absent)}: pip install -e '.[dev]'")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Terminated."))  # so that children end too
     verdicts = {name: run.stage(name, STAGES[name]) for name in options.stages}

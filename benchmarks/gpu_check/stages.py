@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from benchmarks import gpu
+from benchmarks import gpu, gpu_programs
 from benchmarks.gpu_check import suite
 from benchmarks.gpu_check.run import Verdict
 from portops._fuse.cuda.render import KERNEL_NAME
@@ -14,11 +14,20 @@ def founding(run):
     return suite.run_tests(run).verdict
 
 
-def benchmark(run):
-    """The founding ops' speed, beside each peer."""
-    if gpu.report(run.options, run.deadline, run.say, run.record):
+def _timed(run, report):
+    if report(run.options, run.deadline, run.say, run.record):
         return Verdict.PASSED
     return Verdict.FAILED if run.seconds_left > 0 else Verdict.UNFINISHED
+
+
+def benchmark(run):
+    """The founding ops' speed, beside each peer."""
+    return _timed(run, gpu.report)
+
+
+def programs(run):
+    """The whole programs' speed, beside each peer."""
+    return _timed(run, gpu_programs.report)
 
 
 def waits(run):
@@ -75,6 +84,9 @@ def profile(run):
     return {0: Verdict.PASSED, None: Verdict.UNFINISHED}.get(status, Verdict.FAILED)
 
 
-STAGES = {x.__name__: x for x in (founding, benchmark, waits, kernels, unfused, sanitizer, profile)}
+STAGES = {
+    x.__name__: x
+    for x in (founding, benchmark, waits, kernels, unfused, programs, sanitizer, profile)
+}
 #: These need NVIDIA's tools, and run only when named.
 OPTIONAL = ("sanitizer", "profile")

@@ -145,6 +145,37 @@ def test_a_faulty_peer_loses_only_its_own_row(check, tmp_path):
     ]
 
 
+def test_programs_are_timed_and_compared(check, tmp_path):
+    planted = """
+        from benchmarks import gpu_peers, libraries
+
+        class Faulty(libraries.Portops):
+            def __init__(self):
+                super().__init__()
+                self.lib.softplus = self.lib.exp
+
+        libraries.LIBRARIES |= {"torch": Faulty}
+        del libraries.LIBRARIES["jax.jit"], libraries.LIBRARIES["torch.compile"]
+        gpu_peers.PEERS["torch"] = gpu_peers.Portops
+        gpu_peers._ROUNDS = gpu_peers._CALLS = 1
+    """
+    options = [
+        "--programs",
+        "nbody",
+        "small_posterior",
+        "--longest",
+        "8",
+        "--json",
+        tmp_path / "x.json",
+    ]
+    status, printed, written = check("--stages", "programs", *options, planted=planted)
+    assert (status, verdicts(written)) == (1, {"programs": "FAILED"})
+    agreed, disputed = json.loads((tmp_path / "x.programs.json").read_text())
+    assert (agreed["fastest_peer"], agreed["lost"]) == ("torch", {})
+    assert disputed["lost"]["torch"].startswith("DISAGREES")
+    assert "Geometric mean of 1 programs: 1.00x" in printed
+
+
 def test_a_job_that_hangs_loses_only_itself():
     jobs = [(max, 1), (min, 1)]
     assert list(run_jobs(int, jobs, 60, time.monotonic())) == [OUT_OF_TIME] * 2
