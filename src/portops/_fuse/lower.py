@@ -12,6 +12,7 @@ from portops._core.backend import Backend
 from portops._core.dtypes import Device, Spec
 from portops._core.keys import exact_key, is_constant
 from portops._core.signature import Values
+from portops._fuse.complex_numbers import in_parts, is_complex
 from portops._fuse.kernel import Target
 from portops._graph.graph import Application, Graph, Kind, LibraryCall, Node, blanked, is_host
 from portops._graph.lowering import NoKernelError, as_wide_operands, require_held
@@ -80,7 +81,10 @@ class Lowering:
         if self._backend.name in op.stand_ins:
             return self._call(equation, args, outs, f"it has a stand-in for {self._backend.name}")
         reason = op.why_no_kernel()
-        for build in (op.lowering and self._by_rule, op.expansion and self._by_expansion):
+        builders = [op.lowering and self._by_rule, op.expansion and self._by_expansion]
+        if op.builtin and any(map(is_complex, (*args, *outs))):
+            builders.insert(0, partial(in_parts, self.graph))
+        for build in builders:
             try:
                 found = build and build(op, args, outs if equation.several else outs[0])
             except NoKernelError as refusal:

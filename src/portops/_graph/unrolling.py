@@ -7,8 +7,10 @@ elementwise work, and a kernel's vectors run along the long axes.
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import reduce
 
@@ -24,9 +26,9 @@ Picks = dict[int, int]
 #: An axis up to the first length is worth taking apart if it is cut or joined, and up to the second
 #: if it is reduced or broadcast along.
 _LONGEST_CUT, SHORT = 16, 4
-_FEWEST_ROWS = 512  # with fewer, compiling the longer kernel would never pay
+FEWEST_ROWS = 512  # with fewer, compiling the longer kernel would never pay
 _MOST_COMPONENTS = 12_000  # in all, which bounds that time
-_ALIGNED = (Kind.SLICE, Kind.REDUCE, Kind.JOIN, Kind.WRITE, Kind.COMPLEX, Kind.PART)
+_ALIGNED = (Kind.SLICE, Kind.REDUCE, Kind.JOIN, Kind.WRITE)
 
 
 def _common_start(first: Shape, second: Shape) -> int:
@@ -78,32 +80,33 @@ def _awkward_axes(node: Node, longest: int) -> Iterator[Axis]:
     mixed = [
         {shape[axis] for shape in shapes} for axis in (axes if is_cut else range(len(wide.shape)))
     ]
-    if rows >= _FEWEST_ROWS and any(len(sizes) > 1 for sizes in mixed):
+    if rows >= FEWEST_ROWS and any(len(sizes) > 1 for sizes in mixed):
         yield from ((each, axis) for axis in axes for each in {node, wide})
 
 
-def _axes_to_split(nodes: list[Node], longest: int) -> dict[Node, list[int]]:
+def _short_axes(nodes: list[Node], longest: int) -> dict[Node, list[int]]:
     """Spread out from the awkward axes, to all the short ones that are computed with them."""
     able = [node for node in nodes if _can_split(node)]
     unvisited = [axis for node in able for axis in _awkward_axes(node, longest)]
-    if not unvisited:
-        return {}
-    neighbours: dict[Axis, list[Axis]] = {}
-    for first, second in itertools.chain.from_iterable(map(_links, able)):
-        neighbours.setdefault(first, []).append(second)
-        neighbours.setdefault(second, []).append(first)
-    found, can_split = set(), set(able)
+    neighbours: dict[Axis, list[Axis]] = defaultdict(list)
+    for first, second in itertools.chain.from_iterable(map(_links, able if unvisited else ())):
+        neighbours[first].append(second)
+        neighbours[second].append(first)
+    found, can_split = defaultdict[Node, list[int]](list), set(able)
     while unvisited:
-        node, at = axis = unvisited.pop()
-        if axis not in found and node in can_split and 1 < node.shape[at] <= longest:
-            found.add(axis)
-            unvisited += neighbours.get(axis, ())
+        node, at = unvisited.pop()
+        if 1 < node.shape[at] <= longest and at not in found[node]:
+            bisect.insort(found[node], at)
+            unvisited += neighbours[node, at] if node in can_split else ()
+    return found
+
+
+def _to_split(nodes: list[Node], short: dict[Node, list[int]]) -> dict[Node, list[int]]:
+    """Leave out what lies in memory, and views of that: their components are slices."""
     split: dict[Node, list[int]] = {}
-    for node in able:
-        # A view of what stays whole is a view of its memory, and needs no components.
-        if node.kind not in VIEWS or node.inputs[0] in split:
-            if axes := [at for at in range(len(node.shape)) if (node, at) in found]:
-                split[node] = axes
+    for node in filter(short.get, nodes):
+        if _can_split(node) and (node.kind not in VIEWS or node.inputs[0] in split):
+            split[node] = short[node]
     return split
 
 
@@ -117,13 +120,13 @@ def _cut(ranges: tuple[range, ...], picks: Picks) -> tuple[range, ...]:
 
 
 class _Unrolling:
-    def __init__(self, g: Graph, nodes: list[Node], split: dict[Node, list[int]]) -> None:
-        self._g, self._split = g, split
+    def __init__(self, g: Graph, nodes: list[Node], short: dict[Node, list[int]]) -> None:
+        self._g, self._short, self._split = g, short, _to_split(nodes, short)
         #: What each node has become, by its indices along the axes that are taken apart.
         self._components: dict[tuple[Node | int, ...], Node] = {}
         g.start_over()
         for node in nodes:
-            for picks in _indices(node.shape, split.get(node, [])):
+            for picks in _indices(node.shape, self._split.get(node, [])):
                 self._components[node, *picks.values()] = self._component(node, picks)
 
     def part(self, node: Node, picks: Picks) -> Node:
@@ -134,6 +137,8 @@ class _Unrolling:
                 parts = [self.part(node, picks | {axis: at}) for at in range(node.shape[axis])]
                 return g.join(axis, parts)
         x = self._components[node, *[picks[axis] for axis in axes]]
+        if not picks:
+            return x
         rest = {axis: range(at, at + 1) for axis, at in picks.items() if x.shape[axis] > 1}
         return g.slice(x, tuple([rest.get(axis, range(n)) for axis, n in enumerate(x.shape)]))
 
@@ -144,14 +149,11 @@ class _Unrolling:
             return self._of_slice(node, picks)
         if node.kind is Kind.REDUCE:
             name, axes = node.attr
-            short = [axis for axis in self._split.get(sources[0], ()) if axis in axes]
+            short = [axis for axis in self._short.get(sources[0], ()) if axis in axes]
             terms = [self.part(sources[0], picks | x) for x in _indices(sources[0].shape, short)]
             return g.reduce(name, reduce(lambda a, b: g.map(COMBINED_BY[name], a, b), terms), axes)
         if not picks:
-            return g.remade(
-                node,
-                [self.part(x, {}) if x in self._split else self._components[(x,)] for x in sources],
-            )
+            return g.remade(node, [self.part(x, {}) for x in sources])
         if node.kind is Kind.INDEX:
             index = [picks.get(axis, 0) for axis in range(len(shape))]
             return g.full(np.ravel_multi_index(index, node.shape), shape, node.dtype)
@@ -171,9 +173,7 @@ class _Unrolling:
             inputs.append(
                 self.part(x, {axis - extra: at for axis, at in picks.items() if axis >= extra})
             )
-        if node.kind is Kind.MAP:
-            return g.broadcast(g.map(node.attr, *inputs, dtype=node.dtype), shape)
-        return g.add(node.kind, tuple(inputs), node.attr, shape, node.dtype)
+        return g.broadcast(g.map(node.attr, *inputs, dtype=node.dtype), shape)
 
     def _of_slice(self, node: Node, picks: Picks) -> Node:
         own = {axis: each[0] for axis, each in enumerate(node.attr) if len(each) == 1}
@@ -214,10 +214,10 @@ def unrolled(g: Graph, outputs: list[Node]) -> list[Node]:
     """Rewrite a function with its short axes taken apart, if that is worth it."""
     nodes = live_nodes(outputs)
     for longest in (_LONGEST_CUT, SHORT):
-        if not (split := _axes_to_split(nodes, longest)):
+        if not (short := _short_axes(nodes, longest)):
             break
-        counts = [math.prod([x.shape[at] for at in split[x]]) for x in split if x.kind is Kind.MAP]
+        counts = [math.prod([x.shape[at] for at in short[x]]) for x in short if x.kind is Kind.MAP]
         if sum(counts) <= _MOST_COMPONENTS:
-            unrolling = _Unrolling(g, nodes, split)
+            unrolling = _Unrolling(g, nodes, short)
             return [unrolling.part(node, {}) for node in outputs]
     return outputs

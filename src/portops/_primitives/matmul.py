@@ -22,7 +22,11 @@ from portops._core import (
 from portops._core.aliasing import permuted
 from portops._core.builtin import link
 from portops._core.derivatives import unbroadcast
+from portops._core.dtypes import Spec
 from portops._core.op import Op
+from portops._graph.graph import Graph, Node
+from portops._graph.lowering import NoKernelError, lowering, require_program
+from portops._graph.matrices import is_thin, sum_of_terms
 from portops._primitives.formats import is_complex
 from portops._primitives.views import with_shape
 
@@ -223,7 +227,18 @@ def _batch_product(product: Op[..., Any], size: int, xp: Namespace, x1: Array, x
     return with_shape(xp, product(a, b), shape)
 
 
-for _product in (matmul, chain_matmul):
+def _in_kernel(multiply: str, g: Graph, x1: Node, x2: Node, out: Spec) -> Node:
+    require_program(g)
+    parts = [np.empty(0, x.dtype).real for x in (x1, x2)]
+    if not (all(g.holds(x.dtype) for x in parts) and x1.size and x2.size) or out.dtype == bool:
+        raise NoKernelError("kernels cannot hold its arrays")
+    if not is_thin(x1, x2, out):
+        raise NoKernelError("the matrices are too wide")
+    return sum_of_terms(g, multiply, x1, x2, out)
+
+
+for _product, _term in ((matmul, "multiply"), (chain_matmul, "chain")):
+    lowering(_product, computes=False)(partial(_in_kernel, _term))
     _product.defvjp("x1")(_pull_first)
     _product.defvjp("x2")(_pull_second)
     _product.defjvp("x1")(lambda t, xp, x2: xp.chain_matmul(t, x2))

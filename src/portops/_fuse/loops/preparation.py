@@ -17,6 +17,7 @@ from portops._fuse.lower import Lowering
 from portops._fuse.schedule import Group, schedule
 from portops._graph.graph import NUMBERS, Graph, Kind, Node, is_half, is_host, live_nodes, viewed
 from portops._graph.lowering import NoKernelError, require_held
+from portops._graph.matrices import sum_of_terms
 from portops._traced.function import Equation
 
 # Multiplications up to which a kernel beats a call of BLAS: for each of a stack, and in all.
@@ -93,12 +94,7 @@ class BodyLowering(Lowering):
             and terms * math.prod(out.shape) > _SHORT_PRODUCT
         ):
             return None
-        a = g.reshape(a, (*a.shape, 1) if len(a.shape) > 1 else (1, terms, 1))
-        b = g.reshape(b, (*b.shape[:-2], 1, terms, *columns))
-        multiply = OPS["multiply" if equation.op.name == "matmul" else "chain"]
-        spread = np.broadcast_shapes(a.shape, b.shape)
-        products = self._by_rule(multiply, (a, b), Spec(spread, out.dtype))
-        return g.reshape(g.reduce("sum", products, (len(spread) - 2,)), out.shape)
+        return sum_of_terms(g, "multiply" if equation.op.name == "matmul" else "chain", a, b, out)
 
 
 _RULES: dict[str, Callable[..., Node | None]] = {"_ravel": BodyLowering._ravel}

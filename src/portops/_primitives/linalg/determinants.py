@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, op
+from portops._graph.lowering import lowering
+from portops._graph.matrices import cofactors, determinants, log_determinants
 from portops._primitives.formats import is_complex, real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
@@ -37,6 +39,7 @@ def slogdet(xp: Namespace, x: Array, /) -> SlogdetResult:
 slogdet.defcheck(check_square)
 slogdet.defshape(lambda xp, x: [(x.shape[:-2], x.dtype), (x.shape[:-2], real_dtype(xp, x))])
 slogdet.defbatch(lambda size, x: slogdet(x))
+lowering(slogdet)(log_determinants)
 run_dask_by_matrix(slogdet, SlogdetResult)
 
 
@@ -78,6 +81,7 @@ det.defshape(lambda x: (x.shape[:-2], x.dtype))
 det.defbatch(lambda size, x: det(x))
 det.defjvp("x")(lambda t, xp, x: xp.sum(xp.chain(t, _det_slope(xp, x)), axis=(-2, -1)))
 det.defvjp("x")(lambda g, xp, x: xp.chain(g[..., None, None], _det_slope(xp, x)))
+lowering(det)(determinants)
 run_dask_by_matrix(det)
 
 
@@ -141,6 +145,7 @@ def _cofactors_along(xp: Namespace, x: Array, step: Array, /) -> Array:
 # Derivatives of a scalar function are symmetric, so each rule serves both modes.
 _cofactors.defsymmetric("x")(lambda t, x: _cofactors_along(x, t))
 _cofactors.defshape(lambda x: (x.shape, x.dtype))
+lowering(_cofactors)(cofactors)
 _cofactors.defbatch(lambda size, x: _cofactors(x))
 _cofactors_along.defsymmetric("step")(lambda t, x: _cofactors_along(x, t))
 

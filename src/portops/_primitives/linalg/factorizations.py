@@ -9,6 +9,8 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 from portops._core import Array, Namespace, Shape, op
+from portops._graph.lowering import lowering
+from portops._graph.matrices import cholesky_factors
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -36,6 +38,7 @@ def cholesky(xp: Namespace, x: Array, /, *, upper: bool = False) -> Array:
 cholesky.defcheck(check_square)
 cholesky.defshape(lambda x: (x.shape, x.dtype))
 cholesky.defbatch(lambda size, x, upper: cholesky(x, upper=upper))
+lowering(cholesky)(cholesky_factors)
 run_dask_by_matrix(cholesky)
 
 

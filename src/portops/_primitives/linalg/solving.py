@@ -8,6 +8,8 @@ from functools import partial
 from portops._core import Array, Namespace, Shape, broadcast_shapes, op
 from portops._core.shapes import inverse_order
 from portops._core.shelter import imported
+from portops._graph.lowering import lowering
+from portops._graph.matrices import inverted, solved, substituted
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -40,6 +42,7 @@ inv.defshape(lambda x: (x.shape, x.dtype))
 inv.defbatch(lambda size, x: inv(x))
 inv.defjvp("x")(lambda t, xp, out: -chained(xp, out, t, out))
 inv.defvjp("x")(lambda g, xp, out: -chained(xp, transposed(xp, out), g, transposed(xp, out)))
+lowering(inv)(inverted)
 run_dask_by_matrix(inv)
 
 
@@ -151,6 +154,8 @@ def _(g: Array, xp: Namespace, a: Array, out: Array, lower: bool) -> Array:
     return xp.tril(whole) if lower else xp.triu(whole)
 
 
+lowering(_solve)(solved)
+lowering(_solve_triangular)(substituted)
 for _solver in (_solve, _solve_triangular):
     _solver.defshape(lambda a, b: (_solution_shape(a, b), b.dtype))
     run_dask_by_matrix(_solver)
