@@ -28,8 +28,7 @@ from portops._graph.graph import (
 # In additions: reading an array from memory, and writing one for another kernel to read.
 _LOAD_COST, _WORTH_STORING = 8, 32
 # These bound recursion, a kernel's compile time and its number of arguments.
-_MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 64, 600, 48
-_STORE_COST = 12  # in instructions, which bounds the number of writes too
+_MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 64, 1500, 48
 _LOOK_BACK = 8
 _NEVER_INLINE = (Kind.REDUCE, Kind.SCAN, Kind.WRITE)
 
@@ -49,7 +48,8 @@ class Group:
         #: Where each anchor stands in the space; for a reduction or a write, where its value does.
         self.members: dict[Node, Placement] = {}
         self.reads: set[Node] = set()
-        self.instructions = 0
+        #: The nodes that it computes, each with its placement in some member's own space.
+        self.work: set[Access] = set()
 
     def result_placement(self, node: Node) -> Placement:
         """Return where the result of a member stands."""
@@ -139,6 +139,7 @@ class _Candidate:
             in_order = () if target.has_atomics else indexed_axes(node)
         axes = [axis for axis, size in enumerate(shape) if size != 1]
         self.node, self.chunks = node, chunks
+        self.scatters = node.kind is Kind.WRITE and node.attr.axis is not None
         self.extents = tuple([shape[axis] for axis in axes])
         self.placement = tuple([axes.index(at) if at in axes else None for at in range(len(shape))])
         self.reduced = [axes.index(axis) for axis in in_order if axis in axes]
@@ -153,15 +154,13 @@ class _Candidate:
                 unvisited += fresh
             elif source.kind is not Kind.LITERAL:
                 self.leaves.append((source, placement))
-        self.instructions = len(seen) + (_STORE_COST if node.kind is Kind.WRITE else 1)
+        self.work = {each for each in seen if each[0].kind is Kind.MAP} | {(node, self.placement)}
 
     def fit(self, group: Group) -> list[int] | None:
         """Return the axis of `group` for each of this space's, if it can be computed there."""
         if len(self.extents) == len(group.extents):
             space = list(range(len(group.extents)))
-        elif self.reduced or group.chunks > 1 or group.scans or not group.reduced:
-            return None
-        elif self.node.kind is Kind.WRITE and self.node.attr.axis is not None:
+        elif self.reduced or self.scatters or group.chunks > 1 or group.scans or not group.reduced:
             return None
         else:
             space = [axis for axis in range(len(group.extents)) if axis not in group.reduced]
@@ -181,33 +180,39 @@ class _Candidate:
         axes = [bound[at] if at in bound else next(free, -1) for at in range(len(self.extents))]
         if sorted(axes) != space or tuple([group.extents[axis] for axis in axes]) != self.extents:
             return None
+        # Two scatters to one array must share out its elements among threads in the same way.
+        placement = group.members.get(self.node.inputs[0]) if self.scatters else None
+        if placement not in (None, self._placed(axes)):
+            return None
         loops = {axes[at] for at in self.reduced}, self.chunks, self.node.kind is Kind.SCAN
         if self.reduced and group.reduced and loops != (group.reduced, group.chunks, group.scans):
             return None
         return axes
 
+    def _placed(self, axes: list[int]) -> Placement:
+        return tuple([None if at is None else axes[at] for at in self.placement])
+
     def has_room_in(self, group: Group) -> bool:
         reads = {leaf for leaf, _ in self.leaves if leaf not in group.members} - group.reads
+        writes = self.node.kind is Kind.WRITE and sum(x.kind is Kind.WRITE for x in group.members)
         return (
-            group.instructions + self.instructions <= _MAX_INSTRUCTIONS
-            and len(group.reads) + len(reads) <= _MAX_ARGUMENTS
+            len(group.work) + len(self.work - group.work) <= _MAX_INSTRUCTIONS
+            and max(len(group.reads) + len(reads), writes) <= _MAX_ARGUMENTS
         )
 
     def join(self, group: Group, axes: list[int]) -> None:
         group.reads |= {leaf for leaf, _ in self.leaves if leaf not in group.members}
-        group.members[self.node] = tuple(
-            [None if at is None else axes[at] for at in self.placement]
-        )
-        group.instructions += self.instructions
+        group.members[self.node] = self._placed(axes)
+        group.work |= self.work
         group.scans |= self.node.kind is Kind.SCAN
         if self.reduced:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
 
 
-def _are_apart(first: Write, second: Write) -> bool:
-    """Tell whether two writes are sure to touch no element in common."""
+def _commute(first: Write, second: Write) -> bool:
+    """Tell whether two writes add at indices in one way, or touch no element in common."""
     if first.axis is not None or second.axis is not None:
-        return False
+        return first == second and first.adds
     for a, b in zip(first.ranges, second.ranges, strict=True):
         (a_low, a_high), (b_low, b_high) = sorted((a[0], a[-1])), sorted((b[0], b[-1]))
         if a_high < b_low or b_high < a_low or (a_low - b_low) % math.gcd(a.step, b.step):
@@ -245,7 +250,7 @@ class _Schedule:
         old = earlier = write.inputs[0]
         position = self._ready[old]
         while earlier.kind is Kind.WRITE and self._ready[earlier] == position:
-            if self._uses[earlier] > 1 or not _are_apart(write.attr, earlier.attr):
+            if self._uses[earlier] > 1 or not _commute(write.attr, earlier.attr):
                 return max(position, self._last_read.get(old, -1)) + 1
             earlier = earlier.inputs[0]
         return (

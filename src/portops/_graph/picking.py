@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -52,13 +53,17 @@ def summed_at(g: Graph, x: Node, index: Node, axis: int, shape: Shape) -> Node:
     """Return zeros of `shape`, plus `x` at `index`. On the CPU each total is added in order."""
     if x.dtype == BOOL or (g.target.has_atomics and x.dtype.itemsize < 4 and not is_half(x.dtype)):
         raise NoKernelError(f"kernels do not add {x.dtype} at indices")
-    wide, chunks = FLOAT32 if is_half(x.dtype) else x.dtype, 1
-    if not g.target.has_atomics:
-        wide = np.dtype(float) if wide == FLOAT32 and index.size > FEW_TERMS else wide
-        most = min(index.size // shape[axis] // _TERMS_PER_TOTAL, x.size // _LEAST_CHUNK)
-        chunks = 2 ** int(math.log2(min(max(most, 1), _MOST_CHUNKS)))
-    how = Write(tuple(map(range, shape)), adds=True, axis=axis, chunks=chunks)
-    zeros = g.full(0, (chunks, *shape) if chunks > 1 else shape, wide)
-    result = g.write(zeros, how, g.cast(x, wide), _beside(g, index, axis, shape))
-    result = g.reshape(g.reduce("sum", result, (0,)), shape) if chunks > 1 else result
-    return g.cast(result, x.dtype)
+    how = Write(tuple(map(range, shape)), adds=True, axis=axis)
+    return g.write(g.full(0, shape, x.dtype), how, x, _beside(g, index, axis, shape))
+
+
+def totals_for(g: Graph, writes: list[Node]) -> tuple[np.dtype[Any], int]:
+    """Return the dtype in which to add up successive scatters, and in how many chunks."""
+    last, dtype = writes[-1], FLOAT32 if is_half(writes[-1].dtype) else writes[-1].dtype
+    if g.target.has_atomics:
+        return dtype, 1
+    counts = [each.inputs[2].size for each in writes]
+    fewest = min(counts) * last.size // last.shape[last.attr.axis] // _LEAST_CHUNK
+    most = min(sum(counts) // last.shape[last.attr.axis] // _TERMS_PER_TOTAL, fewest, min(counts))
+    wide = np.dtype(float) if dtype == FLOAT32 and max(counts) > FEW_TERMS else dtype
+    return wide, 2 ** int(math.log2(min(max(most, 1), _MOST_CHUNKS)))

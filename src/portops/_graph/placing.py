@@ -1,14 +1,14 @@
 """Choose how arrays get to their places in a larger one: in joins, writes and complex numbers.
 
 A few plain ones are *selected*: each element of the result is picked from windows, which are slices
-that run past their array's edges and that a "guarded" instruction reads only inside them. The result
-then need not lie in memory. The others are written where they belong, at the cost of that part alone.
+that run past their array's edges and that a "guarded" instruction reads only inside them. The
+result then need not lie in memory. The others are written in place, which costs only that part.
 """
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,8 +16,19 @@ import numpy as np
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
-from portops._graph.graph import BOOL, VIEWS, Graph, Kind, Node, Write, live_nodes, viewed
+from portops._graph.graph import (
+    BOOL,
+    VIEWS,
+    Graph,
+    Kind,
+    Node,
+    Write,
+    literal_value,
+    live_nodes,
+    viewed,
+)
 from portops._graph.lowering import NoKernelError
+from portops._graph.picking import totals_for
 
 Ranges = tuple[range, ...]
 
@@ -132,9 +143,23 @@ def _in_memory(nodes: list[Node]) -> set[Node]:
     return found
 
 
+def _scatters(nodes: list[Node], outputs: list[Node]) -> dict[Node, list[Node]]:
+    """Return for each WRITE that adds at indices the run of such, of which only the last is read."""
+    uses, runs = Counter(outputs), dict[Node, list[Node]]()
+    uses.update(source for node in nodes for source in node.inputs)
+    for node in nodes:
+        if node.kind is Kind.WRITE and node.attr.adds and node.attr.axis is not None:
+            old = node.inputs[0]
+            runs[node] = (
+                runs[old] if old in runs and (uses[old], old.attr) == (1, node.attr) else []
+            )
+            runs[node].append(node)
+    return runs
+
+
 class _Placing:
-    def __init__(self, g: Graph, nodes: list[Node]) -> None:
-        self._g, self._written = g, _in_memory(nodes)
+    def __init__(self, g: Graph, nodes: list[Node], outputs: list[Node]) -> None:
+        self._g, self._written, self._scatters = g, _in_memory(nodes), _scatters(nodes, outputs)
         #: What each node has become.
         self.new: dict[Node, Node] = {}
         writes = [x for x in self._written if x.kind is Kind.WRITE]
@@ -159,12 +184,29 @@ class _Placing:
         if node not in self._written:
             return _by_selecting(g, node, inputs)
         if node.kind is Kind.WRITE:
-            old = inputs[0] if _before(node) in self._written else self._copy(inputs[0])
-            return g.write(old, node.attr, *inputs[1:])
+            return self._write(node, inputs)
         result = g.new(Kind.EMPTY, (), None, node.shape, node.dtype)
         for x, how in self._contents(node, Write(tuple(map(range, node.shape)))):
             result = g.write(result, how, self.new[x])
         return result
+
+    def _write(self, node: Node, inputs: list[Node]) -> Node:
+        g, run = self._g, self._scatters.get(node, [])
+        if run and (totals := totals_for(g, run)) != (node.dtype, 1):
+            return self._added_apart(run, *totals) if node is run[-1] else inputs[0]
+        is_own = _before(node) in self._written and viewed(inputs[0]).kind is Kind.WRITE
+        return g.write(inputs[0] if is_own else self._copy(inputs[0]), node.attr, *inputs[1:])
+
+    def _added_apart(self, run: list[Node], dtype: np.dtype[Any], chunks: int) -> Node:
+        """Scatter to totals that are wider than the array, or of which each chunk has its own."""
+        g, old = self._g, self.new[run[0].inputs[0]]
+        totals = self._copy(g.full(0, (chunks, *old.shape) if chunks > 1 else old.shape, dtype))
+        for each in run:
+            value, index = map(self.new.__getitem__, each.inputs[1:])
+            totals = g.write(totals, each.attr._replace(chunks=chunks), g.cast(value, dtype), index)
+        totals = g.reshape(g.reduce("sum", totals, (0,)), old.shape) if chunks > 1 else totals
+        totals = totals if literal_value(old) == 0 else g.map("add", g.cast(old, dtype), totals)
+        return g.cast(totals, old.dtype)
 
     def _is_saved(self, node: Node) -> bool:
         """Tell whether to copy this part of an array that is overwritten, and so not the whole."""
@@ -191,5 +233,5 @@ def placed(g: Graph, outputs: list[Node]) -> list[Node]:
     nodes = live_nodes(outputs)
     if not any(node.kind in _PLACED for node in nodes):
         return outputs
-    new = _Placing(g, nodes).new
+    new = _Placing(g, nodes, outputs).new
     return [new[node] for node in outputs]

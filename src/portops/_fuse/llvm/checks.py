@@ -30,8 +30,9 @@ def details_of(name: str, fails: Value, x: Value, *size: Value) -> list[Value]:
     number = x.code.constant(I64, CHECKS.index(name))
     if name != "in_range":
         return [number] * 3
-    largest = f"llvm.vector.reduce.umax.{x.type.suffix}"
-    return [number, x.code.call(I64, largest, [fails.select(x, 0)]), size[0].lane(0)]
+    if x.type.lanes:
+        x = x.code.call(I64, f"llvm.vector.reduce.umax.{x.type.suffix}", [fails.select(x, 0)])
+    return [number, x, size[0].lane(0)]
 
 
 def raise_failure(details: bytes) -> NoReturn:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from portops._fuse.kernel import WRITES, Stage, Stride, needed
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
+    AHEAD,
     BLOCK,
     Lanes,
     Renderer,
@@ -119,7 +120,9 @@ class Columns(Renderer):
         self, stage: Stage, work: list[int], offsets: list[Value], extents: list[Value]
     ) -> None:
         axes = range(self.form.kept, len(extents))
-        with self.code.loop(0, self.count(extents[axes.start :])) as row:
+        with self.code.loop(0, rows := self.count(extents[axes.start :])) as row:
+            ahead = self.locate(offsets, axes, extents, (row.index + AHEAD).at_most(rows - 1))[0]
+            self.prefetch(work, dict(self.uniform), ahead, self.width)
             line, hoisted = self.locate(offsets, axes, extents, row.index)[0], dict(self.uniform)
             self.evaluate([at for at in work if at not in self.per_column], hoisted, line)
             with self._across_tile(line) as (index, step):

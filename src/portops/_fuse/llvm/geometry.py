@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Launch, cost_of, itemsize
+from portops._fuse.kernel import REDUCTIONS, Launch, Passes, cost_of, itemsize
 from portops._fuse.llvm.bundles import bundles_of
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.render import BLOCK, Form, cost_per_element, scratch_per_element
 
-_SHORT = 16  # rows shorter than this are quicker gathered, several at a time
+_SHORT = 16  # elements in the shortest vector
+# In additions of a vector: starting a pass over a row and combining its lanes; gathering a lane.
+_ROW_COST, _GATHER_COST = 10, 3
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STRIP = 64
 _LONG_BODY = 160  # instructions, which have enough to do at once with one register for each value
@@ -60,12 +62,24 @@ def _as_rows(launch: Launch) -> Launch:
         return launch.cut(0, -(-last.extent // _STRIP), len(outer) - 1, {})
     if outer and last.extent <= _CHUNK:
         return launch
-    return launch.cut(0, -(-last.extent // _CHUNK), len(outer), {})
+    length = min(max(_TASK // cost_per_element(launch.body), _CHUNK // 32), _CHUNK)
+    return launch.cut(0, -(-last.extent // length), len(outer), {})
 
 
 def _has_rows(launch: Launch) -> bool:
     """Tell whether a kept axis remains besides the one that counts chunks."""
     return len(launch.kept) > (launch.split is not None)
+
+
+def _shortest_row(launch: Launch) -> float:
+    """Return the length from which a vector for each row is quicker than gathering several rows."""
+    body, passes = launch.body, Passes(launch.body, launch.patterns(), len(launch.kept))
+    steps = zip(launch.kept[-1].strides, launch.reduced[-1].strides, body.operands, strict=True)
+    gathered = sum(bool(along and across and dtype) for across, along, dtype in steps)
+    once = [body.instrs[at] for stage in passes.stages for at in stage.outer]
+    each_row = _ROW_COST * len(passes.stages) + sum(cost_of(instr.name) for instr in once)
+    each_element = sum(cost_of(body.instrs[at].name) for at in passes.inner)
+    return (each_row + each_element) / (_GATHER_COST * gathered + each_element / _SHORT + 1)
 
 
 def _vectors_along_rows(launch: Launch) -> bool:
@@ -75,7 +89,7 @@ def _vectors_along_rows(launch: Launch) -> bool:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent
     if launch.along_rows:
-        return row >= _SHORT or (column < _SHORT // 2 and len(launch.kept) > 1)
+        return row >= _shortest_row(launch) or (column < _SHORT // 2 and len(launch.kept) > 1)
     return column < 4
 
 
@@ -94,7 +108,9 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
     lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
     gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
-    return min(lanes, 16) if gathers or (vector.extent < 64 and _has_rows(launch)) else lanes
+    if gathers or (vector.extent < 64 and _has_rows(launch)):
+        return min(lanes, 32 if vector.extent % 32 == 0 and not gathers else 16)
+    return lanes
 
 
 def _literal_bytes(launch: Launch) -> bytes:
@@ -108,6 +124,7 @@ def _literal_bytes(launch: Launch) -> bytes:
 
 def arrange(launch: Launch, processor: Processor) -> Geometry:
     """Lay out a launch for `render`. The number of threads never changes a result."""
+    repeatable = not launch.reduced and all(x.name != "accumulate" for x in launch.body.instrs)
     if not launch.reduced:
         launch = _as_rows(launch)
     along_rows = _vectors_along_rows(launch)
@@ -126,8 +143,9 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     cost = cost_per_element(body)
     long_items = terms * cost > _LONG if along_rows else not may_keep  # columns lose nothing by it
     loops = *ranks, lanes, along_rows, split, in_blocks, may_keep, long_items
+    overlaps = repeatable and along_rows and (launch.split.total if launch.split else length) >= lanes
     bundles = bundles_of(launch, (launch.reduced if along_rows else launch.kept)[-1])
-    form = Form(body, launch.patterns(), *loops, bundles)
+    form = Form(body, launch.patterns(), *loops, overlaps, bundles)
     per_element = scratch_per_element(form, terms)
     room = SCRATCH // max(per_element, 1)
     if along_rows:

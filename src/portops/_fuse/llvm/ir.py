@@ -74,10 +74,12 @@ def _ordering(name: str) -> Callable[[Value, Any], Value]:
 class Value:
     """A register or a constant. Its operators write instructions; integers count as signed."""
 
-    __slots__ = ("code", "name", "type")
+    __slots__ = ("code", "name", "scalar", "type")
 
     def __init__(self, code: Function, type: Type, name: str) -> None:
         self.code, self.type, self.name = code, type, name
+        #: What each lane holds, if it was made by `splat`.
+        self.scalar: Value | None = None
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -136,14 +138,17 @@ class Value:
         )
 
     def splat(self, lanes: int) -> Value:
+        """Return a scalar in so many lanes, and a vector as it is."""
+        if self.type.lanes:
+            return self
         kind = Type(self.type.element, lanes)
-        return self.code.emit(kind, f"insertelement {kind} undef, {self}, i32 0").shuffle(
-            [0] * lanes
-        )
+        first = self.code.emit(kind, f"insertelement {kind} undef, {self}, i32 0")
+        (result := first.shuffle([0] * lanes)).scalar = self
+        return result
 
     def lane(self, at: int) -> Value:
-        if not self.type.lanes:
-            return self
+        if self.scalar or not self.type.lanes:
+            return self.scalar or self
         return self.code.emit(Type(self.type.element), f"extractelement {self}, i32 {at}")
 
     def any_lane(self) -> Value:

@@ -23,6 +23,7 @@ from portops._fuse.kernel import (
     cost_of,
     identity_of,
     itemsize,
+    needed,
 )
 from portops._fuse.llvm.bundles import Bundle
 from portops._fuse.llvm.checks import checked, details_of
@@ -33,6 +34,8 @@ from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, 
 PAYLOAD = object.__basicsize__
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
+#: How many rows ahead those that indices pick are fetched, and how many bytes of each.
+AHEAD, _PREFETCHED = 6, 512
 #: A watch starts with the work left until the next look for a signal, the function that looks,
 #: and the one that stops the launch if a check fails.
 WORK_LEFT, LOOK, REFUSE = 0, 8, 16
@@ -53,6 +56,9 @@ class Form(NamedTuple):
     in_blocks: bool  # whether sums are long enough to need their compensated totals
     keeps_rows: bool  # whether a row is short enough to hold values for later passes
     long_items: bool  # whether it must be able to stop in the middle of an item
+    overlaps: (
+        bool  # whether a row's last vector steps back, to do some elements twice but mask none
+    )
     bundles: tuple[Bundle, ...]
 
 
@@ -166,22 +172,28 @@ class Renderer:
             elif name == "gather":
                 known[at] = self._gather(at, known, offsets, step)
             elif name in CHECKS:
-                known[at] = self._checked(name, [known[arg] for arg in args], step)
+                known[at] = self._checked(at, known, step)
             else:
                 known[at] = (
                     known[args[0]] if name in WRITES else self._instruction(at, known, offsets)
                 )
 
-    def _checked(self, name: str, values: list[Value], step: Lanes | None) -> Value:
+    def _arguments(self, at: int, known: Known) -> list[Value]:
+        """Return an instruction's arguments: as scalars, if every lane would do the same."""
+        values = [known[arg] for arg in self.body.instrs[at].args]
+        return values if at in self.varying else [each.lane(0) for each in values]
+
+    def _checked(self, at: int, known: Known, step: Lanes | None) -> Value:
+        name, values = self.body.instrs[at].name, self._arguments(at, known)
         result, fails = checked(name, *values)
         with self.code.only_if(fails.any_lane(), rare=True):
-            if step is not None and not step.whole:  # the lanes past the end hold anything
+            if step and at in self.varying and not step.whole:  # the lanes past the end hold anything
                 fails &= self._mask(step)
             with self.code.only_if(fails.any_lane()):
                 details = details_of(name, fails, *values)
                 self.code.call(VOID, self._watch.offset(REFUSE).load(PTR), [self._watch, *details])
                 self.code.leave()
-        return result
+        return result.splat(self.lanes)
 
     def _gather(self, at: int, known: Known, offsets: list[Value], step: Lanes | None) -> Value:
         _, _, (by,), operand = self.body.instrs[at]
@@ -198,6 +210,29 @@ class Renderer:
     @staticmethod
     def _moved(offsets: list[Value], operand: int, by: Value) -> list[Value]:
         return [x + by.lane(0) if at == operand else x for at, x in enumerate(offsets)]
+
+    def prefetch(self, work: list[int], known: Known, offsets: list[Value], width: Value) -> None:
+        """Fetch into cache the runs of `width` elements that `work` will pick by their index."""
+        instrs, code = self.body.instrs, self.code
+        picked = [
+            (instrs[at].attr, instrs[at].args[0]) for at in work if instrs[at].name == "gather"
+        ]
+        picked += [(x, self.body.written(at)[0]) for x, at in self.body.stores if at in work]
+        for operand, by in picked:
+            if by is None or self.form.patterns[operand][self.vector_axis] is not Stride.UNIT:
+                continue
+            steps = needed(self.body, [by], known)
+            if self.varying.isdisjoint(steps) and not any(
+                instrs[x].name in REDUCTIONS for x in steps
+            ):
+                self.evaluate(steps, known, offsets)
+                start = self.bases[operand].offset(
+                    self._moved(offsets, operand, known[by])[operand]
+                )
+                size = (width * itemsize(self.body.operands[operand])).at_most(_PREFETCHED)
+                with code.loop(0, size, 64) as line:
+                    hints = [code.constant(I32, each) for each in (0, 3, 1)]  # read, keep, data
+                    code.call(VOID, "llvm.prefetch.p0", [start.offset(line.index), *hints])
 
     def _scalar(self, address: Value, kind: Type) -> Value:
         return from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
@@ -236,8 +271,9 @@ class Renderer:
             start = offsets[attr].convert("trunc", kind.element).splat(self.lanes)
             return start + self._lane_steps(attr, kind.element)
         source = self.body.instrs[args[-1]].dtype
-        values = [known[arg] for arg in args]
-        return cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
+        values = self._arguments(at, known)
+        result = cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
+        return result.splat(self.lanes)
 
     def _constant(self, text: str, dtype: str, kind: Type) -> Value:
         number = {"True": 1, "False": 0}.get(text, text)

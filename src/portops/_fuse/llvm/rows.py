@@ -57,12 +57,15 @@ class Rows(Renderer):
 
         def steps(start: Any, stop: Value, partial: list[Value], whole: bool | None) -> list[Value]:
             with code.loop(start, stop, self.lanes, partial) as loop:
-                step = Lanes(self.advance(line, axis, loop.index), stop - loop.index, whole)
+                index = loop.index.at_most(stop - self.lanes) if self.form.overlaps else loop.index
+                step = Lanes(self.advance(line, axis, index), stop - index, whole)
                 terms = self._step(stage, work, dict(outer), step, loop.index)
                 loop.carried = list(map(self.combine, stage.reductions, loop.carried, terms))
             return loop.carried
 
         def run(start: Value | int, stop: Value, partial: list[Value]) -> list[Value]:
+            if self.form.overlaps:
+                return steps(start, stop, partial, True)
             if count < _MANY or any(cost_of(self.body.instrs[at].name) > 10 for at in work):
                 return steps(start, stop, partial, None)
             last = stop & -self.lanes
@@ -123,4 +126,4 @@ class Rows(Renderer):
     def _across_lanes(self, at: int, value: Value) -> Value:
         while value.type.lanes > 1:
             value = self.combine(at, *value.halves())
-        return value.shuffle([0] * self.lanes)
+        return value.lane(0).splat(self.lanes)
