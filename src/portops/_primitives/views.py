@@ -23,7 +23,7 @@ from portops._core.builtin import link
 from portops._core.dtypes import Spec
 from portops._core.shapes import inverse_order, resolve_broadcast, resolve_order, resolve_shape
 from portops._graph.graph import Graph, Node
-from portops._graph.lowering import lowering
+from portops._graph.lowering import lowering, require_held
 from portops._graph.placing import assigned
 
 #: One range of indices for each axis.
@@ -202,8 +202,9 @@ _unslice.defshape(lambda x, shape: (shape, x.dtype))
 _unslice.derivatives.same_as_library = False  # PyTorch has none for complex numbers
 
 
-@lowering(_unslice)
+@lowering(_unslice, computes=False)
 def _(g: Graph, x: Node, ranges: Ranges, out: Spec) -> Node:
+    require_held(g, out)  # `x` may be empty
     return assigned(g, g.full(0, out.shape, x.dtype), x, ranges)
 
 

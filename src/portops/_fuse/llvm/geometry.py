@@ -105,8 +105,10 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     polynomial = any(cost_of(instr.name) > 10 for instr in body.instrs)
     registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
     registers = 1 if len(body.instrs) > _LONG_BODY else registers
-    floats = [itemsize(x.dtype) for x in body.instrs if x.dtype.startswith("float")]
-    lanes = registers * (64 if wide else 32) // max(4, *floats or [4])
+    single, double = (
+        sum(cost_of(x.name) for x in body.instrs if x.dtype == name) for name in ("float32", "float64")
+    )
+    lanes = registers * (64 if wide else 32) // (8 if 4 * double > single else 4)
     gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
     if gathers or (vector.extent < 64 and _has_rows(launch)):
         return min(lanes, 32 if vector.extent % 32 == 0 and not gathers else 16)
