@@ -1,7 +1,10 @@
 """The CPU's own products, solves, factorizations and transforms, against NumPy and SciPy."""
 
+from functools import partial
+
 import numpy as np
 import pytest
+import scipy.fft
 
 import portops as po
 
@@ -100,3 +103,90 @@ def test_zero_wins_term_by_term_only_in_a_chain(shape, dtype):
     assert np.isnan(plain).sum() > np.isnan(chained).sum() > 0
     np.testing.assert_array_equal(own("matmul", po.matmul, a, b), plain)
     np.testing.assert_array_equal(own("chain_matmul", po.chain_matmul, a, b), chained)
+
+
+def triangles(rng, stack, size, dtype):
+    return (rng.standard_normal((*stack, size, size)) / size + 2 * np.eye(size)).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_triangular_solves_of_any_shape_and_layout(dtype):
+    rng, stacks = (
+        np.random.default_rng(5),
+        [((), ()), ((), ()), ((3,), ()), ((1,), (5,)), ((2, 1), (2, 3))],
+    )
+    for turn in range(25):
+        (first, second), lower = stacks[turn % 5], bool(turn % 2)
+        size, columns = rng.choice([9, 12, 13, 40, 75, 290]), rng.choice([1, 1, 5, 16, 33, 150])
+        kept = np.tri(size, dtype=bool) if lower else np.tri(size, dtype=bool).T
+        a, b = triangles(rng, first, size, dtype), rng.standard_normal((*second, size, columns))
+        b = (b if turn % 3 else np.tril(b) if lower else np.triu(b)).astype(dtype)
+        solve = partial(po.linalg.solve_triangular, lower=lower)
+        x = own(
+            "_solve_triangular", solve, laid_out(rng, np.where(kept, a, np.nan)), laid_out(rng, b)
+        )
+        a, x = (a * kept).astype(np.longdouble), x.astype(np.longdouble)
+        assert np.all(abs(a @ x - b) <= 4 * np.finfo(dtype).eps * (abs(a) @ abs(x)))
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_an_irregular_triangle_does_what_it_does_unfused(lower):
+    a, b = triangles(np.random.default_rng(6), (), 90, float), np.eye(90)
+    solve = partial(po.linalg.solve_triangular, lower=lower)
+    for value in (np.nan, np.inf):
+        a[1, 2] = a[2, 1] = a[87, 88] = a[88, 87] = value
+        np.testing.assert_array_equal(own("_solve_triangular", solve, a, b), solve(a, b))
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        po.fuse(solve)(np.diag(np.arange(90.0)), 0 * b)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(9,), (40, 13), (2, 3, 32), (65,), (2, 300)])
+def test_cholesky_factors_the_symmetric_part(shape, dtype):
+    rng, (*stack, size) = np.random.default_rng(7), shape
+    x, upper = laid_out(rng, triangles(rng, stack, size, dtype)), size % 2 == 0
+    found = own("linalg.cholesky", partial(po.linalg.cholesky, upper=upper), x)
+    expected = np.linalg.cholesky((x.astype(float) + x.mT) / 2, upper=upper)
+    np.testing.assert_array_equal(found == 0, expected == 0)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=6 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("last", [0.0, -1.0])
+def test_cholesky_refuses_what_is_not_positive_definite(last):
+    with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
+        po.fuse(po.linalg.cholesky)(np.diag([1.0] * 40 + [last]))
+
+
+SIGNALS = [
+    *[((70, 64), (1,)), ((96, 35), (0,)), ((5, 30, 28), (1, 2)), ((26, 3, 44), (2, 0))],
+    *[((2, 1000, 3), (1,)), ((4620,), (0,)), ((2**14, 2), (0,)), ((600, 18), (1,))],
+]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("shape", "axes"), SIGNALS)
+def test_fourier_transforms_are_as_accurate_as_numpys(shape, axes, dtype):
+    rng = np.random.default_rng(sum(shape))
+    real = normal(rng, shape, dtype)
+    z = laid_out(rng, real + 1j * normal(rng, shape, dtype))
+    for name, routine, x in [
+        *[("fftn", "_fftn", z), ("ifftn", "_fftn", z)],
+        *[("rfftn", "_rfft", real), ("irfftn", "_irfft", z)],
+    ]:
+        norm = str(rng.choice(["backward", "ortho", "forward"]))
+        options = {"s": [shape[axis] for axis in axes], "axes": axes, "norm": norm}
+        found = own(routine, partial(getattr(po.fft, name), **options), x)
+        exact = getattr(scipy.fft, name)(x * np.ones(1, np.longdouble), **options)
+        numpys = getattr(np.fft, name)(x, **options)
+        assert (found.shape, found.dtype) == (numpys.shape, numpys.dtype)
+        assert np.linalg.norm(found - exact) <= 1.5 * np.finfo(dtype).eps * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
+def test_infinities_spread_through_a_transform_as_they_do_unfused(name):
+    x = np.ones((50, 65 if name == "irfft" else 64), float if name == "rfft" else complex)
+    x[7, 0], x[9, 5] = np.inf, np.nan
+    function = getattr(po.fft, name)
+    np.testing.assert_array_equal(
+        own("_fftn" if name == "fft" else f"_{name}", function, x), function(x)
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from portops._core.plan import Run
 from portops._core.signature import Values
 from portops._fuse.compile import after_fault
-from portops._fuse.routines import product
+from portops._fuse.routines import fourier, product, triangles
 
 _MOST_LAYOUTS = 16
 
@@ -19,6 +19,11 @@ _MOST_LAYOUTS = 16
 _ROUTINES: dict[str, tuple[Callable[..., bool], Callable[..., Run]]] = {
     "matmul": (product.suits, partial(product.plan, zero_wins=False)),
     "chain_matmul": (product.suits, partial(product.plan, zero_wins=True)),
+    "_solve_triangular": (triangles.suits_solve, triangles.plan_solve),
+    "linalg.cholesky": (triangles.suits_cholesky, triangles.plan_cholesky),
+    "_fftn": (fourier.suits_complex, fourier.plan_complex),
+    "_rfft": (fourier.suits_from_real, fourier.plan_from_real),
+    "_irfft": (fourier.suits_to_real, fourier.plan_to_real),
 }
 
 

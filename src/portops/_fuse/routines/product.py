@@ -15,10 +15,9 @@ from portops._fuse.llvm.render import spend
 from portops._fuse.llvm.target import default_target
 from portops._fuse.routines.launching import Kernel, compiled, round_up, stack_of, started
 from portops._fuse.routines.tiles import DEPTH, Mode, multiplier, tile_for
-from portops._fuse.routines.vectors import call_at, copier, fill_with_zeros
+from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
 from portops._primitives.matmul import product_shape
 
-FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _LEAST_WORK = 2**13  # multiplications; for fewer, NumPy's call is the cheaper
 _MOST_WORK, _LONG_SIDE = 2**29, 256  # from here on BLAS gains by copying both factors
 _LEAST_ROWS, _MOST_ROWS = 48, 512  # in a block, for each of which the strip is copied again
@@ -67,7 +66,13 @@ def _kernel() -> int:
             term, depth = first + done, (terms - done).at_most(n.depth)
             source = y.offset(term * n.b_down), n.b_down, n.b_across
             call_at(n.copy, *source, depth, columns, strip, row_bytes)
-            factors = x.offset(term * n.a_across), n.a_down, n.a_across, strip, depth
+            # Where zero wins, a triangular factor takes half the work.
+            searched = (n.mode > 0).select(depth, 0)
+            skipped = zero_rows(strip, row_bytes, searched, row_bytes)
+            last = strip.offset((depth - 1) * row_bytes)
+            depth -= skipped + zero_rows(last, -row_bytes, searched - skipped, row_bytes)
+            left_factor = x.offset((term + skipped) * n.a_across), n.a_down, n.a_across
+            factors = *left_factor, strip.offset(skipped * row_bytes), depth
             mode = (done > 0).select(n.mode | Mode.ADD, n.mode)
             call_at(n.multiply, *factors, goal, out_down, rows, columns, mode)
             spend(code.watch, rows * depth * n.width)
@@ -106,7 +111,7 @@ def plan(library: Run, a: Array, b: Array, *, zero_wins: bool) -> Run:
     blocks = max(min(wanted, rows // _LEAST_ROWS), -(-rows // _MOST_ROWS))
     height, blocks = _pieces(rows, blocks, tile.height)
     depth, _ = _pieces(length, -(-length // DEPTH))
-    numbers = _Numbers(
+    numbers = (
         *(copier(tile.size), multiplier(tile), Mode.ZERO_WINS * zero_wins, tile.size),
         *(rows, terms, columns, *a.strides[-2:], *b.strides[-2:]),
         *(height, tile.width, length, depth, strips, blocks, parts),

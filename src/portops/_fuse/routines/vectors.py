@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
+import numpy as np
+
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Processor, Type, Value
 from portops._fuse.routines.launching import compiled
 
+FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 ELEMENTS = {4: "float", 8: "double"}
 
 
@@ -49,50 +52,52 @@ class Part:
         return None
 
 
-def transposed(rows: Sequence[Value]) -> list[Value]:
+def _transposed(rows: Sequence[Value]) -> list[Value]:
     """Transpose a square of vectors, by interleaving its halves again and again."""
-    half = len(rows) // 2
-    low = [lane + other for lane in range(half) for other in (0, 2 * half)]
+    half, lanes = len(rows) // 2, rows[0].type.lanes
+    picks = np.arange(2 * lanes).reshape(2, len(rows), -1).swapaxes(0, 1).reshape(2, -1).tolist()
     for _ in range(half.bit_length()):
         pairs = zip(rows[:half], rows[half:], strict=True)
-        rows = [x.shuffle([at + up for at in low], y) for x, y in pairs for up in (0, half)]
-        # LLVM would spend a tenth of a second on trying to merge the rounds.
-        rows = [x.intrinsic("arithmetic.fence") for x in rows]
+        # Without the fence, LLVM spends 50 ms on trying to merge the rounds.
+        rows = [x.shuffle(at, y).intrinsic("arithmetic.fence") for x, y in pairs for at in picks]
     return list(rows)
 
 
 @functools.cache
 def copier(size: int) -> int:
-    """Compile ``copy(source, down, across, rows, columns, to, to_down)`` for floats of `size`.
+    """Compile ``copy(source, down, across, rows, columns, to, to_down)`` for elements of `size`.
 
     `down` and `across` are the source's strides. The rows that it writes are contiguous.
     """
     code = Function(engine.host(), VOID, [PTR, I64, I64, I64, I64, PTR, I64])
     source, down, across, rows, columns, to, to_down = code.arguments
-    kind = Type(ELEMENTS[size], register_bytes(code.processor) // size)
+    register, word = register_bytes(code.processor), min(size, 8)
+
+    def holding(count: int) -> Type:
+        return Type(ELEMENTS[word], count // word)
+
     with code.only_if(across.equals(size)):
-        whole = columns & -kind.lanes
-        rest = Part(kind, columns - whole)
+        whole = (length := columns * size) & -register
+        rest = Part(holding(register), (length - whole) // word)
         with code.loop(0, rows) as row:
             start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
-            with code.loop(0, whole * size, kind.lanes * size) as step:
-                goal.offset(step.index).store(start.offset(step.index).load(kind))
-            with code.only_if(whole < columns):
-                rest.store(goal.offset(whole * size), rest.load(start.offset(whole * size)))
+            with code.loop(0, whole, register) as step:
+                goal.offset(step.index).store(start.offset(step.index).load(holding(register)))
+            with code.only_if(whole < length):
+                rest.store(goal.offset(whole), rest.load(start.offset(whole)))
         code.leave()
-    side = min(kind.lanes, 8)
-    square_rows = down.equals(size).select(rows & -side, 0)
-    square_columns = columns & -side
+    side = min(register // size, 8)
+    square_rows, square_columns = down.equals(size).select(rows & -side, 0), columns & -side
     with code.loop(0, square_columns, side) as column, code.loop(0, square_rows, side) as row:
         start = source.offset(column.index * across + row.index * size)
         goal = to.offset(row.index * to_down + column.index * size)
-        lines = [start.offset(across * at).load(Type(kind.element, side)) for at in range(side)]
-        for at, line in enumerate(transposed(lines)):
+        lines = [start.offset(across * at).load(holding(side * size)) for at in range(side)]
+        for at, line in enumerate(_transposed(lines)):
             goal.offset(to_down * at).store(line)
     with code.loop(square_columns.equals(columns).select(square_rows, 0), rows) as row:
         start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
         with code.loop((row.index < square_rows).select(square_columns, 0), columns) as column:
-            element = start.offset(column.index * across).load(Type(kind.element))
+            element = start.offset(column.index * across).load(Type(f"i{8 * size}"))
             goal.offset(column.index * size).store(element)
     return compiled(code)
 
@@ -107,3 +112,14 @@ def fill_with_zeros(start: Value, size: Value) -> None:
     code = start.code
     with code.loop(0, size, 16) as step:
         start.offset(step.index).store(code.constant(Type("i64", 2), 0))
+
+
+def zero_rows(start: Value, step: Value, rows: Value, row_bytes: Value) -> Value:
+    """Count the rows of a strip, from `start` on, before the first with a bit set."""
+    code, kind = start.code, Type("i64", 2)
+    with code.loop(0, rows, 1, [rows, rows.like(0)], lambda x: x[1] < x[0]) as row:
+        with code.loop(0, row_bytes, 16, [code.constant(kind, 0)]) as at:
+            at.carried = [at.carried[0] | start.offset(row.index * step + at.index).load(kind)]
+        is_zero = (at.carried[0].lane(0) | at.carried[0].lane(1)).equals(0)
+        row.carried = [is_zero.select(rows, row.index), row.index + 1]
+    return row.carried[0]

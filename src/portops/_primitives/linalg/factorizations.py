@@ -47,15 +47,15 @@ def _swapped_if(xp: Namespace, upper: bool, factor: Array) -> Array:
 
 
 def _divided_on_both_sides(xp: Namespace, x: Array, triangle: Array, *, lower: bool) -> Array:
-    """Return ``inv(triangle) @ hermitian_part(x) @ inv(triangle)^H``."""
-    once = xp._solve_triangular(triangle, hermitian_part(xp, x), lower=lower)
+    """Return ``inv(triangle) @ x^H @ inv(triangle)^H``."""
+    once = xp._solve_triangular(triangle, x, lower=lower)
     return xp._solve_triangular(triangle, adjoint(xp, once), lower=lower)
 
 
 @cholesky.defjvp("x")
 def _(t: Array, xp: Namespace, out: Array, upper: bool) -> Array:
     factor = _swapped_if(xp, upper, out)
-    relative = _divided_on_both_sides(xp, t, factor, lower=True)
+    relative = _divided_on_both_sides(xp, hermitian_part(xp, t), factor, lower=True)
     return _swapped_if(xp, upper, chained(xp, factor, lower_half(xp, relative)))
 
 
@@ -63,7 +63,9 @@ def _(t: Array, xp: Namespace, out: Array, upper: bool) -> Array:
 def _(g: Array, xp: Namespace, out: Array, upper: bool) -> Array:
     factor = conjugate(xp, _swapped_if(xp, not upper, out))
     relative = lower_half(xp, chained(xp, factor, xp.tril(_swapped_if(xp, upper, g))))
-    return hermitian_part(xp, _divided_on_both_sides(xp, relative, factor, lower=False))
+    # Symmetrising only at the end leaves the first solve a triangle, which is a third of the work.
+    divided = _divided_on_both_sides(xp, adjoint(xp, relative), factor, lower=False)
+    return hermitian_part(xp, divided)
 
 
 def push_basis(xp: Namespace, basis: Array, turn: Array, escape: Array | None) -> Array:

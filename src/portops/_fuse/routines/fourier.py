@@ -1,0 +1,183 @@
+"""Fourier transforms whose lengths have only small factors, planned one axis at a time.
+
+If the signals are not finite the library starts afresh, so infinities spread as they do there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from portops._core.dtypes import Array, Shape
+from portops._core.plan import Run
+from portops._fuse.llvm.target import default_target
+from portops._fuse.routines import butterflies
+from portops._fuse.routines.butterflies import POINT
+from portops._fuse.routines.launching import Axis, stack_of, started
+from portops._fuse.routines.vectors import FLOATS, copier
+
+_COMPLEX = np.dtype(np.complex64), np.dtype(np.complex128)
+_RADICES = 4, 2, 3, 5, 7, 11, 13
+_LEAST_POINTS = 2**11  # for fewer, NumPy's call is as quick
+_LONGEST = 2**12  # of signals that stay in the cache while they are transformed
+_PIECE = 2**12
+
+#: Is given an array, and a flag to set if that is not finite. It returns the next array.
+Step: TypeAlias = Callable[[Array, Array], Array]
+
+
+def _radices(length: int) -> list[int]:
+    radices = []
+    for radix in _RADICES:
+        while length % radix == 0:
+            radices.append(radix)
+            length //= radix
+    return radices
+
+
+def _is_smooth(length: int) -> bool:
+    return math.prod(_radices(length)) == length > 1
+
+
+def _roots(powers: Array, length: int, inverse: bool) -> Array:
+    """Return powers of a root of unity. Whole quarter turns are taken out first, and so exact."""
+    quarters = (8 * powers + length) // (2 * length)
+    roots = np.exp((4 * powers - quarters * length) / length * (0.5j * np.pi))
+    roots *= np.array([1, 1j, -1, -1j])[quarters % 4]
+    return roots if inverse else roots.conj()
+
+
+class _Plan:
+    """A list of steps. `x` has the layout of what the last of them returns."""
+
+    def __init__(self, x: Array, inverse: bool) -> None:
+        self.x, self._inverse = x, inverse
+        self._steps: list[Step] = []
+
+    def view(self, function: Callable[[Array], Array]) -> None:
+        self.x = function(self.x)
+        self._steps.append(lambda x, failed: function(x))
+
+    def _launch(self, out: Array, start: Callable[..., None], *tables: Array) -> None:
+        self.x, shape, dtype = out, out.shape, out.dtype
+        empty = default_target().allocator(shape)
+
+        def step(x: Array, failed: Array) -> Array:
+            start(x, out := empty(shape, dtype), *tables, failed)
+            return out
+
+        self._steps.append(step)
+
+    def _directly(self, axis: int, factors: Array) -> None:
+        """`factors` is a number, or a matrix for the last two axes if `axis` is the first."""
+        x, out, size = self.x, np.empty(self.x.shape, self.x.dtype), self.x.itemsize
+        length, lanes = x.shape[axis], POINT // size
+        others = [(*each[:axis], *each[axis + 1 :]) for each in (x.shape, x.strides, out.strides)]
+        signals, *stack = stack_of(*others) or [Axis(1, (size, size))]
+        if factors.ndim:
+            factors = np.pad(factors, ((0, 0), (0, -signals.extent % lanes)))
+            factors = factors.reshape(length, -1, lanes).swapaxes(0, 1)
+        radices, roots = _radices(length), _roots(np.arange(length), length, self._inverse)
+        table = np.stack([roots.real, roots.real, -roots.imag, roots.imag], 1, dtype=x.real.dtype)
+        passes = np.array([(butterflies.one_pass(size, radix), radix) for radix in radices])
+        numbers = butterflies.Numbers(
+            *(copier(size), length, signals.extent, x.strides[axis], signals.strides[0]),
+            *(out.strides[axis], signals.strides[1], POINT * (factors.ndim > 0), len(radices)),
+        )
+        items = math.prod(each.extent for each in stack) * -(-signals.extent // lanes)
+        work = items, length * POINT * (len(radices) + 2), 2 * length * POINT
+        start = started(butterflies.transformer(size), numbers, stack, *work)
+        self._launch(out, start, table, passes, (factors * np.ones(lanes)).astype(x.dtype, "C"))
+
+    def transform(self, axis: int, scale: float) -> None:
+        """Signals that are long or few become matrices, whose columns and rows are transformed."""
+        shape, length = self.x.shape, self.x.shape[axis]
+        too_few = 2 * self.x.nbytes <= length * POINT and length >= 256
+        if length <= _LONGEST and not too_few:
+            return self._directly(axis, np.array(scale))
+        rows = next(x for x in range(math.isqrt(length), 0, -1) if length % x == 0)
+        moved = np.moveaxis(self.x, axis, -1).shape
+        self.view(lambda x: np.moveaxis(x, axis, -1).reshape(*moved[:-1], rows, -1))
+        twiddles = _roots(np.outer(range(rows), range(length // rows)), length, self._inverse)
+        self._directly(len(shape) - 1, twiddles)
+        self.view(lambda x: x.mT)
+        self._directly(len(shape) - 1, np.array(scale))
+        return self.view(lambda x: np.moveaxis(x.reshape(moved), -1, axis))
+
+    def mirror(self, half: int) -> None:
+        """Convert along the last axis, as `butterflies.mirrorer` describes."""
+        x, to_real = self.x, self._inverse
+        out, pieces = np.empty((*x.shape[:-1], half + (not to_real)), x.dtype), -(-half // _PIECE)
+        factors = _roots(np.arange(half), 2 * half, to_real) * (1j if to_real else -1j)
+        numbers = butterflies.MirrorNumbers(half, to_real, _PIECE, pieces)
+        stack = stack_of(x.shape[:-1], x.strides, out.strides)
+        work = math.prod(x.shape[:-1]) * pieces, 4 * x.itemsize * min(half, _PIECE), 0
+        start = started(butterflies.mirrorer(x.itemsize), numbers, stack, *work)
+        self._launch(out, start, factors.astype(x.dtype))
+
+    def finished(self, library: Run) -> Run:
+        steps = self._steps
+
+        def run(signal: Array, *parameters: object) -> Array:
+            x, failed = signal, np.zeros(1, np.int64)
+            for step in steps:
+                x = step(x, failed)
+            return library(signal, *parameters) if failed[0] else x
+
+        return run
+
+
+def _scale(length: int, norm: str, inverse: bool) -> float:
+    if norm == "ortho":
+        return length**-0.5
+    return 1 / length if inverse == (norm == "backward") else 1.0
+
+
+def suits_complex(x: Array, axes: Shape, norm: str, inverse: bool) -> bool:
+    smooth = all(_is_smooth(x.shape[axis]) for axis in axes)
+    return x.dtype in _COMPLEX and x.size >= _LEAST_POINTS and smooth
+
+
+def plan_complex(library: Run, x: Array, axes: Shape, norm: str, inverse: bool) -> Run:
+    plan = _Plan(x, inverse)
+    for axis in sorted(axes, reverse=True):
+        plan.transform(axis, _scale(x.shape[axis], norm, inverse))
+    return plan.finished(library)
+
+
+def _has_smooth_half(x: Array, length: int) -> bool:
+    return 2 * x.size >= _LEAST_POINTS and length % 2 == 0 and length > 16 and _is_smooth(length)
+
+
+def _in_rows(x: Array, axis: int) -> Array:
+    x = x.swapaxes(axis, -1)
+    return x if x.strides[-1] == x.itemsize else np.ascontiguousarray(x)
+
+
+def suits_from_real(x: Array, axis: int, norm: str) -> bool:
+    return x.dtype in FLOATS and _has_smooth_half(x, x.shape[axis])
+
+
+def plan_from_real(library: Run, x: Array, axis: int, norm: str) -> Run:
+    plan, length, dtype = _Plan(x, False), x.shape[axis], _COMPLEX[FLOATS.index(x.dtype)]
+    plan.view(lambda x: _in_rows(x, axis).view(dtype))
+    plan.transform(x.ndim - 1, _scale(length, norm, False) / 2)
+    plan.mirror(length // 2)
+    plan.view(lambda x: x.swapaxes(axis, -1))
+    return plan.finished(library)
+
+
+def suits_to_real(x: Array, length: int, axis: int, norm: str) -> bool:
+    return x.dtype in _COMPLEX and _has_smooth_half(x, length) and x.shape[axis] > length // 2
+
+
+def plan_to_real(library: Run, x: Array, length: int, axis: int, norm: str) -> Run:
+    plan, dtype = _Plan(x, True), x.real.dtype
+    plan.view(lambda x: _in_rows(x, axis))
+    plan.mirror(length // 2)
+    plan.transform(x.ndim - 1, _scale(length, norm, True))
+    plan.view(lambda x: x.view(dtype).swapaxes(axis, -1))
+    return plan.finished(library)
