@@ -87,7 +87,7 @@ def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
             return 0.5 / root if x2 > 0 else -0.5 / root / unsigned_zero(xp, x1)
         if x2 in _EASY_EXPONENTS:
             return x2 * xp.pow(x1, x2 - 1)
-        if 0.5 < x2 < 4:  # as easy, if it is first rounded as the forward rounds it
+        if 0.5 < x2 < 3:  # as easy, if it is first rounded as the forward rounds it
             exponent = xp.scalar_like(x2, x1)
             return exponent * xp.pow(x1, exponent - 1)
     return xp._pow_derivative(x1, x2, 1, 0)
