@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
-from portops._core import Array, Axes, Namespace, broadcast_shapes, op, reduction
+from portops._core import Array, Axes, Namespace, Shape, broadcast_shapes, op, reduction
+from portops._core.dtypes import Spec
+from portops._core.shapes import replaced
+from portops._graph.graph import Graph, Kind, Node
+from portops._graph.lowering import lowering
 from portops._ops.simplex import AxisTuple, total
 from portops._ops.softmax import (
     check_mask,
@@ -15,6 +20,9 @@ from portops._ops.softmax import (
     peak_of,
     wide,
 )
+from portops._primitives.views import sliced
+
+_BLOCK, _CACHE = 32, 2**19  # in rows, and in elements
 
 
 @reduction(accepts="real floating", discrete=("where",), composite=True, widen=False)
@@ -65,8 +73,58 @@ def _logsumexp(
     xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
     """Also return the peak and the excess, which save the rules two passes over `x`."""
-    peak, _, _, excess = exponentials(xp, masked(xp, wide(xp, x), where, -xp.inf), axes)
+    counted = masked(xp, wide(xp, x), where, -xp.inf)
+    if xp._backend.target and _has_long_columns(counted.shape, axes):
+        peak, excess = _by_blocks(xp, counted, axes)
+    else:
+        peak, _, _, excess = exponentials(xp, counted, axes)
     return xp.astype(peak + xp.log1p(excess), x.dtype, copy=False), peak, excess
+
+
+def _has_long_columns(shape: Shape, axes: AxisTuple) -> bool:
+    """Tell whether the search for the peaks would push the columns out of cache."""
+    if not axes or shape[axes[0]] < 4 * _BLOCK or math.prod(shape[axes[0] :]) < _CACHE:
+        return False
+    return math.prod(shape[max(axes) + 1 :]) >= _BLOCK
+
+
+def _by_blocks(xp: Namespace, x: Array, axes: AxisTuple) -> tuple[Array, Array]:
+    """Return the peak and the excess from those of blocks of rows, so that `x` is read once."""
+    axis, within = axes[0], tuple([each + 1 for each in axes])
+    count, rest = divmod(x.shape[axis], _BLOCK)
+    runs = [(0, count, _BLOCK), *[(count * _BLOCK, 1, rest)] * bool(rest)]
+    blocks = [exponentials(xp, xp._in_blocks(x, axis, *run), within) for run in runs]
+    peaks, excesses = (
+        xp.squeeze(xp.concat(each, axis=axis), axis=axis + 1)
+        for each in ([block.peak for block in blocks], [block.excess for block in blocks])
+    )
+    peak, top, others, _ = exponentials(xp, peaks, (axis,))
+    terms = xp.where(top, excesses, xp.multiply_add(others, excesses, others))
+    return peak, excess_of(xp, top, terms, (axis,))
+
+
+@op(primitive=True, widen=False, fusible=False)
+def _in_blocks(xp: Namespace, x: Array, axis: int, start: int, count: int, length: int, /) -> Array:
+    """Return `count` runs of `length` along `axis`, from `start` on, with an axis for each."""
+    part = sliced(xp, x, axis, slice(start, start + count * length))
+    return xp.reshape(part, replaced(tuple(x.shape), axis, 1, (count, length)))
+
+
+_in_blocks.defshape(lambda x, axis, count, length: (replaced(x.shape, axis, 1, (count, length)), x.dtype))
+_in_blocks.defbatch(lambda size, x, axis, start, count, length: _in_blocks(x, axis + 1, start, count, length))
+
+
+@lowering(_in_blocks)
+def _(g: Graph, x: Node, axis: int, start: int, count: int, length: int, out: Spec) -> Node:
+    ranges = replaced(tuple(map(range, x.shape)), axis, 1, (range(start, start + count * length),))
+
+    def of(x: Node, depth: int) -> Node:
+        """Cut up the operands of cheap arithmetic, so that its result need not lie in memory."""
+        if depth and x.kind is Kind.MAP and x.attr in ("add", "sub", "mul", "div", "neg", "select"):
+            return g.map(x.attr, *[of(g.broadcast(each, x.shape), depth - 1) for each in x.inputs])
+        return g.reshape(g.slice(x, ranges), out.shape)
+
+    return of(x, 4)
 
 
 @_logsumexp.defvjp("x")
