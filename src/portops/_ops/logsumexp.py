@@ -110,8 +110,12 @@ def _in_blocks(xp: Namespace, x: Array, axis: int, start: int, count: int, lengt
     return xp.reshape(part, replaced(tuple(x.shape), axis, 1, (count, length)))
 
 
-_in_blocks.defshape(lambda x, axis, count, length: (replaced(x.shape, axis, 1, (count, length)), x.dtype))
-_in_blocks.defbatch(lambda size, x, axis, start, count, length: _in_blocks(x, axis + 1, start, count, length))
+_in_blocks.defshape(
+    lambda x, axis, count, length: (replaced(x.shape, axis, 1, (count, length)), x.dtype)
+)
+_in_blocks.defbatch(
+    lambda size, x, axis, start, count, length: _in_blocks(x, axis + 1, start, count, length)
+)
 
 
 @lowering(_in_blocks)

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from portops._fuse.kernel import WRITES, Stage, Stride, needed
+from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
-    AHEAD,
     BLOCK,
     Lanes,
     Renderer,
@@ -40,17 +40,21 @@ class Columns(Renderer):
         }
         tiles = (self.extents[axis] + self.tile - 1) // self.tile
         with self.code.loop(self.begin, self.end) as item:
-            offsets, indices = self.locate(
-                self.origins, range(axis), self.extents, item.index // tiles
-            )
-            first = item.index % tiles * self.tile
+            offsets, indices, first = self._tile(item.index, tiles)
             self.width = self.tile.at_most(self.extents[axis] - first)
-            offsets, extents = self.advance(offsets, axis, first), self.extents_at(indices)
+            extents, later = self.extents_at(indices), self._tile(item.index + self.lead, tiles)[0]
+            self.to_next = [x - y for x, y in zip(later, offsets, strict=True)]
             for number, stage in enumerate(stages):
                 self._before_pass(number, offsets)
                 if stage.reductions or stage.stores:
                     self._pass(stage, self.work[number], offsets, extents)
         return self.finish()
+
+    def _tile(self, item: Value, tiles: Value) -> tuple[list[Value], dict[int, Value], Value]:
+        """Return an item's offsets, its indices along the outer axes, and its first column."""
+        axis, first = self.vector_axis, item % tiles * self.tile
+        offsets, indices = self.locate(self.origins, range(axis), self.extents, item // tiles)
+        return self.advance(offsets, axis, first), indices, first
 
     def _varying_across(self) -> set[int]:
         """Return the instructions that must be run for each vector of a row of the tile."""
@@ -121,8 +125,8 @@ class Columns(Renderer):
     ) -> None:
         axes = range(self.form.kept, len(extents))
         with self.code.loop(0, rows := self.count(extents[axes.start :])) as row:
-            ahead = self.locate(offsets, axes, extents, (row.index + AHEAD).at_most(rows - 1))[0]
-            self.prefetch(work, dict(self.uniform), ahead, self.width)
+            ahead = (row.index + prefetch.ROWS_AHEAD).at_most(rows - 1)
+            prefetch.picked(self, work, self.locate(offsets, axes, extents, ahead)[0], self.width)
             line, hoisted = self.locate(offsets, axes, extents, row.index)[0], dict(self.uniform)
             self.evaluate([at for at in work if at not in self.per_column], hoisted, line)
             with self._across_tile(line) as (index, step):
@@ -134,6 +138,10 @@ class Columns(Renderer):
                     {x: self.parked[x] for x in read if x not in known}, step
                 )
                 parking = [(self.parked[at], at) for at in work if at in self.parked]
+                if stage is prefetch.busiest_later_pass(self):
+                    later = [x + y for x, y in zip(step.offsets, self.to_next, strict=True)]
+                    prefetch.next_item(self, later)
+                prefetch.streams(self, work, stage.stores, step.offsets)
                 self.run_vector(work, known, [*parking, *stage.stores], step)
                 for at in work:
                     if at in self.held:

@@ -31,7 +31,9 @@ def _unsigned_quotient(x: Value, y: Value) -> Value:
     inverse = (1 - 2.0**-50) / divisor
     first = (x.convert("uitofp", element) * inverse).convert("fptoui", x.type)
     rest = x - first * y
-    second = (rest.convert("uitofp", element) * inverse).convert("fptosi", "i32").convert("zext", x.type)
+    second = (
+        (rest.convert("uitofp", element) * inverse).convert("fptosi", "i32").convert("zext", x.type)
+    )
     return first + second + (rest - second * y).compare("uge", y).convert("zext", x.type)
 
 

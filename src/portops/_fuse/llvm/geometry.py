@@ -22,6 +22,7 @@ _STRIP = 64
 _LONG_BODY = 160  # instructions, which have enough to do at once with one register for each value
 SCRATCH = 2**18  # bytes for each thread, which tiles are cut to fit so that they stay in cache
 _WIDEST_TILE, _GATHERED_TILE = 2048, 256
+_CACHED = 2**16  # elements of an item that stay in cache for its later passes
 _KEPT_TERMS = 32  # up to here, what is gathered once is held for later passes
 # In additions of one element: what one thread takes at a time, some 10 microseconds of work.
 _TASK = 2**18
@@ -106,7 +107,8 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
     registers = 1 if len(body.instrs) > _LONG_BODY else registers
     single, double = (
-        sum(cost_of(x.name) for x in body.instrs if x.dtype == name) for name in ("float32", "float64")
+        sum(cost_of(x.name) for x in body.instrs if x.dtype == name)
+        for name in ("float32", "float64")
     )
     lanes = registers * (64 if wide else 32) // (8 if 4 * double > single else 4)
     gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
@@ -145,7 +147,9 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     cost = cost_per_element(body)
     long_items = terms * cost > _LONG if along_rows else not may_keep  # columns lose nothing by it
     loops = *ranks, lanes, along_rows, split, in_blocks, may_keep, long_items
-    overlaps = repeatable and along_rows and (launch.split.total if launch.split else length) >= lanes
+    overlaps = (
+        repeatable and along_rows and (launch.split.total if launch.split else length) >= lanes
+    )
     bundles = bundles_of(launch, (launch.reduced if along_rows else launch.kept)[-1])
     form = Form(body, launch.patterns(), *loops, overlaps, bundles)
     per_element = scratch_per_element(form, terms)
@@ -160,6 +164,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
         tile = _round_up(tile, lanes)
         items = math.prod(kept[:-1]) * -(-kept[-1] // tile)
     numbers = [*(dim.extent for dim in dims), launch.split.total if launch.split else 0, tile]
+    numbers.append(launch.size // items <= _CACHED)
     for operand, offset in enumerate(launch.offsets):
         numbers += [offset, *(dim.strides[operand] for dim in dims)]
     grain = max(_TASK * items // (launch.size * cost), 1)

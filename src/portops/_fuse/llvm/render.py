@@ -23,7 +23,6 @@ from portops._fuse.kernel import (
     cost_of,
     identity_of,
     itemsize,
-    needed,
 )
 from portops._fuse.llvm.bundles import Bundle
 from portops._fuse.llvm.checks import checked, details_of
@@ -34,8 +33,6 @@ from portops._fuse.llvm.ir import I1, I32, I64, PTR, VOID, Function, Processor, 
 PAYLOAD = object.__basicsize__
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
-#: How many rows ahead those that indices pick are fetched, and how many bytes of each.
-AHEAD, _PREFETCHED = 6, 512
 #: A watch starts with the work left until the next look for a signal, the function that looks,
 #: and the one that stops the launch if a check fails.
 WORK_LEFT, LOOK, REFUSE = 0, 8, 16
@@ -94,7 +91,8 @@ class Renderer:
     def _read_arguments(self) -> None:
         numbers, objects = (self._cells(self.code.arguments[at]) for at in (0, 1))
         self.extents = [next(numbers).load(I64) for _ in range(self.form.kept + self.form.reduced)]
-        self.total, self.tile = next(numbers).load(I64), next(numbers).load(I64)
+        #: `lead` is 1 if the next item would fit in cache beside this one, and else 0.
+        self.total, self.tile, self.lead = (next(numbers).load(I64) for _ in range(3))
         self.origins, self.strides = [], []
         self.bases: dict[int, Value] = {}
         for dtype, pattern in zip(self.body.operands, self.form.patterns, strict=True):
@@ -187,7 +185,9 @@ class Renderer:
         name, values = self.body.instrs[at].name, self._arguments(at, known)
         result, fails = checked(name, *values)
         with self.code.only_if(fails.any_lane(), rare=True):
-            if step and at in self.varying and not step.whole:  # the lanes past the end hold anything
+            if (
+                step and at in self.varying and not step.whole
+            ):  # the lanes past the end hold anything
                 fails &= self._mask(step)
             with self.code.only_if(fails.any_lane()):
                 details = details_of(name, fails, *values)
@@ -198,41 +198,14 @@ class Renderer:
     def _gather(self, at: int, known: Known, offsets: list[Value], step: Lanes | None) -> Value:
         _, _, (by,), operand = self.body.instrs[at]
         if step is None or at not in self.varying:
-            moved = self._moved(offsets, operand, known[by])
+            moved = moved(offsets, operand, known[by])
             return self._scalar(self.bases[operand].offset(moved[operand]), self.type_of(at))
         if by in self.varying:
             return self._access(
                 operand, step, None if step.whole else self._mask(step), by=known[by]
             )
-        step = step._replace(offsets=self._moved(offsets, operand, known[by]))
+        step = step._replace(offsets=moved(offsets, operand, known[by]))
         return self._whole_or_part(step, lambda mask: [self._access(operand, step, mask)])[0]
-
-    @staticmethod
-    def _moved(offsets: list[Value], operand: int, by: Value) -> list[Value]:
-        return [x + by.lane(0) if at == operand else x for at, x in enumerate(offsets)]
-
-    def prefetch(self, work: list[int], known: Known, offsets: list[Value], width: Value) -> None:
-        """Fetch into cache the runs of `width` elements that `work` will pick by their index."""
-        instrs, code = self.body.instrs, self.code
-        picked = [
-            (instrs[at].attr, instrs[at].args[0]) for at in work if instrs[at].name == "gather"
-        ]
-        picked += [(x, self.body.written(at)[0]) for x, at in self.body.stores if at in work]
-        for operand, by in picked:
-            if by is None or self.form.patterns[operand][self.vector_axis] is not Stride.UNIT:
-                continue
-            steps = needed(self.body, [by], known)
-            if self.varying.isdisjoint(steps) and not any(
-                instrs[x].name in REDUCTIONS for x in steps
-            ):
-                self.evaluate(steps, known, offsets)
-                start = self.bases[operand].offset(
-                    self._moved(offsets, operand, known[by])[operand]
-                )
-                size = (width * itemsize(self.body.operands[operand])).at_most(_PREFETCHED)
-                with code.loop(0, size, 64) as line:
-                    hints = [code.constant(I32, each) for each in (0, 3, 1)]  # read, keep, data
-                    code.call(VOID, "llvm.prefetch.p0", [start.offset(line.index), *hints])
 
     def _scalar(self, address: Value, kind: Type) -> Value:
         return from_memory(address.load(in_memory(Type(kind.element))), kind).splat(self.lanes)
@@ -272,7 +245,9 @@ class Renderer:
             return start + self._lane_steps(attr, kind.element)
         source = self.body.instrs[args[-1]].dtype
         values = self._arguments(at, known)
-        result = cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
+        result = (
+            cast(values[0], source, dtype) if name == "cast" else compute(name, source, *values)
+        )
         return result.splat(self.lanes)
 
     def _constant(self, text: str, dtype: str, kind: Type) -> Value:
@@ -369,7 +344,7 @@ class Renderer:
                 store_scalar(start.offset(place), term, adds=adds)
             return
         if by is not None:
-            step = step._replace(offsets=self._moved(step.offsets, operand, known[by]))
+            step = step._replace(offsets=moved(step.offsets, operand, known[by]))
         self._access(
             operand, step, mask, self._access(operand, step, mask) + value if adds else value
         )
@@ -471,6 +446,11 @@ def in_memory(kind: Type) -> Type:
 
 def from_memory(value: Value, kind: Type) -> Value:
     return value.compare("ne", 0) if kind.element == "i1" else value
+
+
+def moved(offsets: list[Value], operand: int, by: Value) -> list[Value]:
+    """Add to one operand's offset a distance that is the same in every lane."""
+    return [x + by.lane(0) if at == operand else x for at, x in enumerate(offsets)]
 
 
 def store_scalar(address: Value, value: Value, *, adds: bool) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from portops._fuse.kernel import Stage, cost_of, needed
+from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
     BLOCK,
@@ -117,6 +118,9 @@ class Rows(Renderer):
             *(arg for at in work for arg in self.body.instrs[at].args),
         }
         known |= {at: self.held[at].read(index) for at in sorted(wanted - {*work, *known})}
+        if stage is prefetch.busiest_later_pass(self):
+            prefetch.next_item(self, self.advance(step.offsets, self.form.kept - 1, self.lead))
+        prefetch.streams(self, work, stage.stores, step.offsets)
         terms = self.run_vector(work, known, stage.stores, step, stage.reductions)
         for at in work:
             if at in self.held:
