@@ -198,8 +198,8 @@ class Renderer:
     def _gather(self, at: int, known: Known, offsets: list[Value], step: Lanes | None) -> Value:
         _, _, (by,), operand = self.body.instrs[at]
         if step is None or at not in self.varying:
-            moved = moved(offsets, operand, known[by])
-            return self._scalar(self.bases[operand].offset(moved[operand]), self.type_of(at))
+            address = self.bases[operand].offset(offsets[operand] + known[by].lane(0))
+            return self._scalar(address, self.type_of(at))
         if by in self.varying:
             return self._access(
                 operand, step, None if step.whole else self._mask(step), by=known[by]
