@@ -47,13 +47,23 @@ class Instr(NamedTuple):
     - "put" or "accumulate": its first argument, which a store writes or adds, as many bytes
       further on as any second argument says.
     - "previous", the value that `Body.carries` gave it one step back along the reduced axis; at
-      the first step, zero. `attr` only tells one from another.
+      the first step, its argument. `attr` only tells one from another.
+    - "next", its first argument, as what a `Scan` combines with its second.
     """
 
     name: str
     dtype: str
     args: tuple[int, ...] = ()
     attr: Any = None
+
+
+class Scan(NamedTuple):
+    """The instructions that stand for the nodes of a `Recurrence`."""
+
+    earlier: tuple[int, ...]
+    later: tuple[int, ...]
+    combined: tuple[int, ...]
+    carried: tuple[int, ...]
 
 
 class Body(NamedTuple):
@@ -64,8 +74,12 @@ class Body(NamedTuple):
     operands: tuple[str | None, ...]  # each one's dtype; None for an index, which has no memory
     #: For each param, whether it is a Python float given at each call, or a literal.
     given: tuple[bool, ...]
-    #: Each "previous" instruction, and the one whose value it takes on.
-    carries: tuple[tuple[int, int], ...] = ()
+    scans: tuple[Scan, ...] = ()
+
+    @property
+    def carries(self) -> list[tuple[int, int]]:
+        """Each "previous" instruction, and the one whose value it takes on."""
+        return [pair for x in self.scans for pair in zip(x.earlier, x.carried, strict=True)]
 
     def written(self, at: int) -> tuple[int | None, bool]:
         """Return the distance by which a store of this value moves, if any, and whether it adds."""
@@ -145,6 +159,13 @@ class Launch(NamedTuple):
     def with_kept_axis(self) -> Launch:
         """Give a launch that has one result a kept axis of length 1."""
         return self._replace(kept=self.kept or (Dim(1, (0,) * len(self.offsets)),))
+
+    def backwards(self) -> Launch:
+        """Go through the one reduced axis from its end."""
+        ((extent, strides),) = self.reduced
+        ends = [at + (extent - 1) * step for at, step in zip(self.offsets, strides, strict=True)]
+        flipped = Dim(extent, tuple([-step for step in strides]))
+        return self._replace(reduced=(flipped,), offsets=tuple(ends))
 
     def cut(self, axis: int, chunks: int, counter: int, strides: dict[int, int]) -> Launch:
         """Cut a reduced axis, inserting a kept one at `counter` along which `strides` hold."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
-from portops._fuse.kernel import Body, Dim, Instr, Launch
+from portops._fuse.kernel import Body, Dim, Instr, Launch, Scan
 from portops._fuse.schedule import Access, Group, indexed_axes, placed_inputs
 from portops._graph.graph import NUMBERS, Kind, Node, Placement
 
@@ -106,8 +106,7 @@ class GroupLayout:
         self._operands: dict[tuple[Layout, str | None], int] = {}
         #: A literal's value, or the HOST node that gives one.
         self._params: list[Any] = []
-        self._carries: dict[int, int] = {}
-        self._scans: dict[Any, list[int]] = {}
+        self._scans: dict[Any, Scan] = {}
         #: Where each WRITE goes, and how far apart its chunks do.
         self._regions: dict[Node, tuple[Layout, int]] = {}
         for node, placement in group.members.items():
@@ -174,24 +173,21 @@ class GroupLayout:
 
     def _scan(self, node: Node, placement: Placement) -> int:
         """Write the whole recurrence, once for all its running values."""
-        (recurrence, which), later = node.attr, list(placed_inputs(node, placement))
-        if (key := (recurrence, *later)) not in self._scans:
-            elements = [self._value(*each) for each in later]
-            *earlier, has_begun = [
-                self._add(Instr("previous", dtype, (), len(self._instrs)))
-                for dtype in (*map(_name, node.inputs), "bool")
-            ]
-            states = zip((*recurrence.earlier, *recurrence.later), earlier + elements, strict=True)
+        (recurrence, which), sources = node.attr, list(placed_inputs(node, placement))
+        if (key := (recurrence, *sources)) not in self._scans:
+            elements, earlier, later = [self._value(*each) for each in sources], [], []
+            for x, element in zip(recurrence.identities, elements, strict=True):
+                start = (self._value(x, ()),)
+                earlier.append(self._add(Instr("previous", _name(x), start, len(self._instrs))))
+                later.append(self._add(Instr("next", _name(x), (element, earlier[-1]))))
+            states = zip((*recurrence.earlier, *recurrence.later), earlier + later, strict=True)
             outside, self._values = self._values, {(x, ()): at for x, at in states}
             elsewhere, self._elsewhere = self._elsewhere, lambda node: False
-            self._scans[key] = [
-                self._add(Instr("select", _name(x), (has_begun, self._value(x, ()), element)))
-                for x, element in zip(recurrence.combined, elements, strict=True)
-            ]
+            combined = tuple([self._value(x, ()) for x in recurrence.combined])
+            carried = tuple([self._value(x, ()) for x in recurrence.carried])
             self._values, self._elsewhere = outside, elsewhere
-            self._carries |= dict(zip(earlier, self._scans[key], strict=True))
-            self._carries[has_begun] = self._add(Instr("const", "bool", (), "True"))
-        return self._scans[key][which]
+            self._scans[key] = Scan(tuple(earlier), tuple(later), combined, carried)
+        return (*self._scans[key].earlier, *self._scans[key].combined)[which]
 
     def _constant(self, node: Node) -> int:
         return self._add(Instr("const", _name(node), (), repr(node.attr)))
@@ -263,7 +259,7 @@ class GroupLayout:
         given = tuple([isinstance(each, Node) for each in self._params])
         dtypes, owners = tuple([name for _, name in operands]), [x.owner for x, _ in operands]
         launch = Launch(
-            Body(instrs, tuple(stores), dtypes, given, tuple(self._carries.items())),
+            Body(instrs, tuple(stores), dtypes, given, tuple(self._scans.values())),
             _merged([dim for axis, dim in dims.items() if axis not in group.reduced]),
             _merged([dim for axis, dim in dims.items() if axis in group.reduced]),
             bool(self._order) and self._order[-1] in group.reduced,
@@ -272,7 +268,7 @@ class GroupLayout:
             tuple(map(owners.index, owners)),
         )
         if group.chunks == 1:
-            return launch
+            return launch.backwards() if group.scans < 0 else launch
         extents = [dim.extent for dim in launch.reduced]
         long_enough = [axis for axis, extent in enumerate(extents) if extent >= group.chunks]
         axis = long_enough[0] if long_enough else extents.index(max(extents))

@@ -43,8 +43,8 @@ class Group:
         self.reduced: frozenset[int] = frozenset()
         #: Into how many pieces the reduced axes are cut. Each piece gives a partial result.
         self.chunks = 1
-        #: Whether it goes along its one reduced axis in order, with running values.
-        self.scans = False
+        #: The step, if it goes along its one reduced axis in order, with running values.
+        self.scans = 0
         #: Where each anchor stands in the space; for a reduction or a write, where its value does.
         self.members: dict[Node, Placement] = {}
         self.reads: set[Node] = set()
@@ -139,6 +139,7 @@ class _Candidate:
             in_order = () if target.has_atomics else indexed_axes(node)
         axes = [axis for axis, size in enumerate(shape) if size != 1]
         self.node, self.chunks = node, chunks
+        self.scans = node.attr[0].step if node.kind is Kind.SCAN else 0
         self.scatters = node.kind is Kind.WRITE and node.attr.axis is not None
         self.extents = tuple([shape[axis] for axis in axes])
         self.placement = tuple([axes.index(at) if at in axes else None for at in range(len(shape))])
@@ -184,7 +185,7 @@ class _Candidate:
         placement = group.members.get(self.node.inputs[0]) if self.scatters else None
         if placement not in (None, self._placed(axes)):
             return None
-        loops = {axes[at] for at in self.reduced}, self.chunks, self.node.kind is Kind.SCAN
+        loops = {axes[at] for at in self.reduced}, self.chunks, self.scans
         if self.reduced and group.reduced and loops != (group.reduced, group.chunks, group.scans):
             return None
         return axes
@@ -204,7 +205,7 @@ class _Candidate:
         group.reads |= {leaf for leaf, _ in self.leaves if leaf not in group.members}
         group.members[self.node] = self._placed(axes)
         group.work |= self.work
-        group.scans |= self.node.kind is Kind.SCAN
+        group.scans = group.scans or self.scans
         if self.reduced:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
 

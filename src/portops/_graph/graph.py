@@ -34,7 +34,7 @@ class Kind(Enum):
     INDEX = auto()  # each element's row-major index
     MAP = auto()  # one instruction on each element, with broadcasting: its name
     REDUCE = auto()  # with its axes kept: "sum", "prod", "max" or "min", and the axes
-    SCAN = auto()  # one of the running values of its inputs: a Recurrence, and which
+    SCAN = auto()  # running values of its inputs: a Recurrence, and which `earlier` or `combined`
     STATE = auto()  # inside a Recurrence, one of the numbers that it combines
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
     SLICE = auto()  # one range for each axis; a window, in `placing`, runs past the edges
@@ -95,9 +95,12 @@ class Recurrence(NamedTuple):
     """How a SCAN goes along its `axis`, as 0-d nodes that no other node reads."""
 
     axis: int
+    step: int  # 1, or -1 to go from the end
+    identities: tuple[Node, ...]
     earlier: tuple[Node, ...]  # the running values so far
     later: tuple[Node, ...]  # the inputs' next elements
     combined: tuple[Node, ...]
+    carried: tuple[Node, ...]  # the same values, in the form that the next step takes
 
 
 class Node:

@@ -43,6 +43,8 @@ float flushed(float);
 #define log10f(x) log10f(flushed(x))
 #define powf(x, y) powf(flushed(x), flushed(y))
 #define fmodf(x, y) flushed(fmodf(flushed(x), flushed(y)))
+#define __double_as_longlong(x) __builtin_bit_cast(long long, (double)(x))
+#define __longlong_as_double(x) __builtin_bit_cast(double, (long long)(x))
 #define __int_as_float(x) __builtin_bit_cast(float, (int)(x))
 #define __float_as_int(x) __builtin_bit_cast(int, (float)(x))
 

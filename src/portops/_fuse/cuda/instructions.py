@@ -12,6 +12,8 @@ C_TYPES |= {"int8": "signed char", "int16": "short", "int32": "int"}
 C_TYPES |= {"uint8": "unsigned char", "uint16": "unsigned short", "uint32": "unsigned"}
 
 _ANY_DTYPE = {
+    "next": "{0}",
+    "bitcast": "bitcast({0})",
     "eq": "{0} == {1}",
     "ne": "{0} != {1}",
     "lt": "{0} < {1}",

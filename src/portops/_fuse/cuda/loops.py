@@ -292,7 +292,7 @@ class Loops:
                 rest = [self.declare(at, f"{name}{at}", packed, "0") for name in ("total", "error")]
                 sums[at] = ", ".join([known[at], *rest])
         for at, _ in self.body.carries:
-            known[at] = self.declare(at, f"v{at}", packed, "0")
+            known[at] = self.declare(at, f"v{at}", packed, known[instrs[at].args[0]])
         inner, work = dict(known), needed(self.body, stage.roots(self.body), known)
         with self.each_step(work):
             with self.elements(work, inner, stage.stores, packed=self.packs):

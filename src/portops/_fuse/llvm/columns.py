@@ -114,7 +114,7 @@ class Columns(Renderer):
                 for slot in (self.slots[at], *self.sums.get(at, ())):
                     slot.write(index, self.identity(at))
             for at, _ in self.body.carries:
-                self.slots[at].write(index, self.code.constant(self.type_of(at), 0))
+                self.slots[at].write(index, self.uniform[self.body.instrs[at].args[0]])
 
     def _take_block(self, at: int, index: Value) -> tuple[Value, Value]:
         total, error = (slot.read(index) for slot in self.sums[at])

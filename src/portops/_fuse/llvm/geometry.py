@@ -84,8 +84,8 @@ def _shortest_row(launch: Launch) -> float:
 
 
 def _vectors_along_rows(launch: Launch) -> bool:
-    if launch.body.carries or not _has_rows(launch):
-        return not launch.body.carries
+    if not _has_rows(launch):
+        return True
     if launch.split is not None and launch.split.counter == len(launch.kept) - 1:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent

@@ -20,6 +20,7 @@ from portops._fuse.llvm.geometry import arrange
 from portops._fuse.llvm.instructions import ELEMENTS
 from portops._fuse.llvm.ir import Function, Processor, module_text
 from portops._fuse.llvm.render import Form
+from portops._fuse.llvm.row_scans import RowScans
 from portops._fuse.llvm.rows import Rows
 
 # For `explain` where llvmlite is not installed.
@@ -33,7 +34,7 @@ def _needs_llvmlite(name: str) -> Any:
 class Cpu:
     """Renders and runs kernels for one kind of processor."""
 
-    has_atomics, scan_lines = False, 16
+    has_atomics, scan_lines = False, 1
 
     def __init__(self, processor: Processor) -> None:
         self.processor, self.can_run = processor, processor is not _GENERIC
@@ -56,7 +57,8 @@ class Cpu:
         return np.empty if small else _needs_llvmlite("allocator").large_empty()
 
     def _render(self, form: Form) -> Function:
-        return (Rows if form.along_rows else Columns)(form, self.processor).render()
+        nest = (RowScans if form.body.scans else Rows) if form.along_rows else Columns
+        return nest(form, self.processor).render()
 
     def routine(self, name: str, library: Run, arguments: Values) -> Run | None:
         if not self.can_run:

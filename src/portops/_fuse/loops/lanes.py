@@ -12,6 +12,7 @@ from portops._core.dtypes import Shape, Spec
 from portops._fuse.kernel import ELEMENTARY
 from portops._fuse.llvm.instructions import ELEMENTS, cast, compute
 from portops._fuse.llvm.ir import Function, Type, Value
+from portops._graph.graph import COMBINED_BY
 
 if TYPE_CHECKING:
     from portops._fuse.loops.memory import Ref
@@ -123,7 +124,7 @@ def reduced(name: str, x: Small, axes: tuple[int, ...]) -> Value:
     """Combine halves until one term is left."""
     count = math.prod([x.shape[axis] for axis in axes])
     terms = np.moveaxis(x.lanes, axes, range(len(axes))).reshape(count, -1)
-    name, value, odd = "add" if name == "sum" else name, x.value, []
+    name, value, odd = COMBINED_BY[name], x.value, []
     while half := len(terms) // 2:
         odd += [pick(value, terms[-1])] if len(terms) % 2 else []
         halves = pick(value, terms[:half]), pick(value, terms[half : 2 * half])
