@@ -39,7 +39,8 @@ def _(a: Array, b: Array, /) -> Array:
     return np.where(undefined & ((a == 0) | (b == 0)), 0, product)
 
 
-def _chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
+def chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
+    """Return the node of `chain`."""
     product = g.map("mul", a, b)
     if any(value and math.isfinite(value) for value in map(literal_value, (a, b))):
         return product
@@ -48,7 +49,7 @@ def _chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
 
 
 chain.defpartials(a=lambda b: b, b=lambda a: a)
-lower_elementwise(chain, numbers=_chain_in_kernel)
+lower_elementwise(chain, numbers=chain_in_kernel)
 
 
 @elementwise(accepts="any", widen=False)

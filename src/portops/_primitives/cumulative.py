@@ -18,6 +18,9 @@ from portops._core import (
     op,
 )
 from portops._core.shapes import replaced
+from portops._graph.graph import BOOL, Graph, Node
+from portops._graph.lowering import NoKernelError, lowering
+from portops._graph.scanning import Monoid, narrowed, scanned
 from portops._primitives.views import sliced
 
 
@@ -41,7 +44,7 @@ def after(xp: Namespace, initial: int, x: Array, axis: int) -> Array:
     return xp.concat([xp.full(shape, initial, dtype=x.dtype, device=device_of(x)), x], axis=axis)
 
 
-@op(accepts="any", composite=True, widen=False, fusible=False)
+@op(accepts="any", composite=True, widen=False)
 def cumulative_sum(
     xp: Namespace,
     x: Array,
@@ -53,29 +56,35 @@ def cumulative_sum(
 ) -> Array:
     """Return the running sums along `axis`. 16-bit floats are added in float32."""
     axis = running_axis(x, axis)
-    sums = xp._running_sum(accumulator(xp, x, dtype), axis)
+    sums = xp._running_sum(accumulator(xp, x, dtype), axis, 1)
     return after(xp, 0, sums, axis) if include_initial else sums
 
 
-@linear_op(primitive=True, fusible=False)
-def _running_sum(xp: Namespace, x: Array, axis: int, /) -> Array:
-    return xp.native.cumulative_sum(x, axis=axis, dtype=x.dtype)
-
-
-@_running_sum.implement("numpy")
-def _(x: Array, axis: int, /) -> Array:
+@linear_op(primitive=True)
+def _running_sum(xp: Namespace, x: Array, axis: int, step: int, /) -> Array:
+    """Add along `axis`, from its end if `step` is -1."""
+    if step < 0:
+        return xp.flip(xp._running_sum(xp.flip(x, axis=axis), axis, 1), axis=axis)
+    if not xp._on_host:
+        return xp.native.cumulative_sum(x, axis=axis, dtype=x.dtype)
     # NumPy adds one element at a time, so that in float32 its error grows with the length.
     wide = np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype
     return np.add.accumulate(x, axis, wide).astype(x.dtype, copy=False)
 
 
 _running_sum.defshape(lambda x: (x.shape, x.dtype))
-_running_sum.defbatch(lambda size, xp, x, axis: xp._running_sum(x, axis + 1))
+_running_sum.defbatch(lambda size, xp, x, axis, step: xp._running_sum(x, axis + 1, step))
+_running_sum.deftranspose("x")(lambda g, xp, axis, step: xp._running_sum(g, axis, -step))
+
+_SUM = Monoid((-0.0,), lambda g, a, b: (g.map("add", *a, *b),))
 
 
-@_running_sum.deftranspose("x")
-def _(g: Array, xp: Namespace, axis: int) -> Array:
-    return xp.flip(xp._running_sum(xp.flip(g, axis=axis), axis), axis=axis)
+@lowering(_running_sum)
+def _(g: Graph, x: Node, axis: int, step: int) -> Node:
+    if x.dtype == BOOL:
+        raise NoKernelError("kernels do not add booleans")
+    terms = x if x.dtype.kind in "iu" else g.cast(x, np.dtype(float))
+    return narrowed(g, scanned(g, _SUM, [terms], axis, step).through[0], x.dtype)
 
 
 @op(accepts="any", composite=True)

@@ -1,7 +1,7 @@
 """Products and running products, whose partial results never overflow or underflow.
 
-Nothing here divides, so zeros are ordinary to any order. Every derivative of a running product
-is one of two ops, which differentiate into each other: `_running_prod` takes any number of
+Zeros are ordinary to any order, since nothing divides by them. Every derivative of a running
+product is one of two ops, which differentiate into each other: `_running_prod` takes any number of
 directions to differentiate in, and `_running_prod_pullback` is its gradient.
 """
 
@@ -11,118 +11,104 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeVar
 
 from portops._core import Array, Axes, DType, Namespace, device_of, op, reduction
+from portops._graph.graph import BOOL, Graph, Node
+from portops._graph.lowering import NoKernelError, lowering
+from portops._graph.scanning import Monoid, scanned
 from portops._primitives.cumulative import accumulator, after, running_axis
 from portops._primitives.unbounded import Unbounded, without_bounds
+from portops._primitives.unbounded_nodes import (
+    PRODUCTS,
+    UnboundedNodes,
+    product_of_others,
+    rounded,
+    row_product,
+    split,
+)
 from portops._primitives.views import whole_batch
 
-
-def _join(*pieces: Unbounded) -> Unbounded:
-    xp = pieces[0].xp
-    return pieces[0].rearrange(lambda *each: xp.concat(each, axis=-1), *pieces[1:])
+U = TypeVar("U", Unbounded, UnboundedNodes)
 
 
-def _flip(x: Unbounded) -> Unbounded:
-    return x.rearrange(lambda each: x.xp.flip(each, axis=-1))
-
-
-def _interleave(even: Unbounded, odd: Unbounded) -> Unbounded:
-    xp, pairs = even.xp, len(odd)
-
-    def weave(first: Array, second: Array) -> Array:
-        return xp.reshape(xp.stack([first, second], axis=-1), (*first.shape[:-1], 2 * pairs))
-
-    woven = even[:pairs].rearrange(weave, odd)
-    return woven if len(even) == pairs else _join(woven, even[pairs:])
-
-
-def _recurrence(a: Unbounded, b: Unbounded | None = None) -> Unbounded:
-    """Solve ``y[k] = a[k] * y[k - 1] + b[k]`` from ``y[0] = b[0]``, in logarithmic depth.
-
-    Without `b`, return the running products of `a`.
-    """
-    start, size = a if b is None else b, len(a)
-    if size < 2:
-        return start
-    left, right = slice(0, size - 1, 2), slice(1, size, 2)
-    odd = _recurrence(a[left] * a[right], b and a[right] * b[left] + b[right])
-    if size == 2:
-        return _join(start[:1], odd)
-    even = a[2:size:2] * odd[: (size - 1) // 2]
-    return _interleave(_join(start[:1], even if b is None else even + b[2:size:2]), odd)
-
-
-def _derivatives(
-    first: Unbounded, x: Unbounded, directions: Sequence[Unbounded], zero: Unbounded
-) -> list[Unbounded]:
-    """Differentiate `first`, the solution of a recurrence in ``x``, in each set of `directions`.
-
-    Bit ``i`` of an index into the result tells whether direction ``i`` is in the set. `x` and
-    the directions are one shorter than `first`, whose first element does not depend on them.
-    """
-    found = [first]
-    for chosen in range(1, 2 ** len(directions)):
-        terms = [
-            direction * found[chosen ^ (1 << bit)][: len(x)]
-            for bit, direction in enumerate(directions)
-            if chosen >> bit & 1
-        ]
-        forcing = functools.reduce(operator.add, terms)
-        found.append(_join(zero, _recurrence(x, forcing)))
-    return found
-
-
-def _prefixes(
-    zero: Unbounded, one: Unbounded, x: Unbounded, *directions: Unbounded
-) -> list[Unbounded]:
-    """Return the products of the first 0, 1, ... n elements, and their derivatives."""
-    return _derivatives(_join(one, _recurrence(x)), x, directions, zero)
-
-
-def _pullback(
-    zero: Unbounded, one: Unbounded, g: Unbounded, x: Unbounded, *directions: Unbounded
-) -> Unbounded:
-    """Multiply all that comes before each element by all that comes after it."""
-    if len(x) == 1:
-        return zero if directions else g
-    before = _prefixes(zero, one, *[each[: len(x) - 1] for each in (x, *directions)])
-    later, *later_directions = [_flip(each[1:]) for each in (x, *directions)]
-    beyond = _derivatives(_recurrence(_join(one, later), _flip(g)), later, later_directions, zero)
-    # By the product rule, each direction acts either before the element or after it.
-    terms = [left * _flip(right) for left, right in zip(before, reversed(beyond), strict=True)]
+def _forcing(found: list[U], directions: Sequence[U], chosen: int) -> U:
+    """Return the terms of the product rule in which one of the `chosen` directions replaces `x`."""
+    terms = [
+        each * found[chosen ^ 1 << at] for at, each in enumerate(directions) if chosen >> at & 1
+    ]
     return functools.reduce(operator.add, terms)
 
 
-def _evaluate(xp: Namespace, function: Callable[..., Unbounded], *arrays: Array) -> Array:
-    """Call ``function(zero, one, *arrays)`` in the arithmetic of derivatives."""
-    like = arrays[0]
-    zero = xp.zeros((*like.shape[:-1], 1), dtype=like.dtype, device=device_of(like))
-    return without_bounds(xp, function, zero, zero + 1, *arrays, zero_wins=True)
+def _derivatives(first: U, x: U, directions: Sequence[U], step: int, count: int) -> list[U]:
+    """Differentiate `first`, which solves a recurrence in `x`, in `count` sets of `directions`.
+
+    Bit ``i`` of an index into the result tells whether direction ``i`` is in the set.
+    """
+    found = [first]
+    for chosen in range(1, count):
+        found.append(x.before(_forcing(found, directions, chosen), step))
+    return found
 
 
-@op(primitive=True, fusible=False)
+def _pushforward(x: U, *directions: U) -> U:
+    count = 2 ** len(directions)
+    before = _derivatives(x.before(), x, directions, 1, count)
+    return x * before[-1] + _forcing(before, directions, count - 1)
+
+
+def _pullback(g: U, x: U, *directions: U) -> U:
+    """Multiply all that comes before each element by all that comes after it."""
+    count = 2 ** len(directions)
+    before = _derivatives(x.before(), x, directions, 1, count)
+    beyond = _derivatives(g + x.before(x * g, -1), x, directions, -1, count)
+    # By the product rule, each direction acts either before the element or after it.
+    return functools.reduce(operator.add, map(operator.mul, before, reversed(beyond)))
+
+
+def _in_kernel(g: Graph, function: Callable[..., UnboundedNodes], *arrays: Node) -> Node:
+    _has_exponent(arrays[0])
+    result = function(*[UnboundedNodes(g, split(g, x)) for x in arrays])
+    return rounded(g, result.parts, arrays[-1].dtype)
+
+
+def _has_exponent(x: Node) -> bool:
+    if x.dtype == BOOL or x.dtype.kind == "c":
+        raise NoKernelError(f"kernels have no long products of {x.dtype}")
+    return x.dtype.kind not in "iu"
+
+
+@op(primitive=True)
 def _running_prod(xp: Namespace, x: Array, /, *directions: Array) -> Array:
     """Return the running products along the last axis, differentiated in each direction."""
     if directions:
-        return _evaluate(xp, lambda *given: _prefixes(*given)[-1][1:], x, *directions)
+        return without_bounds(xp, _pushforward, x, *directions, zero_wins=True)
     if not xp._info(x.dtype).inexact:
         return xp.native.cumulative_prod(x, axis=x.ndim - 1, dtype=x.dtype)
-
-    def products(x: Unbounded) -> Unbounded:
-        plain = x.exponent is None
-        return x.rearrange(lambda x: np.multiply.accumulate(x, -1)) if plain else _recurrence(x)
-
-    return without_bounds(xp, products, x, zero_wins=False)
+    return without_bounds(xp, Unbounded.running_product, x, zero_wins=False)
 
 
-@op(primitive=True, fusible=False)
+_WHOLE_PRODUCTS = Monoid((1,), lambda g, a, b: (g.map("mul", *a, *b),))
+
+
+@lowering(_running_prod)
+def _(g: Graph, x: Node, directions: tuple[Node, ...]) -> Node:
+    if directions:
+        return _in_kernel(g, _pushforward, x, *directions)
+    if not _has_exponent(x):
+        return scanned(g, _WHOLE_PRODUCTS, [x], len(x.shape) - 1).through[0]
+    return rounded(g, scanned(g, PRODUCTS, split(g, x), len(x.shape) - 1).through, x.dtype)
+
+
+@op(primitive=True)
 def _running_prod_pullback(xp: Namespace, g: Array, x: Array, /, *directions: Array) -> Array:
     """Return the gradient in `x` of ``sum(g * _running_prod(x, *directions))``."""
-    return _evaluate(xp, _pullback, g, x, *directions)
+    return without_bounds(xp, _pullback, g, x, *directions, zero_wins=True)
+
+
+lowering(_running_prod_pullback)(
+    lambda graph, g, x, directions: _in_kernel(graph, _pullback, g, x, *directions)
+)
 
 
 def _but(directions: tuple[Array, ...], position: int) -> tuple[Array, ...]:
@@ -177,35 +163,58 @@ _running_prod.defshape(lambda x: (x.shape, x.dtype))
 _running_prod_pullback.defshape(lambda x: (x.shape, x.dtype))
 
 
-@op(primitive=True, fusible=False)
+@op(primitive=True)
 def _row_prod(xp: Namespace, x: Array, /) -> Array:
     """Return the last of `_running_prod`, without computing the others."""
     if not xp._info(x.dtype).inexact:
         return xp.native.prod(x, axis=-1, dtype=x.dtype, keepdims=True)
-
-    def product(x: Unbounded) -> Unbounded:
-        if x.exponent is None:
-            return x.rearrange(lambda x: np.multiply.reduce(x, -1, keepdims=True))
-        while (size := len(x)) > 1:
-            pairs = x[: size // 2] * x[size - size // 2 : size]
-            x = _join(pairs, x[size // 2 : size // 2 + 1]) if size % 2 else pairs
-        return x
-
-    return without_bounds(xp, product, x, zero_wins=False)
+    return without_bounds(xp, Unbounded.row_product, x, zero_wins=False)
 
 
 _row_prod.defshape(lambda x: ((*x.shape[:-1], 1), x.dtype))
 _row_prod.defbatch(lambda size, xp, x: xp._row_prod(x))
 _row_prod.defjvp("x")(lambda t, xp, x: xp._running_prod(x, t)[..., -1:])
+_row_prod.defvjp("x")(lambda g, xp, x: xp._row_prod_pullback(g, x))
 
 
-@_row_prod.defvjp("x")
-def _(g: Array, xp: Namespace, x: Array) -> Array:
+@lowering(_row_prod)
+def _(g: Graph, x: Node) -> Node:
+    if not _has_exponent(x):
+        return g.reduce("prod", x, (len(x.shape) - 1,))
+    return rounded(g, row_product(g, x), x.dtype)
+
+
+def _at_the_end(xp: Namespace, g: Array, x: Array) -> Array:
+    """Turn the cotangent of a product into that of the running products."""
     earlier = xp.zeros((*x.shape[:-1], x.shape[-1] - 1), dtype=g.dtype, device=device_of(g))
-    return xp._running_prod_pullback(xp.concat([earlier, g], axis=-1), x)
+    return xp.concat([earlier, g], axis=-1)
 
 
-@op(accepts="any", composite=True, widen=False, fusible=False)
+@op(primitive=True)
+def _row_prod_pullback(xp: Namespace, g: Array, x: Array, /) -> Array:
+    """Return the gradient of `_row_prod`, for which kernels need no scan."""
+    return xp._running_prod_pullback(_at_the_end(xp, g, x), x)
+
+
+_row_prod_pullback.defshape(lambda x: (x.shape, x.dtype))
+_row_prod_pullback.defbatch(
+    lambda size, xp, g, x: xp._row_prod_pullback(*whole_batch(xp, size, g, x))
+)
+_row_prod_pullback.defjvp("g")(lambda t, xp, x: xp._row_prod_pullback(t, x))
+_row_prod_pullback.defvjp("g")(lambda t, xp, x: xp._running_prod(x, t)[..., -1:])
+
+
+@_row_prod_pullback.defsymmetric("x")
+def _(t: Array, xp: Namespace, g: Array, x: Array) -> Array:
+    return xp._running_prod_pullback(_at_the_end(xp, g, x), x, t)
+
+
+@lowering(_row_prod_pullback)
+def _(graph: Graph, g: Node, x: Node) -> Node:
+    return _in_kernel(graph, lambda g: g * UnboundedNodes(graph, product_of_others(graph, x)), g)
+
+
+@op(accepts="any", composite=True, widen=False)
 def cumulative_prod(
     xp: Namespace,
     x: Array,
@@ -227,7 +236,7 @@ def cumulative_prod(
     return after(xp, 1, products, axis) if include_initial else products
 
 
-@reduction(accepts="any", composite=True, widen=False, fusible=False)
+@reduction(accepts="any", composite=True, widen=False)
 def prod(
     xp: Namespace, x: Array, /, axis: Axes = None, *, dtype: DType = None, keepdims: bool = False
 ) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from portops._core import Array, Namespace
 from portops._primitives.formats import float_format
+from portops._primitives.halving import Parts, combined_before, combined_in_all, combined_through
 from portops._primitives.scaling import unit_of
 
 
@@ -72,19 +73,44 @@ class Unbounded:
         first, second = (_ldexp(xp, x.mantissa, x.exponent - top) for x in (self, other))
         return self._normalized(first + second, top)
 
-    def __getitem__(self, part: slice) -> Unbounded:
-        """Slice the last axis."""
-        return self.rearrange(lambda x: x[..., part])
+    @property
+    def parts(self) -> Parts:
+        return (self.mantissa,) if self.exponent is None else (self.mantissa, self.exponent)
 
-    def __len__(self) -> int:
-        return self.mantissa.shape[-1]
+    def _of(self, parts: Parts) -> Unbounded:
+        return Unbounded(self.xp, parts[0], parts[1] if parts[1:] else None, self.zero_wins)
 
-    def rearrange(self, function: Callable[..., Array], *others: Unbounded) -> Unbounded:
-        """Apply a function that only moves the elements of this array and `others`."""
-        every = (self, *others)
-        mantissa = function(*[each.mantissa for each in every])
-        exponent = None if self.exponent is None else function(*[each.exponent for each in every])
-        return Unbounded(self.xp, mantissa, exponent, self.zero_wins)
+    def _product(self, a: Parts, b: Parts) -> Parts:
+        return (self._of(a) * self._of(b)).parts
+
+    def _composed(self, first: Parts, then: Parts) -> Parts:
+        """Compose two maps ``y -> a * y + b``, each as the parts of `a` and those of `b`."""
+        half = len(first) // 2
+        offset = self._of(then[:half]) * self._of(first[half:]) + self._of(then[half:])
+        return self._product(first[:half], then[:half]) + offset.parts
+
+    def row_product(self) -> Unbounded:
+        """Return the product along the last axis."""
+        if self.exponent is None:
+            return self._of((np.multiply.reduce(self.mantissa, -1, keepdims=True),))
+        return self._of(combined_in_all(self.xp, self._product, self.parts))
+
+    def running_product(self) -> Unbounded:
+        """Return the running products along the last axis."""
+        if self.exponent is None:
+            return self._of((np.multiply.accumulate(self.mantissa, -1),))
+        return self._of(combined_through(self.xp, self._product, self.parts))
+
+    def before(self, terms: Unbounded | None = None, step: int = 1) -> Unbounded:
+        """Solve ``y[k + step] = self[k] * y[k] + terms[k]`` along the last axis, from 0.
+
+        Without `terms`, start from 1.
+        """
+        combine = self._composed if terms else self._product
+        identity = (1, 0)[: len(self.parts)] + (0,) * len(terms.parts if terms else ())
+        parts = self.parts + (terms.parts if terms else ())
+        found = combined_before(self.xp, combine, identity, parts, step)
+        return self._of(found[-len(self.parts) :])
 
 
 def without_bounds(
