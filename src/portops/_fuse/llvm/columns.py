@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from portops._fuse.kernel import WRITES, Stage, Stride, needed
+from portops._fuse.kernel import CHEAP, WRITES, Stage, Stride, cost_of, needed
 from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
 from portops._fuse.llvm.render import (
     BLOCK,
+    Known,
     Lanes,
     Renderer,
     add_exactly,
     corrected,
     held_values,
 )
+
+_BAND = 8  # rows, each of which is a stream from memory
 
 
 class Columns(Renderer):
@@ -123,39 +127,65 @@ class Columns(Renderer):
     def _pass(
         self, stage: Stage, work: list[int], offsets: list[Value], extents: list[Value]
     ) -> None:
-        axes = range(self.form.kept, len(extents))
-        with self.code.loop(0, rows := self.count(extents[axes.start :])) as row:
-            ahead = (row.index + prefetch.ROWS_AHEAD).at_most(rows - 1)
-            prefetch.picked(self, work, self.locate(offsets, axes, extents, ahead)[0], self.width)
-            line, hoisted = self.locate(offsets, axes, extents, row.index)[0], dict(self.uniform)
-            self.evaluate([at for at in work if at not in self.per_column], hoisted, line)
-            with self._across_tile(line) as (index, step):
-                read = self._read_by(work, stage.roots(self.body))
-                known = hoisted | {x: self.slots[x].read(index) for x in read if x in self.slots}
-                cell = row.index * self.tile + index
-                known |= {x: self.held[x].read(cell) for x in read if x in self.held}
-                known |= self.load_vectors(
-                    {x: self.parked[x] for x in read if x not in known}, step
+        """Go down the tile a band of rows at a time, with running values in registers there."""
+        code, axes = self.code, range(self.form.kept, len(extents))
+        rows, alike = (
+            self.count(extents[axes.start :]),
+            [x for x in work if x not in self.per_column],
+        )
+        is_dear = len(axes) > 1 or sum(cost_of(self.body.instrs[at].name) for at in alike) > CHEAP
+        height = 1 if is_dear or any(at in work for at in self._indirect()) else _BAND
+        running = [*stage.reductions, *[previous for previous, _ in self.body.carries]]
+        read = self._read_by(work, stage.roots(self.body))
+        with code.loop(0, rows, height) as band:
+            line, known = self.locate(offsets, axes, extents, band.index)[0], dict(self.uniform)
+            if height == 1:
+                ahead = (band.index + prefetch.ROWS_AHEAD).at_most(rows - 1)
+                prefetch.picked(
+                    self, work, self.locate(offsets, axes, extents, ahead)[0], self.width
                 )
-                parking = [(self.parked[at], at) for at in work if at in self.parked]
-                if stage is prefetch.busiest_later_pass(self):
-                    later = [x + y for x, y in zip(step.offsets, self.to_next, strict=True)]
-                    prefetch.next_item(self, later)
-                prefetch.streams(self, work, stage.stores, step.offsets)
-                self.run_vector(work, known, [*parking, *stage.stores], step)
-                for at in work:
-                    if at in self.held:
-                        self.held[at].write(cell, known[at])
-                for at in stage.reductions:
-                    term, slot = known[self.body.instrs[at].args[0]], self.slots[at]
-                    slot.write(index, self.combine(at, slot.read(index), term))
-                for previous, at in self.body.carries:
-                    self.slots[previous].write(index, known[at])
+                self.evaluate(alike, known, line)
+            with self._across_tile(line) as (index, step):
+                known |= {
+                    x: self.slots[x].read(index)
+                    for x in sorted({*read, *running} & self.slots.keys())
+                }
+                count = (rows - band.index).at_most(height) if height > 1 else rows.like(1)
+                with code.loop(0, count, 1, [known[at] for at in running]) as row:
+                    known |= zip(running, row.carried, strict=True)
+                    down = step._replace(offsets=self.advance(step.offsets, axes[-1], row.index))
+                    self._step(
+                        stage, work, known, down, (band.index + row.index) * self.tile + index
+                    )
+                    row.carried = [
+                        self.combine(at, known[at], known[self.body.instrs[at].args[0]])
+                        for at in stage.reductions
+                    ] + [known[at] for _, at in self.body.carries]
+                for at, value in zip(running, row.carried, strict=True):
+                    self.slots[at].write(index, value)
             if (sums := self.float_sums(stage)) or self.form.long_items:
-                with self.code.only_if((row.index & (BLOCK - 1)).equals(BLOCK - 1)):
+                with code.only_if(((band.index + height) & (BLOCK - 1)).equals(0)):
                     if sums:
                         self._end_block(sums)
                     self.may_stop(self.tile * BLOCK)
+
+    def _indirect(self) -> list[int]:
+        """Return the instructions that read or write where an index says."""
+        instrs = self.body.instrs
+        return [at for at, x in enumerate(instrs) if x.name == "gather" or self.body.written(at)[0]]
+
+    def _step(self, stage: Stage, work: list[int], known: Known, step: Lanes, cell: Value) -> None:
+        read = self._read_by(work, stage.roots(self.body))
+        known |= {x: self.held[x].read(cell) for x in read if x in self.held}
+        known |= self.load_vectors({x: self.parked[x] for x in read if x not in known}, step)
+        if stage is prefetch.busiest_later_pass(self):
+            prefetch.next_item(self, list(map(operator.add, step.offsets, self.to_next)))
+        prefetch.streams(self, work, stage.stores, step.offsets)
+        parking = [(self.parked[at], at) for at in work if at in self.parked]
+        self.run_vector(work, known, [*parking, *stage.stores], step)
+        for at in work:
+            if at in self.held:
+                self.held[at].write(cell, known[at])
 
     def _end_block(self, sums: list[int]) -> None:
         with self.code.loop(0, self.width, self.lanes) as run:
