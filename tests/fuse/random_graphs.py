@@ -93,7 +93,9 @@ def _picked(rng, x):
     shape = pick(rng, ((), (1,), (size,), (min(9 * size, 999),), (2, 3)))
     index = po.namespace(x).asarray(rng.integers(-size, size, shape))
     parts = [slice(None, None, 2), slice(None, None, -3), slice(1, 2), -1, 0, slice(size // 2)]
-    changes = [((*before, pick(rng, parts)), pick(rng, UNARY[:4])) for _ in range(rng.integers(1, 8))]
+    changes = [
+        ((*before, pick(rng, parts)), pick(rng, UNARY[:4])) for _ in range(rng.integers(1, 8))
+    ]
     best = pick(rng, (po.argmax, po.argmin))(x, axis=axis, keepdims=True)
     return pick(
         rng,

@@ -92,12 +92,8 @@ def _exp(xp: Namespace, z: Parts) -> Parts:
 
 
 def _sign(xp: Namespace, z: Parts) -> Parts:
-    # One infinite part gives the direction even beside a NaN, and two give none.
-    infinite = Parts(xp.isinf(z.real), xp.isinf(z.imag))
-    z = Parts(xp.where(infinite.imag, 0, z.real), xp.where(infinite.real, 0, z.imag))
-    usual = Parts(xp._direction(z.real, z.imag), xp._direction(z.imag, z.real))
-    is_undefined = (infinite.real & infinite.imag) | xp.isnan(z.real) | xp.isnan(z.imag)
-    return _where(xp, is_undefined, (xp.nan, xp.nan), usual)
+    usual = xp._direction(z.real, z.imag), xp._direction(z.imag, z.real)
+    return _where(xp, xp.isfinite(z.real) & xp.isfinite(z.imag), usual, (xp.nan, xp.nan))
 
 
 def _power(xp: Namespace, z: Parts, exponent: int) -> Parts:

@@ -134,6 +134,13 @@ def viewed(node: Node) -> Node:
     return node
 
 
+def rearranged(node: Node) -> Node:
+    """Return the node of whose elements `node` shows each once, in any order."""
+    while node.kind in (Kind.AXES, Kind.RESHAPE) and node.size == node.inputs[0].size:
+        node = node.inputs[0]
+    return node
+
+
 def is_host(node: Node) -> bool:
     """Tell whether `node` is a Python number."""
     return (node.inputs[0] if node.kind is Kind.RESULT else node).kind is Kind.HOST
@@ -308,11 +315,19 @@ class Graph:
     def _added_in_place(self, a: Node, b: Node) -> Node | None:
         """Add a part that was put among zeros to that part alone, as a slice's gradient needs."""
         for total, term in ((a, b), (b, a)) if a.shape == b.shape else ():
-            term = term.inputs[0] if term.kind is Kind.RESHAPE else term
-            if term.kind is Kind.WRITE and literal_value(term.inputs[0]) == 0:
-                how = term.attr._replace(adds=True)
-                result = self.write(self.reshape(total, term.shape), how, *term.inputs[1:])
-                return self.reshape(result, a.shape)
+            write = rearranged(term)
+            if write.kind is not Kind.WRITE or literal_value(write.inputs[0]) != 0:
+                continue
+            if term is write:
+                return self.write(total, write.attr._replace(adds=True), *write.inputs[1:])
+            (source,) = term.inputs
+            if term.kind is Kind.RESHAPE:
+                return self.reshape(
+                    self.map("add", self.reshape(total, source.shape), source), a.shape
+                )
+            back = [term.attr.index(at) if at in term.attr else None for at in range(len(a.shape))]
+            total = self.map("add", self.axes(total, tuple(back), source.shape), source)
+            return self.axes(total, term.attr, a.shape)
         return None
 
     def compare(self, name: str, a: Node | float, b: Node | float) -> Node:

@@ -27,10 +27,9 @@ _LARGEST = 6  # rows; the code grows as their cube
 def is_thin(a: Node, b: Node, out: Spec) -> bool:
     """Tell whether kernels beat BLAS at a product: with a vector, or with two short sides."""
     rows, columns = (a.shape[-2:-1] or (1,))[0], (b.shape[1:][-1:] or (1,))[0]
-    least, middle, _ = sorted((rows, a.shape[-1], columns))
-    count = math.prod(out.shape) * a.shape[-1]
-    is_small = max(rows, a.shape[-1], columns) <= SHORT
-    return least == 1 or (middle <= SHORT and count >= FEWEST_ROWS * SHORT ** (2 + is_small))
+    short = [side for side in (rows, a.shape[-1], columns) if side <= SHORT]
+    count = math.prod(out.shape) * a.shape[-1] // math.prod(short)
+    return 1 in short or (len(short) > 1 and count >= FEWEST_ROWS)
 
 
 def sum_of_terms(g: Graph, multiply: str, a: Node, b: Node, out: Spec) -> Node:

@@ -24,7 +24,10 @@ def in_range(g: Graph, index: Node, size: int) -> Node:
     require_program(g)
     if not size:
         raise NoKernelError("an array is empty")
-    core, index = index.inputs[0] if index.kind is Kind.AXES else index, g.cast(index, INDEX)
+    core = index.inputs[0] if index.kind is Kind.AXES else index
+    if index.dtype == np.uint64:  # a huge one must not turn negative
+        index = g.map("min", index, g.literal(np.iinfo(INDEX).max, index.dtype))
+    index = g.cast(index, INDEX)
     if core.kind is Kind.INDEX and core.size <= min(size, np.iinfo(core.dtype).max):
         return index
     return g.map("in_range", index, g.literal(size, INDEX))

@@ -25,6 +25,7 @@ from portops._graph.graph import (
     Write,
     literal_value,
     live_nodes,
+    rearranged,
     viewed,
 )
 from portops._graph.lowering import NoKernelError
@@ -118,10 +119,13 @@ def joined(g: Graph, axis: int, pieces: Sequence[Node]) -> Node:
     return _now_if_in_body(g, g.join(axis, pieces))
 
 
+def _is_gather(node: Node) -> bool:
+    return node.kind is Kind.MAP and node.attr == "gather"
+
+
 def _before(write: Node) -> Node:
     """Return the node whose memory a WRITE could take over."""
-    old = write.inputs[0]
-    return old.inputs[0] if old.kind is Kind.RESHAPE else old
+    return rearranged(write.inputs[0])
 
 
 def _in_memory(nodes: list[Node]) -> set[Node]:
@@ -162,16 +166,19 @@ class _Placing:
         self._g, self._written, self._scatters = g, _in_memory(nodes), _scatters(nodes, outputs)
         #: What each node has become.
         self.new: dict[Node, Node] = {}
-        writes = [x for x in self._written if x.kind is Kind.WRITE]
+        writes = {x for x in self._written if x.kind is Kind.WRITE}
         self._overwritten = self._written.intersection(map(_before, writes))
-        views = defaultdict(list)
+        reads = defaultdict(list)
         for node in nodes:
-            if node.kind in VIEWS and viewed(node) in self._overwritten:
-                views[viewed(node)].append(node)
+            if node.kind in VIEWS or _is_gather(node):
+                reads[viewed(node.inputs[-1])].append(node)
         g.start_over()
         for node in nodes:
-            for each in () if node in self.new else (node, *views.get(node, ())):
-                self.new[each] = self._rewritten(each, [self.new[x] for x in each.inputs])
+            # Parts of the old value are read first, as far as their indices are known.
+            early = reads.pop(_before(node), ()) if node in writes else ()
+            for each in (*early, node):
+                if each not in self.new and all(x in self.new for x in each.inputs):
+                    self.new[each] = self._rewritten(each, [self.new[x] for x in each.inputs])
 
     def _copy(self, x: Node) -> Node:
         return self._g.new(Kind.MAP, (x,), "copy", x.shape, x.dtype)
@@ -210,7 +217,7 @@ class _Placing:
 
     def _is_saved(self, node: Node) -> bool:
         """Tell whether to copy this part of an array that is overwritten, and so not the whole."""
-        if node.kind is not Kind.SLICE and (node.kind, node.attr) != (Kind.MAP, "gather"):
+        if node.kind is not Kind.SLICE and not _is_gather(node):
             return False
         whole = viewed(node.inputs[-1])
         is_held = self._g.holds(node.dtype)

@@ -1,0 +1,59 @@
+"""Stacks of small matrices in kernels, against LAPACK."""
+
+import numpy as np
+import pytest
+
+import portops as po
+from tests.fuse.agreement import assert_in_kernels
+
+pytest.importorskip("llvmlite")
+
+RNG = np.random.default_rng(0)
+
+
+def _stack(n, dtype=np.float64):
+    """Return well-conditioned matrices whose rows must be exchanged in every way."""
+    orders = RNG.permuted(np.tile(np.arange(n), (515, 1)), axis=1)
+    return (4 * np.eye(n)[orders] + RNG.random((515, n, n))).astype(dtype)
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(1, np.float64), (2, np.float32), (4, np.float64)])
+def test_factorizations_and_solves(n, dtype):
+    def everything(a, b):
+        factor = po.linalg.cholesky(a @ a.mT, upper=True)
+        triangular = po.linalg.solve_triangular(factor, b)
+        return po.linalg.inv(a), po.linalg.slogdet(a), po.linalg.solve(a, b), factor, triangular
+
+    tolerance = 50 * np.finfo(dtype).eps
+    b = RNG.random((n, 2)).astype(dtype)
+    assert_in_kernels(everything, _stack(n, dtype), b, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_determinants_that_are_singular_or_badly_scaled(n):
+    a = _stack(n)
+    a[0], a[1, 1], a[2, :, 0] = 0, 2 * a[1, 0], 0
+    assert_in_kernels(lambda a: po.vjp(po.linalg.det, a)[1](a[:, 0, 0] + 1), a, atol=1e-11)
+    a[3] = np.diag([1e200, 1e200, 1e-300, 1][:n])
+    a[4] = np.diag([1e-200, -1e-200, 1e300, 1][:n])
+    assert_in_kernels(lambda a: (po.linalg.det(a), po.linalg.slogdet(a).sign[5:]), a, atol=0)
+
+
+@pytest.mark.parametrize(
+    "f", [po.linalg.inv, po.linalg.cholesky, lambda a: po.linalg.solve_triangular(a, a[0, 0])]
+)
+def test_a_singular_matrix_raises_as_in_numpy(f):
+    a = np.tile(np.eye(3) + 0.1, (515, 1, 1))
+    fused = assert_in_kernels(f, a)
+    a[514, 1:, :] = a[514, :, 1:] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        fused(a)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(70,), (70,)], [(2, 9, 70), (70,)], [(70,), (2, 70, 9)], [(3000, 3), (3, 2)]]
+)
+def test_thin_products_let_zero_win_term_by_term(shapes):
+    a, b = (RNG.integers(-2, 3, shape) for shape in shapes)
+    assert_in_kernels(po.matmul, a.astype(np.int8), b.astype(np.int8))
+    assert_in_kernels(po.chain_matmul, np.where(a == 2, np.inf, a), np.maximum(b, 0.0))
