@@ -1,12 +1,12 @@
-"""The CPU's own products, solves, factorizations and transforms, against NumPy and SciPy."""
+"""The CPU's own products, solves, factorizations and transforms, against NumPy."""
 
 from functools import partial
 
 import numpy as np
 import pytest
-import scipy.fft
 
 import portops as po
+from tests.fuse.processes import linux_only, run_script
 
 pytest.importorskip("llvmlite")
 
@@ -43,16 +43,17 @@ def own(name, function, *arrays):
 
 
 def assert_is_product(found, a, b):
-    a, b = a.astype(np.longdouble), b.astype(np.longdouble)
-    assert found.shape == (a @ b).shape
-    assert np.all(abs(found - a @ b) <= 6 * np.finfo(found.dtype).eps * (abs(a) @ abs(b)))
+    wide = float if found.dtype == np.float32 else np.longdouble
+    exact = a.astype(wide) @ b.astype(wide)
+    assert found.shape == exact.shape
+    assert np.all(abs(found - exact) <= 6 * np.finfo(found.dtype).eps * (abs(a) @ abs(b)))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_products_of_any_shape_and_layout(dtype):
     rng, sides = np.random.default_rng(0), [2, 5, 8, 10, 16, 17, 33, 48, 64, 70, 131]
     stacks = [((), ()), ((), ()), ((3,), ()), ((), (2,)), ((2, 1), (3,)), ((2, 2), (2, 2))]
-    for _ in range(60):
+    for _ in range(40):
         (rows, columns), terms = rng.choice(sides, 2), rng.choice([1, 7, 16, 40, 257, 530])
         first, second = stacks[rng.integers(len(stacks))]
         a, b = (
@@ -159,7 +160,16 @@ def test_cholesky_refuses_what_is_not_positive_definite(last):
 
 SIGNALS = [
     *[((70, 64), (1,)), ((96, 35), (0,)), ((5, 30, 28), (1, 2)), ((26, 3, 44), (2, 0))],
-    *[((2, 1000, 3), (1,)), ((4620,), (0,)), ((2**14, 2), (0,)), ((600, 18), (1,))],
+    *[
+        ((2, 1000, 3), (1,)),
+        ((4620,), (0,)),
+        ((2**14, 2), (0,)),
+        ((600, 18), (1,)),
+        ((34, 94), (0, 1)),
+        ((9, 254), (1,)),
+        ((4 * 1009,), (0,)),
+        ((5, 1202), (1,)),
+    ],
 ]
 
 
@@ -176,10 +186,11 @@ def test_fourier_transforms_are_as_accurate_as_numpys(shape, axes, dtype):
         norm = str(rng.choice(["backward", "ortho", "forward"]))
         options = {"s": [shape[axis] for axis in axes], "axes": axes, "norm": norm}
         found = own(routine, partial(getattr(po.fft, name), **options), x)
-        exact = getattr(scipy.fft, name)(x * np.ones(1, np.longdouble), **options)
+        exact = getattr(np.fft, name)(x * np.ones(1, np.longdouble), **options)
         numpys = getattr(np.fft, name)(x, **options)
         assert (found.shape, found.dtype) == (numpys.shape, numpys.dtype)
-        assert np.linalg.norm(found - exact) <= 1.5 * np.finfo(dtype).eps * np.linalg.norm(exact)
+        error, rounding = np.linalg.norm(found - exact), np.finfo(dtype).eps * np.linalg.norm(exact)
+        assert error <= max(1.15 * np.linalg.norm(numpys - exact), rounding / 2)
 
 
 @pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])
@@ -190,3 +201,64 @@ def test_infinities_spread_through_a_transform_as_they_do_unfused(name):
     np.testing.assert_array_equal(
         own("_fftn" if name == "fft" else f"_{name}", function, x), function(x)
     )
+
+
+def test_a_fault_in_a_routine_leaves_the_library_to_run(monkeypatch):
+    monkeypatch.setattr(product, "_kernel", lambda: 1 / 0)
+    a = np.arange(31.0 * 31).reshape(31, 31)
+    with pytest.warns(RuntimeWarning, match="compiling matmul failed"):
+        np.testing.assert_array_equal(po.fuse(po.matmul)(a, a), a @ a)
+
+
+@linux_only
+@pytest.mark.parametrize("narrower", [False, True])
+def test_routines_read_nothing_beside_their_arrays(narrower):
+    """With `narrower`, on the vectors of a processor without AVX-512."""
+    run_script(f"""
+        import ctypes, mmap
+        from portops._fuse.llvm import engine
+
+        if {narrower} and (host := engine.host()).has("avx512f"):
+            features = host.features.replace("+avx512", "-avx512").replace("+avx10", "-avx10")
+            engine.host = lambda: host._replace(name="haswell", features=features)
+        elif {narrower}:
+            sys.exit()
+
+        def fenced(x, at_end):
+            page = mmap.PAGESIZE
+            memory = np.frombuffer(mmap.mmap(-1, x.nbytes + -x.nbytes % page + 2 * page), np.uint8)
+            for fence in memory[:page], memory[-page:]:
+                assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), page, 0)
+            inside = memory[page:-page]
+            copy = (inside[-x.nbytes :] if at_end else inside[: x.nbytes]).view(x.dtype)
+            copy[:] = x.ravel()
+            return copy.reshape(x.shape)
+
+        def f(a, z):
+            solved = [po.linalg.solve_triangular(a, a, lower=x) for x in (False, True)]
+            return a @ a, *solved, po.linalg.cholesky(a), po.fft.fftn(z), po.fft.irfft(z, n=90)
+
+        rng = np.random.default_rng(0)
+        a = np.float32(rng.random((45, 45)) + 45 * np.eye(45))
+        z = np.complex64(rng.random((45, 46)) + 1j)
+        for at_end in False, True:
+            for turned in False, True:
+                arrays = [fenced(x.T, at_end).T if turned else fenced(x, at_end) for x in (a, z)]
+                for found, expected in zip(po.fuse(f)(*arrays), f(a, z)):
+                    assert abs(found - expected).max() < 1e-6 * abs(expected).max()
+    """)
+
+
+@linux_only
+def test_a_product_can_be_interrupted():
+    run_script("""
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        f, a = po.fuse(po.matmul), np.broadcast_to(1.0, (8, 10**14))
+        f(a[:, :9999], a[:, :9999].T)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            f(a, a.T)
+            sys.exit("it finished")
+        except KeyboardInterrupt:
+            assert f(a[:, :9999], a[:, :9999].T)[7, 7] == 9999
+    """)

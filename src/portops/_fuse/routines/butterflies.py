@@ -1,4 +1,7 @@
-"""The kernels of a Fourier transform. A vector holds one complex number of several signals."""
+"""The kernels of a Fourier transform. A vector holds one complex number of several signals.
+
+They compute in float64, as NumPy's unscaled transforms do even for float32.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,16 @@ from portops._fuse.routines.vectors import ELEMENTS, call_at, fill_with_zeros, r
 
 #: The bytes of one point of the signals that are transformed together.
 POINT = max(register_bytes(engine.host()), 32)
+_WIDE, _LANES = Type("double", POINT // 8), POINT // 16
 
 
-def _vector(size: int) -> Type:
-    """Return the type of a point, for complex numbers of `size` bytes."""
-    return Type(ELEMENTS[size // 2], 2 * POINT // size)
+def _load(address: Value, size: int) -> Value:
+    """Read a point's worth of complex numbers of `size` bytes."""
+    return address.load(_WIDE.of(ELEMENTS[size // 2])).convert("fpext", _WIDE)
+
+
+def _store(address: Value, size: int, value: Value) -> None:
+    address.store(value.convert("fptrunc", ELEMENTS[size // 2]))
 
 
 def _swapped(z: Value) -> Value:
@@ -64,30 +72,78 @@ def _butterfly(x: list[Value], roots: list[_Factor]) -> list[Value]:
     return [out[j] for j in range(radix)]
 
 
-@functools.cache
-def one_pass(size: int, radix: int) -> int:
-    """Compile ``run(source, to, table, groups, span)``, one pass of Stockham's algorithm.
+class _Pass(Function):
+    """``run(source, to, table, radix, groups, span)``, one pass of Stockham's algorithm.
 
     There are ``radix * groups * span`` points, and `table` has so many roots of unity, each as
     a `_Factor` does. `span` is the product of the earlier passes' radices.
     """
-    code, kind = Function(engine.host(), VOID, [PTR, PTR, PTR, I64, I64]), _vector(size)
-    source, to, table, groups, span = code.arguments
 
-    def root(index: Value) -> _Factor:
-        cells = [table.offset(index * (2 * size) + at) for at in (0, size)]
-        pairs = [cell.load(Type(kind.element, 2)) for cell in cells]
-        return _Factor(*[pair.shuffle([0, 1] * (kind.lanes // 2)) for pair in pairs])
+    def __init__(self) -> None:
+        super().__init__(engine.host(), VOID, [PTR, PTR, PTR, I64, I64, I64])
+        self.source, self.to, self._table, self.radix, self.groups, self.span = self.arguments
 
-    roots, span_bytes = [root(groups * span * j) for j in range(radix)], span * POINT
-    with code.loop(0, groups) as group:
-        twiddles = [root(group.index * span * j) for j in range(1, radix)]
-        start, goal = source.offset(group.index * span_bytes), group.index * span_bytes * radix
+    def factor(self, index: Value) -> _Factor:
+        pairs = [self._table.offset(index * 32 + at).load(Type("double", 2)) for at in (0, 16)]
+        return _Factor(*[pair.shuffle([0, 1] * _LANES) for pair in pairs])
+
+
+@functools.cache
+def unrolled_pass(radix: int) -> int:
+    """Compile a pass for one small radix."""
+    code = _Pass()
+    stride, span_bytes = code.groups * code.span, code.span * POINT
+    roots = [code.factor(stride * j) for j in range(radix)]
+    with code.loop(0, code.groups) as group:
+        twiddles = [code.factor(group.index * code.span * j) for j in range(1, radix)]
+        start, goal = group.index * span_bytes, group.index * span_bytes * radix
         with code.loop(0, span_bytes, POINT) as point:
-            x = [start.offset(point.index + groups * span_bytes * k) for k in range(radix)]
-            first, *others = _butterfly([each.load(kind) for each in x], roots)
+            x = [
+                code.source.offset(start + point.index + stride * (POINT * k)) for k in range(radix)
+            ]
+            first, *others = _butterfly([each.load(_WIDE) for each in x], roots)
             for j, y in enumerate([first, *map(_Factor.times, twiddles, others)]):
-                to.offset(goal + point.index + span_bytes * j).store(y)
+                code.to.offset(goal + point.index + span_bytes * j).store(y)
+    return compiled(code)
+
+
+@functools.cache
+def odd_pass() -> int:
+    """Compile a pass for any odd radix."""
+    code = _Pass()
+    radix, stride, pairs = code.radix, code.groups * code.span, (code.radix + 1) >> 1
+    with (
+        code.loop(0, code.groups) as group,
+        code.loop(0, code.span) as point,
+        code.loop(0, pairs) as j,
+    ):
+        x = code.source.offset(((turn := group.index * code.span) + point.index) * POINT)
+        # Four sums of each kind take turns, which halves the rounding errors.
+        with code.loop(1, pairs, 1, [j.index, *[code.constant(_WIDE, 0)] * 8]) as k:
+            power, even, odd, *waiting = k.carried
+            one, other = (
+                x.offset(at * stride * POINT).load(_WIDE) for at in (k.index, radix - k.index)
+            )
+            root, power = code.factor(power * stride), power + j.index
+            even = (one + other).muladd(root.cosines, even)
+            odd = _swapped(one - other).muladd(root.sines, odd)
+            k.carried = [(power < radix).select(power, power - radix), *waiting, even, odd]
+        even, odd = (a + b + (c + d) for a, b, c, d in (k.carried[1::2], k.carried[2::2]))
+        even += x.load(_WIDE)
+        for at, y in (j.index, even + odd), ((j.index > 0).select(radix - j.index, 0), even - odd):
+            goal = code.to.offset((turn * radix + at * code.span + point.index) * POINT)
+            goal.store(code.factor(turn * at).times(y))
+    return compiled(code)
+
+
+@functools.cache
+def weighing_pass() -> int:
+    """Compile a pass that multiplies `groups` points by the table, and pads them to `span`."""
+    code = _Pass()
+    with code.loop(0, code.groups) as point:
+        z = code.source.offset(point.index * POINT).load(_WIDE)
+        code.to.offset(point.index * POINT).store(code.factor(point.index).times(z))
+    fill_with_zeros(code.to.offset(code.groups * POINT), (code.span - code.groups) * POINT)
     return compiled(code)
 
 
@@ -101,43 +157,59 @@ class Numbers(NamedTuple):
     across: Any  # and from one signal to the next
     to_down: Any
     to_across: Any
-    factor_step: Any  # 0 if one point of factors serves all
+    has_twiddles: Any
     passes: Any
+    buffer: Any  # bytes in each of the three that make up the scratch memory
 
 
 @functools.cache
 def transformer(size: int) -> int:
     """Compile a kernel of ``(source, out, table, passes, factors, failed)``.
 
-    `passes` holds the address and the radix of each. Results are multiplied by `factors`.
+    `passes` holds the address of each, its offset in `table` and its three counts.
+    Results are multiplied by `factors`: one real
+    number, or twiddles in the order in which they are needed. `out` may be the `source`.
     """
-    code, kind, lanes = Kernel(), _vector(size), POINT // size
+    code, lanes = Kernel(), POINT // size
     n, (source, out, table, passes, factors, failed) = code.numbers(Numbers), code.arrays(6)
     strips, room = (n.signals + lanes - 1) // lanes, n.length * POINT
+    copied, first_buffer, second_buffer = (code.scratch.offset(n.buffer * at) for at in range(3))
+
+    def transform(signals: Value, twiddles: Value) -> None:
+        with code.loop(0, room, POINT) as at:
+            first_buffer.offset(at.index).store(_load(signals.offset(at.index), size))
+        with code.loop(0, n.passes * 40, 40, [first_buffer, second_buffer]) as turn:
+            address, offset, *counts = (
+                passes.offset(turn.index + 8 * at).load(I64) for at in range(5)
+            )
+            call_at(address, *turn.carried, table.offset(offset), *counts)
+            turn.carried.reverse()
+        points, scale = turn.carried[0], factors.load(Type("double")).splat(_WIDE.lanes)
+        with code.only_if((points.load(_WIDE) * 0).is_nan().any_lane(), rare=True):  # the sums
+            failed.store(code.constant(I64, 1))
+        with code.loop(0, room, POINT) as at:
+            z = points.offset(at.index).load(_WIDE)
+            (scaled,) = code.choose(
+                n.has_twiddles.equals(0),
+                lambda: [z * scale],
+                lambda: [_Factor.of(twiddles.offset(at.index).load(_WIDE)).times(z)],
+            )
+            _store(signals.offset(at.index), size, scaled)
+
     with code.loop(code.first, code.end) as item:
         (start, goal), strip = code.in_stack(item.index // strips, source, out), item.index % strips
         count = (n.signals - (first := strip * lanes)).at_most(lanes)
         start, goal = start.offset(first * n.across), goal.offset(first * n.to_across)
         with code.only_if(count < lanes):
-            fill_with_zeros(code.scratch, room)
-        call_at(n.copy, start, n.down, n.across, n.length, count, code.scratch, POINT)
-        state = [code.scratch, code.scratch.offset(room), n.length, room.like(1)]
-        with code.loop(0, n.passes * 16, 16, state) as turn:
-            address, radix = (passes.offset(turn.index + at).load(I64) for at in (0, 8))
-            points, spare, groups, span = turn.carried
-            call_at(address, points, spare, table, groups := groups // radix, span)
-            turn.carried = [spare, points, groups, span * radix]
-        points = turn.carried[0]
-        with code.only_if((points.load(kind) * 0).is_nan().any_lane(), rare=True):  # the sums
-            failed.store(code.constant(I64, 1))
-        with code.loop(0, n.length) as point:
-            factor = factors.offset((strip * n.length + point.index) * n.factor_step).load(kind)
-            cell = points.offset(point.index * POINT)
-            cell.store(_Factor.of(factor).times(cell.load(kind)))
+            fill_with_zeros(copied, room)
+        call_at(n.copy, start, n.down, n.across, n.length, count, copied, POINT)
+        with code.loop(0, count, _LANES) as lane:
+            twiddles = factors.offset((first + lane.index) * n.length * 16)
+            transform(copied.offset(lane.index * size), twiddles)
         code.choose(
             n.to_down.equals(size),
-            lambda: call_at(n.copy, points, size, POINT, count, n.length, goal, n.to_across),
-            lambda: call_at(n.copy, points, POINT, size, n.length, count, goal, n.to_down),
+            lambda: call_at(n.copy, copied, size, POINT, count, n.length, goal, n.to_across),
+            lambda: call_at(n.copy, copied, POINT, size, n.length, count, goal, n.to_down),
         )
     return compiled(code, level=1)
 
@@ -159,23 +231,20 @@ def mirrorer(size: int) -> int:
     with the same bytes. Each term is ``(z + m) + factor * (z - m)``, where `m` is the conjugate
     of its mirror image.
     """
-    code, kind, lanes = Kernel(), _vector(size), POINT // size
+    code, real = Kernel(), Type(ELEMENTS[size // 2])
     n, (source, out, factors) = code.numbers(MirrorNumbers), code.arrays(3)
-    backwards = [(kind.lanes - 1 - lane) ^ 1 for lane in range(kind.lanes)]
+    backwards = [lane ^ 1 for lane in reversed(range(_WIDE.lanes))]
     with code.loop(code.first, code.end) as item:
         start, goal = code.in_stack(item.index // n.pieces, source, out)
         first = 1 + item.index % n.pieces * n.piece
-        with code.loop(first, (first + n.piece).at_most(n.half), lanes) as step:
-            at = step.index.at_most(n.half - lanes) * size  # the last vector overlaps another
-            z = start.offset(at).load(kind)
-            m = _conjugate(
-                start.offset((n.half - lanes + 1) * size - at).load(kind).shuffle(backwards)
-            )
-            goal.offset(at).store(z + m + _Factor.of(factors.offset(at).load(kind)).times(z - m))
+        with code.loop(first, (first + n.piece).at_most(n.half), _LANES) as step:
+            at = step.index.at_most(n.half - _LANES)  # the last vector overlaps another
+            z, image = (_load(start.offset(x * size), size) for x in (at, n.half + 1 - _LANES - at))
+            m, factor = _conjugate(image.shuffle(backwards)), factors.offset(at * 16).load(_WIDE)
+            _store(goal.offset(at * size), size, z + m + _Factor.of(factor).times(z - m))
         with code.only_if(first.equals(1)):  # the two real terms share one complex number
-            real, other = Type(kind.element), (n.to_real > 0).select(n.half * size, size // 2)
-            x, y = start.load(real), start.offset(other).load(real)
-            pair = Type(kind.element, 2)
+            x = start.load(real)
+            y = start.offset((n.to_real > 0).select(n.half * size, size // 2)).load(real)
 
             def join() -> None:
                 goal.store(x + y)
@@ -183,8 +252,8 @@ def mirrorer(size: int) -> int:
 
             def split() -> None:
                 for cell, value in (goal, x + y), (goal.offset(n.half * size), x - y):
-                    cell.store(code.constant(pair, 0))
                     cell.store(value * 2)
+                    cell.offset(size // 2).store(x.like(0))
 
             code.choose(n.to_real > 0, join, split)
-    return compiled(code)
+    return compiled(code, level=1)

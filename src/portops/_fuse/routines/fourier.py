@@ -1,4 +1,4 @@
-"""Fourier transforms whose lengths have only small factors, planned one axis at a time.
+"""Fourier transforms, planned one axis at a time.
 
 If the signals are not finite the library starts afresh, so infinities spread as they do there.
 """
@@ -13,14 +13,15 @@ import numpy as np
 
 from portops._core.dtypes import Array, Shape
 from portops._core.plan import Run
+from portops._core.shelter import imported
 from portops._fuse.llvm.target import default_target
 from portops._fuse.routines import butterflies
-from portops._fuse.routines.butterflies import POINT
+from portops._fuse.routines.butterflies import POINT, odd_pass, unrolled_pass, weighing_pass
 from portops._fuse.routines.launching import Axis, stack_of, started
 from portops._fuse.routines.vectors import FLOATS, copier
 
 _COMPLEX = np.dtype(np.complex64), np.dtype(np.complex128)
-_RADICES = 4, 2, 3, 5, 7, 11, 13
+_LARGEST_UNROLLED, _LARGEST_RADIX = 7, 224
 _LEAST_POINTS = 2**11  # for fewer, NumPy's call is as quick
 _LONGEST = 2**12  # of signals that stay in the cache while they are transformed
 _PIECE = 2**12
@@ -30,16 +31,22 @@ Step: TypeAlias = Callable[[Array, Array], Array]
 
 
 def _radices(length: int) -> list[int]:
+    """Return the factors for which there are passes. They may leave a larger one."""
     radices = []
-    for radix in _RADICES:
+    for radix in (4, 2, *range(3, _LARGEST_RADIX, 2)):
         while length % radix == 0:
             radices.append(radix)
             length //= radix
     return radices
 
 
-def _is_smooth(length: int) -> bool:
-    return math.prod(_radices(length)) == length > 1
+def _squarest(length: int) -> int:
+    """Return the largest factor of `length` that is not above its square root."""
+    return next(x for x in range(math.isqrt(length), 0, -1) if length % x == 0)
+
+
+def _fits(length: int) -> bool:
+    return 1 < length <= _LONGEST * _squarest(length)
 
 
 def _roots(powers: Array, length: int, inverse: bool) -> Array:
@@ -50,11 +57,52 @@ def _roots(powers: Array, length: int, inverse: bool) -> Array:
     return roots if inverse else roots.conj()
 
 
+class _Passes:
+    """The passes of one transform, and the factors that they read."""
+
+    def __init__(self, length: int, inverse: bool) -> None:
+        self.listed: list[tuple[int, ...]] = []
+        self.table, self.points = np.empty((0, 4)), length
+        if math.prod(_radices(length)) == length:
+            self._transform(inverse)
+        else:
+            self._convolve(length, inverse)
+
+    def _add_factors(self, z: Array) -> int:
+        offset = self.table.nbytes
+        self.table = np.concat([self.table, np.stack([z.real, z.real, -z.imag, z.imag], 1)])
+        return offset
+
+    def _transform(self, inverse: bool) -> None:
+        offset, span = self._add_factors(_roots(np.arange(self.points), self.points, inverse)), 1
+        for radix in _radices(self.points):
+            code = unrolled_pass(radix) if radix <= _LARGEST_UNROLLED else odd_pass()
+            self.listed.append((code, offset, radix, self.points // (span * radix), span))
+            span *= radix
+
+    def _weigh(self, factors: Array, padded: int) -> None:
+        self.listed.append((weighing_pass(), self._add_factors(factors), 1, len(factors), padded))
+
+    def _convolve(self, length: int, inverse: bool) -> None:
+        """Bluestein's algorithm makes any transform a convolution, whose length we can choose."""
+        self.points = min(odd << (2 * length // odd).bit_length() for odd in (1, 3, 5, 9))
+        chirp = _roots(np.arange(length) ** 2, 2 * length, inverse)
+        response = np.zeros(self.points, np.clongdouble)
+        response[:length] = response[-np.arange(length)] = chirp.conj()
+        self._weigh(chirp, self.points)
+        self._transform(False)
+        self._weigh(
+            imported("numpy.fft").fft(response, norm="forward").astype(complex), self.points
+        )
+        self._transform(True)
+        self._weigh(chirp, length)
+
+
 class _Plan:
     """A list of steps. `x` has the layout of what the last of them returns."""
 
     def __init__(self, x: Array, inverse: bool) -> None:
-        self.x, self._inverse = x, inverse
+        self.x, self._inverse, self._is_own = x, inverse, False
         self._steps: list[Step] = []
 
     def view(self, function: Callable[[Array], Array]) -> None:
@@ -62,11 +110,12 @@ class _Plan:
         self._steps.append(lambda x, failed: function(x))
 
     def _launch(self, out: Array, start: Callable[..., None], *tables: Array) -> None:
-        self.x, shape, dtype = out, out.shape, out.dtype
+        in_place = self._is_own and self.x.flags.c_contiguous and self.x.shape == out.shape
+        self.x, self._is_own, shape, dtype = out, True, out.shape, out.dtype
         empty = default_target().allocator(shape)
 
         def step(x: Array, failed: Array) -> Array:
-            start(x, out := empty(shape, dtype), *tables, failed)
+            start(x, out := x if in_place else empty(shape, dtype), *tables, failed)
             return out
 
         self._steps.append(step)
@@ -79,26 +128,24 @@ class _Plan:
         signals, *stack = stack_of(*others) or [Axis(1, (size, size))]
         if factors.ndim:
             factors = np.pad(factors, ((0, 0), (0, -signals.extent % lanes)))
-            factors = factors.reshape(length, -1, lanes).swapaxes(0, 1)
-        radices, roots = _radices(length), _roots(np.arange(length), length, self._inverse)
-        table = np.stack([roots.real, roots.real, -roots.imag, roots.imag], 1, dtype=x.real.dtype)
-        passes = np.array([(butterflies.one_pass(size, radix), radix) for radix in radices])
+            factors = factors.reshape(length, -1, POINT // 16).swapaxes(0, 1).copy()
+        passes = _Passes(length, self._inverse)
+        buffer = (passes.points + 5) * POINT  # so that the buffers use different sets of the cache
         numbers = butterflies.Numbers(
             *(copier(size), length, signals.extent, x.strides[axis], signals.strides[0]),
-            *(out.strides[axis], signals.strides[1], POINT * (factors.ndim > 0), len(radices)),
+            *(out.strides[axis], signals.strides[1], factors.ndim, len(passes.listed), buffer),
         )
         items = math.prod(each.extent for each in stack) * -(-signals.extent // lanes)
-        work = items, length * POINT * (len(radices) + 2), 2 * length * POINT
+        work = items, buffer * (len(passes.listed) + 2), 3 * buffer
         start = started(butterflies.transformer(size), numbers, stack, *work)
-        self._launch(out, start, table, passes, (factors * np.ones(lanes)).astype(x.dtype, "C"))
+        self._launch(out, start, passes.table, np.array(passes.listed), factors)
 
     def transform(self, axis: int, scale: float) -> None:
         """Signals that are long or few become matrices, whose columns and rows are transformed."""
         shape, length = self.x.shape, self.x.shape[axis]
         too_few = 2 * self.x.nbytes <= length * POINT and length >= 256
-        if length <= _LONGEST and not too_few:
+        if (rows := _squarest(length)) == 1 or (length <= _LONGEST and not too_few):
             return self._directly(axis, np.array(scale))
-        rows = next(x for x in range(math.isqrt(length), 0, -1) if length % x == 0)
         moved = np.moveaxis(self.x, axis, -1).shape
         self.view(lambda x: np.moveaxis(x, axis, -1).reshape(*moved[:-1], rows, -1))
         twiddles = _roots(np.outer(range(rows), range(length // rows)), length, self._inverse)
@@ -116,7 +163,7 @@ class _Plan:
         stack = stack_of(x.shape[:-1], x.strides, out.strides)
         work = math.prod(x.shape[:-1]) * pieces, 4 * x.itemsize * min(half, _PIECE), 0
         start = started(butterflies.mirrorer(x.itemsize), numbers, stack, *work)
-        self._launch(out, start, factors.astype(x.dtype))
+        self._launch(out, start, factors)
 
     def finished(self, library: Run) -> Run:
         steps = self._steps
@@ -137,8 +184,9 @@ def _scale(length: int, norm: str, inverse: bool) -> float:
 
 
 def suits_complex(x: Array, axes: Shape, norm: str, inverse: bool) -> bool:
-    smooth = all(_is_smooth(x.shape[axis]) for axis in axes)
-    return x.dtype in _COMPLEX and x.size >= _LEAST_POINTS and smooth
+    return (
+        x.dtype in _COMPLEX and x.size >= _LEAST_POINTS and all(_fits(x.shape[at]) for at in axes)
+    )
 
 
 def plan_complex(library: Run, x: Array, axes: Shape, norm: str, inverse: bool) -> Run:
@@ -148,8 +196,8 @@ def plan_complex(library: Run, x: Array, axes: Shape, norm: str, inverse: bool) 
     return plan.finished(library)
 
 
-def _has_smooth_half(x: Array, length: int) -> bool:
-    return 2 * x.size >= _LEAST_POINTS and length % 2 == 0 and length > 16 and _is_smooth(length)
+def _can_be_halved(x: Array, length: int) -> bool:
+    return 2 * x.size >= _LEAST_POINTS and length % 2 == 0 and length > 16 and _fits(length // 2)
 
 
 def _in_rows(x: Array, axis: int) -> Array:
@@ -158,7 +206,7 @@ def _in_rows(x: Array, axis: int) -> Array:
 
 
 def suits_from_real(x: Array, axis: int, norm: str) -> bool:
-    return x.dtype in FLOATS and _has_smooth_half(x, x.shape[axis])
+    return x.dtype in FLOATS and _can_be_halved(x, x.shape[axis])
 
 
 def plan_from_real(library: Run, x: Array, axis: int, norm: str) -> Run:
@@ -171,7 +219,7 @@ def plan_from_real(library: Run, x: Array, axis: int, norm: str) -> Run:
 
 
 def suits_to_real(x: Array, length: int, axis: int, norm: str) -> bool:
-    return x.dtype in _COMPLEX and _has_smooth_half(x, length) and x.shape[axis] > length // 2
+    return x.dtype in _COMPLEX and _can_be_halved(x, length) and x.shape[axis] == length // 2 + 1
 
 
 def plan_to_real(library: Run, x: Array, length: int, axis: int, norm: str) -> Run:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from portops._fuse.llvm import engine
@@ -13,6 +14,22 @@ from portops._fuse.llvm.launcher import launcher, ready_threads
 from portops._fuse.llvm.render import PAYLOAD
 
 _TASK = 2**18  # in additions of one element: some 10 microseconds
+
+
+def divided(x: Value, by: Value) -> tuple[Value, Value]:
+    """Return `divmod`. Dividing takes as long as a small product, and can often be skipped."""
+    (quotient,) = x.code.choose(
+        by.equals(1) | (x < by), lambda: [(x < by).select(0, x)], lambda: [x // by]
+    )
+    return quotient, x - quotient * by
+
+
+@contextmanager
+def steps(start: Value, stop: Value, step: Value) -> Iterator[Value]:
+    """Write a loop over a range whose step is not a constant."""
+    with start.code.loop(0, stop, 1, [start], lambda carried: carried[0] < stop) as loop:
+        yield loop.carried[0]
+        loop.carried = [loop.carried[0] + step]
 
 
 class Kernel(Function):
@@ -41,9 +58,9 @@ class Kernel(Function):
             cells = self._stack.offset(axis.index * (8 + 8 * len(starts)))
             extent, *steps = (cells.offset(8 + 8 * at).load(I64) for at in range(1 + len(starts)))
             rest, *pointers = axis.carried
-            along = rest % extent
+            rest, along = divided(rest, extent)
             moved = [x.offset(along * step) for x, step in zip(pointers, steps, strict=True)]
-            axis.carried = [rest // extent, *moved]
+            axis.carried = [rest, *moved]
         return axis.carried[1:]
 
 

@@ -13,7 +13,15 @@ from portops._core.dtypes import Array
 from portops._core.plan import Run
 from portops._fuse.llvm.render import spend
 from portops._fuse.llvm.target import default_target
-from portops._fuse.routines.launching import Kernel, compiled, round_up, stack_of, started
+from portops._fuse.routines.launching import (
+    Kernel,
+    compiled,
+    divided,
+    round_up,
+    stack_of,
+    started,
+    steps,
+)
 from portops._fuse.routines.tiles import DEPTH, Mode, multiplier, tile_for
 from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
 from portops._primitives.matmul import product_shape
@@ -50,19 +58,19 @@ def _kernel() -> int:
     code = Kernel()
     n, (a, b, out) = code.numbers(_Numbers), code.arrays(3)
     strip, row_bytes, out_down = code.scratch, n.width * n.size, n.columns * n.size
-    with code.only_if((n.columns % n.width) > 0):  # stale numbers in idle lanes could be slow ones
-        fill_with_zeros(strip, n.depth * row_bytes)
     with code.loop(code.first, code.end) as item:
-        left, rest = item.index % n.strips * n.width, item.index // n.strips
-        top, result = rest % n.blocks * n.height, rest // n.blocks
-        first = result % n.parts * n.length
+        rest, strip_index = divided(item.index, n.strips)
+        result, block = divided(rest, n.blocks)
+        matrix, part = divided(result, n.parts)
+        left, top, first = strip_index * n.width, block * n.height, part * n.length
         rows, columns = (n.rows - top).at_most(n.height), (n.columns - left).at_most(n.width)
+        with code.only_if((columns < n.width) & ((n.strips > 1) | item.index.equals(code.first))):
+            fill_with_zeros(strip, n.depth * row_bytes)  # idle lanes must not hold stale numbers
         terms = (n.terms - first).at_most(n.length)
-        x, y = code.in_stack(result // n.parts, a, b)
+        x, y = code.in_stack(matrix, a, b)
         x, y = x.offset(top * n.a_down), y.offset(left * n.b_across)
         goal = out.offset((result * n.rows + top) * out_down + left * n.size)
-        with code.loop(0, (terms + n.depth - 1) // n.depth) as turn:
-            done = turn.index * n.depth
+        with steps(terms.like(0), terms, n.depth) as done:
             term, depth = first + done, (terms - done).at_most(n.depth)
             source = y.offset(term * n.b_down), n.b_down, n.b_across
             call_at(n.copy, *source, depth, columns, strip, row_bytes)

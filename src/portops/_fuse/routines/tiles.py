@@ -11,9 +11,9 @@ from enum import IntFlag
 from typing import NamedTuple
 
 from portops._fuse.llvm import engine
-from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Type, Value
+from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Type, Value
 from portops._fuse.routines.launching import compiled
-from portops._fuse.routines.vectors import ELEMENTS, Part, register_bytes
+from portops._fuse.routines.vectors import ELEMENTS, Part, prefetch, register_bytes
 
 #: How many terms are summed before they are added to the result, which bounds rounding errors.
 DEPTH = 256
@@ -55,16 +55,15 @@ def tile_for(size: int, columns: int) -> Tile:
     return Tile(size, heights[vectors], vectors * lanes)
 
 
-def _prefetch(address: Value) -> None:
-    code = address.code
-    code.call(VOID, "llvm.prefetch.p0", [address, *[code.constant(I32, x) for x in (0, 2, 1)]])
-
-
-def _sums(tile: Tile, rows: list[Value], across: Value, strip: Value, depth: Value) -> list[Value]:
+def _sums(
+    tile: Tile, rows: list[Value], down: Value, across: Value, strip: Value, depth: Value
+) -> list[Value]:
     code, element = strip.code, Type(tile.row.element)
+    later_rows, later_terms = rows[0].offset(down * (2 * tile.height)), rows[-1].offset(across * 6)
     with code.loop(0, depth, 1, [code.constant(tile.row, 0)] * len(rows)) as term:
         line, along = strip.offset(term.index * tile.row_bytes).load(tile.row), term.index * across
-        _prefetch(rows[0].offset(along + 128))
+        prefetch(later_terms.offset(along), cache=1)  # a transposed factor has a line for each
+        prefetch(later_rows.offset(along + (term.index & 7) * down))
         factors = [row.offset(along).load(element).splat(tile.width) for row in rows]
         term.carried = [x.muladd(line, sum_) for x, sum_ in zip(factors, term.carried, strict=True)]
     return term.carried
@@ -102,13 +101,15 @@ def multiplier(tile: Tile) -> int:
     with code.loop(0, rows, tile.height) as top:
         # Past the last row, a tile repeats it.
         starts = [a.offset((top.index + at).at_most(rows - 1) * down) for at in range(tile.height)]
-        for at, total in enumerate(_sums(tile, starts, across, strip, depth)):
+        for at, total in enumerate(_sums(tile, starts, down, across, strip, depth)):
             held.offset(at * tile.row_bytes).store(total)
         with code.loop(0, (rows - top.index).at_most(tile.height)) as turn:
             row, cell = top.index + turn.index, held.offset(turn.index * tile.row_bytes)
             with code.only_if(zero_wins), code.only_if(_has_nan(cell.load(tile.row)), rare=True):
                 cell.store(_sum_without_zeros(tile, a.offset(row * down), across, strip, depth))
             total, goal = cell.load(tile.row), out.offset(row * out_down)
+            for line in range(0, tile.row_bytes, 64):
+                prefetch(goal.offset(out_down * tile.height + line))
             (total,) = code.choose(
                 adds, lambda: [total.muladd(sign, part.load(goal))], lambda: [total], evenly=True
             )

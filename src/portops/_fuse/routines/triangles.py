@@ -18,11 +18,9 @@ from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Type, Value
 from portops._fuse.llvm.render import spend
 from portops._fuse.llvm.target import default_target
-from portops._fuse.routines.launching import Kernel, compiled, stack_of, started
+from portops._fuse.routines.launching import Kernel, compiled, divided, stack_of, started, steps
 from portops._fuse.routines.tiles import DEPTH, Mode, Tile, multiplier, tile_for
 from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
-
-_LARGEST = 1500  # rows; beyond, a strip leaves the cache, and LAPACK has the use of all cores
 
 
 class _Numbers(NamedTuple):
@@ -102,8 +100,7 @@ def _solve_rows(
     def lowest(start: Value, count: Value) -> Value:  # `multiply` walks up through memory
         return upwards.select(start + count - 1, start)
 
-    with code.loop(0, (end - first + n.height - 1) // n.height) as block:
-        top = first + block.index * n.height
+    with steps(first, end, n.height) as top:
         height = (end - top).at_most(n.height)
         row, row_bytes = lowest(top, height), n.width * n.size
         with code.loop(0, top, DEPTH) as turn:
@@ -123,7 +120,7 @@ def _solver() -> int:
     row_bytes, out_down = n.width * n.size, n.columns * n.size
     strips, upwards = (n.columns + n.width - 1) // n.width, n.direction < 0
     with code.loop(code.first, code.end) as item:
-        system, strip = item.index // strips, item.index % strips
+        system, strip = divided(item.index, strips)
         triangle, sides = code.in_stack(system, a, b)
         columns = (n.columns - (left := strip * n.width)).at_most(n.width)
         with code.only_if(columns < n.width):
@@ -146,27 +143,43 @@ def _solver() -> int:
 
 @functools.cache
 def _factorizer(tile: Tile) -> int:
-    """A strip of the upper factor solves a system whose triangle is the lower factor so far."""
+    """One round, which finishes the first strip of the last `columns`, and advances the others.
+
+    A strip of the upper factor solves a system whose triangle is the lower factor so far.
+    """
     code = Kernel()
-    n, (a, out, failed) = code.numbers(_Numbers), code.arrays(3)
-    row_bytes, out_down = n.width * n.size, n.rows * n.size
-    x, mirror = _Matrix(code.scratch, row_bytes, n.size), code.scratch.offset(n.rows * row_bytes)
-    with code.loop(code.first, code.end) as item, code.loop(0, n.rows, tile.width) as strip:
-        (matrix,), left = code.in_stack(item.index, a), strip.index
-        factor = _Matrix(out.offset(item.index * n.rows * out_down), out_down, n.size)
+    n, (a, out, work, failed) = code.numbers(_Numbers), code.arrays(4)
+    row_bytes, out_down, done = n.width * n.size, n.rows * n.size, n.rows - n.columns
+    strips, remaining = ((x + n.width - 1) // n.width for x in (n.rows, n.columns))
+    with code.loop(code.first, code.end) as item:
+        index, strip = divided(item.index, remaining)
+        strip += strips - remaining
+        x = _Matrix(work.offset((index * strips + strip) * n.rows * row_bytes), row_bytes, n.size)
+        factor = _Matrix(out.offset(index * n.rows * out_down), out_down, n.size)
+        left = strip * n.width
         end = left + (columns := (n.rows - left).at_most(n.width))
-        with code.only_if(columns < n.width):
-            fill_with_zeros(x.start, 2 * n.rows * row_bytes)
-        for to, down, across in (x.start, n.a_down, n.a_across), (mirror, n.a_across, n.a_down):
-            call_at(n.copy, matrix.offset(left * across), down, across, end, columns, to, row_bytes)
-        with code.loop(0, end * row_bytes, tile.row_bytes) as row:
-            halves = [each.offset(row.index).load(tile.row) * 0.5 for each in (x.start, mirror)]
-            x.start.offset(row.index).store(halves[0] + halves[1])
-        _solve_rows(code, n, factor, x, (left.like(0), left), failed)
-        own_transpose = _Matrix(x.at(0, -left), n.size, row_bytes)
-        _solve_rows(code, n, own_transpose, x, (left, end), failed, left)
-        fill_with_zeros(x.at(end, 0), (n.rows - end) * row_bytes)
-        call_at(n.copy, x.start, n.size, row_bytes, columns, n.rows, factor.at(left, 0), out_down)
+        with code.only_if(done.equals(0)):
+            (matrix,) = code.in_stack(index, a)
+            for to, down, across in (
+                (x.start, n.a_down, n.a_across),
+                (code.scratch, n.a_across, n.a_down),
+            ):
+                with code.only_if(columns < n.width):
+                    fill_with_zeros(to, end * row_bytes)
+                call_at(
+                    n.copy, matrix.offset(left * across), down, across, end, columns, to, row_bytes
+                )
+            with code.loop(0, end * row_bytes, tile.row_bytes) as row:
+                one, other = (
+                    each.offset(row.index).load(tile.row) for each in (x.start, code.scratch)
+                )
+                x.start.offset(row.index).store(one * 0.5 + other * 0.5)
+        _solve_rows(code, n, factor, x, ((done - n.width).at_least(0), done), failed)
+        with code.only_if(left.equals(done)):
+            own_transpose = _Matrix(x.at(0, -left), n.size, row_bytes)
+            _solve_rows(code, n, own_transpose, x, (left, end), failed, left)
+            fill_with_zeros(factor.at(left, 0), columns * out_down)
+            call_at(n.copy, x.start, n.size, row_bytes, columns, end, factor.at(left, 0), out_down)
     return compiled(code, level=0)
 
 
@@ -176,8 +189,7 @@ def _numbers(tile: Tile, a: Array, b: Array, direction: int) -> tuple[int, ...]:
 
 
 def suits_solve(a: Array, b: Array, lower: bool) -> bool:
-    is_large = a.shape[-1] > _LARGEST and b.shape[-1] > DEPTH
-    return a.dtype == b.dtype in FLOATS and a.size > 0 < b.size and not is_large
+    return a.dtype == b.dtype in FLOATS and a.size > 0 < b.size
 
 
 def plan_solve(library: Run, a: Array, b: Array, lower: bool) -> Run:
@@ -202,18 +214,24 @@ def plan_solve(library: Run, a: Array, b: Array, lower: bool) -> Run:
 
 
 def suits_cholesky(x: Array, upper: bool) -> bool:
-    return x.dtype in FLOATS and x.size > 0 and x.shape[-1] <= _LARGEST
+    return x.dtype in FLOATS and x.size > 0
 
 
 def plan_cholesky(library: Run, x: Array, upper: bool) -> Run:
     shape, dtype, (*outer, _, rows) = x.shape, x.dtype, x.shape
     tile, stack = tile_for(dtype.itemsize, rows), stack_of(outer, x.strides)
-    work = math.prod(outer), (rows + 24) ** 3 // 12, 2 * rows * tile.row_bytes
-    start = started(_factorizer(tile), _numbers(tile, x, x, 1), stack, *work)
-    empty = default_target().allocator(shape)
+    strips, rounds = -(-rows // tile.width), []
+    for done in range(strips):
+        numbers = _numbers(tile, x, x[..., done * tile.width :], 1)
+        work = math.prod(outer) * (strips - done), (done + 2) * (tile.width + 8) ** 3 // 2
+        rounds.append(started(_factorizer(tile), numbers, stack, *work, rows * tile.row_bytes))
+    all_strips = (*outer, strips, rows, tile.width)
+    empty = default_target().allocator(all_strips)
 
     def run(x: Array, upper: bool) -> Array:
-        start(x, out := empty(shape, dtype), failed := np.zeros(1, np.int64))
+        out, failed, work = empty(shape, dtype), np.zeros(1, np.int64), empty(all_strips, dtype)
+        for start in rounds:
+            start(x, out, work, failed)
         return library(x, upper) if failed[0] else out.mT if upper else out
 
     return run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Sequence
 
@@ -17,6 +18,14 @@ ELEMENTS = {4: "float", 8: "double"}
 
 def register_bytes(processor: Processor) -> int:
     return 64 if processor.has("avx512f") else 32 if processor.has("avx") else 16
+
+
+def prefetch(address: Value, cache: int = 2) -> None:
+    """Ask for a line to be brought to a cache of this level. Any address is safe."""
+    code = address.code
+    code.call(
+        VOID, "llvm.prefetch.p0", [address, *[code.constant(I32, x) for x in (0, 4 - cache, 1)]]
+    )
 
 
 class Part:
@@ -82,6 +91,7 @@ def copier(size: int) -> int:
         with code.loop(0, rows) as row:
             start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
             with code.loop(0, whole, register) as step:
+                prefetch(start.offset(step.index + down * 16))
                 goal.offset(step.index).store(start.offset(step.index).load(holding(register)))
             with code.only_if(whole < length):
                 rest.store(goal.offset(whole), rest.load(start.offset(whole)))
@@ -108,18 +118,18 @@ def call_at(address: Value, *arguments: Value | int) -> None:
 
 
 def fill_with_zeros(start: Value, size: Value) -> None:
-    """Clear `size` bytes, a multiple of 16."""
-    code = start.code
-    with code.loop(0, size, 16) as step:
-        start.offset(step.index).store(code.constant(Type("i64", 2), 0))
+    memset = start.like(ctypes.cast(ctypes.memset, ctypes.c_void_p).value)
+    start.code.call(PTR, memset, [start, size.like(0), size])
 
 
 def zero_rows(start: Value, step: Value, rows: Value, row_bytes: Value) -> Value:
     """Count the rows of a strip, from `start` on, before the first with a bit set."""
     code, kind = start.code, Type("i64", 2)
     with code.loop(0, rows, 1, [rows, rows.like(0)], lambda x: x[1] < x[0]) as row:
-        with code.loop(0, row_bytes, 16, [code.constant(kind, 0)]) as at:
-            at.carried = [at.carried[0] | start.offset(row.index * step + at.index).load(kind)]
+        line = start.offset(row.index * step)
+        searched = line.load(I64).equals(0).select(row_bytes, 0)
+        with code.loop(16, searched, 16, [line.load(kind)]) as at:
+            at.carried = [at.carried[0] | line.offset(at.index).load(kind)]
         is_zero = (at.carried[0].lane(0) | at.carried[0].lane(1)).equals(0)
         row.carried = [is_zero.select(rows, row.index), row.index + 1]
     return row.carried[0]
