@@ -152,6 +152,14 @@ def test_cholesky_factors_the_symmetric_part(shape, dtype):
     np.testing.assert_allclose(found, expected, rtol=0, atol=6 * np.finfo(dtype).eps)
 
 
+def test_float32_is_factorized_and_solved_in_float64():
+    hilbert = (1 / (np.arange(12) + np.arange(1, 13)[:, None]) + 1e-5 * np.eye(12)).astype("f4")
+    factor = own("linalg.cholesky", po.linalg.cholesky, hilbert)
+    np.testing.assert_allclose(factor, np.linalg.cholesky(hilbert.astype(float)), rtol=1e-7)
+    x = own("_solve_triangular", po.linalg.solve_triangular, factor.T, hilbert)
+    np.testing.assert_allclose(x, np.linalg.solve(factor.T.astype(float), hilbert), rtol=1e-7)
+
+
 @pytest.mark.parametrize("last", [0.0, -1.0])
 def test_cholesky_refuses_what_is_not_positive_definite(last):
     with pytest.raises(np.linalg.LinAlgError, match="positive definite"):

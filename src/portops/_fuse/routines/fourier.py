@@ -21,10 +21,11 @@ from portops._fuse.routines.launching import Axis, stack_of, started
 from portops._fuse.routines.vectors import FLOATS, copier
 
 _COMPLEX = np.dtype(np.complex64), np.dtype(np.complex128)
-_LARGEST_UNROLLED, _LARGEST_RADIX = 7, 224
+_LARGEST_UNROLLED = 7
+_LARGEST_RADIX = 224  # beyond, a convolution is quicker, and NumPy too accepts its larger errors
 _LEAST_POINTS = 2**11  # for fewer, NumPy's call is as quick
 _LONGEST = 2**12  # of signals that stay in the cache while they are transformed
-_PIECE = 2**12
+_PIECE = 2**12  # terms of a real signal's spectrum in one item of work
 
 #: Is given an array, and a flag to set if that is not finite. It returns the next array.
 Step: TypeAlias = Callable[[Array, Array], Array]
@@ -89,11 +90,10 @@ class _Passes:
         chirp = _roots(np.arange(length) ** 2, 2 * length, inverse)
         response = np.zeros(self.points, np.clongdouble)
         response[:length] = response[-np.arange(length)] = chirp.conj()
+        spectrum = imported("numpy.fft").fft(response, norm="forward").astype(complex)
         self._weigh(chirp, self.points)
         self._transform(False)
-        self._weigh(
-            imported("numpy.fft").fft(response, norm="forward").astype(complex), self.points
-        )
+        self._weigh(spectrum, self.points)
         self._transform(True)
         self._weigh(chirp, length)
 
@@ -184,9 +184,8 @@ def _scale(length: int, norm: str, inverse: bool) -> float:
 
 
 def suits_complex(x: Array, axes: Shape, norm: str, inverse: bool) -> bool:
-    return (
-        x.dtype in _COMPLEX and x.size >= _LEAST_POINTS and all(_fits(x.shape[at]) for at in axes)
-    )
+    all_fit = all(_fits(x.shape[axis]) for axis in axes)
+    return x.dtype in _COMPLEX and x.size >= _LEAST_POINTS and all_fit
 
 
 def plan_complex(library: Run, x: Array, axes: Shape, norm: str, inverse: bool) -> Run:

@@ -111,10 +111,10 @@ def plan(library: Run, a: Array, b: Array, *, zero_wins: bool) -> Run:
         rows *= stack.pop(0).extent
     tile, matrices = tile_for(dtype.itemsize, columns), math.prod(x.extent for x in stack)
     strips = -(-columns // tile.width)
-    # Few results with many terms are summed in parts. Only the shapes decide how many.
+    # Few results with many terms are summed in parts. The cores do not decide how many.
     few = matrices * strips * -(-rows // _MOST_ROWS)
-    parts = min(_MOST_PARTS // few, terms // DEPTH, terms // (2 * min(rows, columns)))
-    length, parts = _pieces(terms, parts)
+    shortest = min(max(rows * columns // 8, DEPTH), 8 * DEPTH)  # or adding them up would show
+    length, parts = _pieces(terms, min(_MOST_PARTS // few, terms // shortest))
     wanted = -(-2 * (os.cpu_count() or 1) // (matrices * strips * parts))
     blocks = max(min(wanted, rows // _LEAST_ROWS), -(-rows // _MOST_ROWS))
     height, blocks = _pieces(rows, blocks, tile.height)

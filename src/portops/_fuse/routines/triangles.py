@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from portops._core.dtypes import Array
 from portops._core.plan import Run
+from portops._core.signature import Values
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Type, Value
 from portops._fuse.llvm.render import spend
@@ -188,11 +190,23 @@ def _numbers(tile: Tile, a: Array, b: Array, direction: int) -> tuple[int, ...]:
     return (*functions, *tile, *b.shape[-2:], *a.strides[-2:], *b.strides[-2:], direction)
 
 
+def _widened(plan: Callable[..., Run], library: Run, *values: Any) -> Run:
+    """Compute with float32 arrays in float64, as NumPy's linear algebra does."""
+
+    def wide(values: Values) -> list[Any]:
+        return [*[x.astype(np.float64) for x in values[:-1]], values[-1]]
+
+    run = plan(library, *wide(values))
+    return lambda *values: run(*wide(values)).astype(np.float32)
+
+
 def suits_solve(a: Array, b: Array, lower: bool) -> bool:
     return a.dtype == b.dtype in FLOATS and a.size > 0 < b.size
 
 
 def plan_solve(library: Run, a: Array, b: Array, lower: bool) -> Run:
+    if a.dtype == np.float32:
+        return _widened(plan_solve, library, a, b, lower)
     outer = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     if b.shape[-1] == 1 and outer and a.shape[-3] == 1 < outer[-1]:
         # Vectors that share a triangle are the columns of one system.
@@ -218,6 +232,8 @@ def suits_cholesky(x: Array, upper: bool) -> bool:
 
 
 def plan_cholesky(library: Run, x: Array, upper: bool) -> Run:
+    if x.dtype == np.float32:
+        return _widened(plan_cholesky, library, x, upper)
     shape, dtype, (*outer, _, rows) = x.shape, x.dtype, x.shape
     tile, stack = tile_for(dtype.itemsize, rows), stack_of(outer, x.strides)
     strips, rounds = -(-rows // tile.width), []
