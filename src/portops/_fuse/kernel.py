@@ -48,7 +48,7 @@ class Instr(NamedTuple):
       further on as any second argument says.
     - "previous", the value that `Body.carries` gave it one step back along the reduced axis; at
       the first step, its argument. `attr` only tells one from another.
-    - "next", its first argument, as what a `Scan` combines with its second.
+    - "next", its argument, as what a `Scan` combines with the "previous" instruction `attr`.
     """
 
     name: str
@@ -60,6 +60,7 @@ class Instr(NamedTuple):
 class Scan(NamedTuple):
     """The instructions that stand for the nodes of a `Recurrence`."""
 
+    step: int
     earlier: tuple[int, ...]
     later: tuple[int, ...]
     combined: tuple[int, ...]
@@ -75,11 +76,8 @@ class Body(NamedTuple):
     #: For each param, whether it is a Python float given at each call, or a literal.
     given: tuple[bool, ...]
     scans: tuple[Scan, ...] = ()
-
-    @property
-    def carries(self) -> list[tuple[int, int]]:
-        """Each "previous" instruction, and the one whose value it takes on."""
-        return [pair for x in self.scans for pair in zip(x.earlier, x.carried, strict=True)]
+    #: Each "previous" instruction that matters, and the one whose value it takes on.
+    carries: tuple[tuple[int, int], ...] = ()
 
     def written(self, at: int) -> tuple[int | None, bool]:
         """Return the distance by which a store of this value moves, if any, and whether it adds."""
@@ -160,8 +158,10 @@ class Launch(NamedTuple):
         """Give a launch that has one result a kept axis of length 1."""
         return self._replace(kept=self.kept or (Dim(1, (0,) * len(self.offsets)),))
 
-    def backwards(self) -> Launch:
-        """Go through the one reduced axis from its end."""
+    def in_scanned_order(self) -> Launch:
+        """Turn the reduced axis round if it is scanned from its end, for a loop that counts up."""
+        if all(scan.step > 0 for scan in self.body.scans):
+            return self
         ((extent, strides),) = self.reduced
         ends = [at + (extent - 1) * step for at, step in zip(self.offsets, strides, strict=True)]
         flipped = Dim(extent, tuple([-step for step in strides]))
@@ -263,7 +263,7 @@ class Passes:
         changing: set[int] = set()
         for at, instr in enumerate(body.instrs):
             pattern = patterns[instr.attr] if instr.name in READS else ()
-            if instr.name == "previous" or body.written(at)[0] is not None:
+            if instr.name in ("previous", "next") or body.written(at)[0] is not None:
                 pattern = (Stride.ANY,) * len(patterns[0])  # it must be done at every step
             reduces = instr.name in REDUCTIONS
             depths.append(max([depths[arg] for arg in instr.args], default=0) + reduces)

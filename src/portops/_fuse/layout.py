@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from portops._core.dtypes import Shape
 from portops._core.shapes import replaced
+from portops._core.walk import reachable
 from portops._fuse.kernel import Body, Dim, Instr, Launch, Scan
 from portops._fuse.schedule import Access, Group, indexed_axes, placed_inputs
 from portops._graph.graph import NUMBERS, Kind, Node, Placement
@@ -179,15 +180,25 @@ class GroupLayout:
             for x, element in zip(recurrence.identities, elements, strict=True):
                 start = (self._value(x, ()),)
                 earlier.append(self._add(Instr("previous", _name(x), start, len(self._instrs))))
-                later.append(self._add(Instr("next", _name(x), (element, earlier[-1]))))
+                later.append(self._add(Instr("next", _name(x), (element,), earlier[-1])))
             states = zip((*recurrence.earlier, *recurrence.later), earlier + later, strict=True)
             outside, self._values = self._values, {(x, ()): at for x, at in states}
             elsewhere, self._elsewhere = self._elsewhere, lambda node: False
             combined = tuple([self._value(x, ()) for x in recurrence.combined])
             carried = tuple([self._value(x, ()) for x in recurrence.carried])
             self._values, self._elsewhere = outside, elsewhere
-            self._scans[key] = Scan(tuple(earlier), tuple(later), combined, carried)
+            self._scans[key] = Scan(
+                recurrence.step, tuple(earlier), tuple(later), combined, carried
+            )
         return (*self._scans[key].earlier, *self._scans[key].combined)[which]
+
+    def _carries(self, stores: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+        """Return the running values on which a store depends."""
+        instrs, scans = list(self._instrs), self._scans.values()
+        taken = {a: (b,) for x in scans for a, b in zip(x.earlier, x.carried, strict=True)}
+        roots = [at for _, at in stores if scans]
+        live = set(reachable(roots, lambda at: taken.get(at, instrs[at].args)))
+        return tuple([(at, *taken[at]) for at in taken if at in live])
 
     def _constant(self, node: Node) -> int:
         return self._add(Instr("const", _name(node), (), repr(node.attr)))
@@ -258,8 +269,9 @@ class GroupLayout:
         }
         given = tuple([isinstance(each, Node) for each in self._params])
         dtypes, owners = tuple([name for _, name in operands]), [x.owner for x, _ in operands]
+        scans = tuple(self._scans.values())
         launch = Launch(
-            Body(instrs, tuple(stores), dtypes, given, tuple(self._scans.values())),
+            Body(instrs, tuple(stores), dtypes, given, scans, self._carries(stores)),
             _merged([dim for axis, dim in dims.items() if axis not in group.reduced]),
             _merged([dim for axis, dim in dims.items() if axis in group.reduced]),
             bool(self._order) and self._order[-1] in group.reduced,
@@ -268,7 +280,7 @@ class GroupLayout:
             tuple(map(owners.index, owners)),
         )
         if group.chunks == 1:
-            return launch.backwards() if group.scans < 0 else launch
+            return launch
         extents = [dim.extent for dim in launch.reduced]
         long_enough = [axis for axis, extent in enumerate(extents) if extent >= group.chunks]
         axis = long_enough[0] if long_enough else extents.index(max(extents))

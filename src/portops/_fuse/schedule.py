@@ -224,7 +224,8 @@ def _commute(first: Write, second: Write) -> bool:
 class _Schedule:
     def __init__(self, nodes: list[Node], outputs: list[Node], target: Target) -> None:
         nodes, chunks_of = in_two_steps(nodes, target)
-        self._uses = Counter(source for node in nodes for source in set(node.inputs))
+        readers = {(x.attr[0] if x.kind is Kind.SCAN else x, x.inputs) for x in nodes}
+        self._uses = Counter(source for _, inputs in readers for source in set(inputs))
         anchors = _find_anchors(nodes, outputs, self._uses)
         self._uses.update(outputs)
         self.steps: list[Group | Node] = []

@@ -3,7 +3,8 @@
 The instructions are: add sub mul div neg abs sqrt rsqrt muladd fma max min copysign signbit,
 eq ne lt le, and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p log2
 log10 tanh sin cos tan pow, and fmod and quotient. The last two are C's `fmod` of floats and `/` of
-integers, except that a quotient by zero is 0, and one that overflows wraps.
+integers, except that a quotient by zero is 0, and one that overflows wraps. A bitcast turns
+floats into signed integers of their width, or back.
 """
 
 from __future__ import annotations

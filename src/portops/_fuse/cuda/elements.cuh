@@ -37,6 +37,8 @@ template <class T, int N> DEVICE void store(const T (&from)[N], T* to, i64 strid
 template <class T> DEVICE T maximum(T a, T b) { return a >= b || a != a ? a : b; }
 template <class T> DEVICE T minimum(T a, T b) { return a <= b || a != a ? a : b; }
 
+DEVICE int bitcast(float x) { return __float_as_int(x); }
+DEVICE float bitcast(int x) { return __int_as_float(x); }
 DEVICE i64 bitcast(double x) { return __double_as_longlong(x); }
 DEVICE double bitcast(i64 x) { return __longlong_as_double(x); }
 

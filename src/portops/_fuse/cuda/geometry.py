@@ -158,7 +158,7 @@ def passed_as(dtype: str) -> str:
 
 def arrange(launch: Launch) -> Geometry:
     """Lay out a launch for `render`. Its shapes alone decide the order of each sum."""
-    launch = _taking_turns(launch).with_kept_axis()
+    launch = _taking_turns(launch).with_kept_axis().in_scanned_order()
     kept, patterns = len(launch.kept), launch.patterns()
     counts = [dim.extent for dim in (*launch.kept, *launch.reduced)]
     packed = len(counts) - 1 if launch.along_rows else kept - 1

@@ -19,6 +19,7 @@ _SHORT = 16  # elements in the shortest vector
 _ROW_COST, _GATHER_COST = 10, 3
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
 _STRIP = 64
+_SHORTEST_SCAN = 5  # shorter rows are quicker gathered
 _LONG_BODY = 160  # instructions, which have enough to do at once with one register for each value
 SCRATCH = 2**18  # bytes for each thread, which tiles are cut to fit so that they stay in cache
 _WIDEST_TILE, _GATHERED_TILE = 2048, 256
@@ -90,7 +91,8 @@ def _vectors_along_rows(launch: Launch) -> bool:
         return True
     row, column = launch.reduced[-1].extent, launch.kept[-1].extent
     if launch.along_rows:
-        return row >= _shortest_row(launch) or (column < _SHORT // 2 and len(launch.kept) > 1)
+        shortest = _SHORTEST_SCAN if launch.body.scans else _shortest_row(launch)
+        return row >= shortest or (column < _SHORT // 2 and len(launch.kept) > 1)
     return column < 4
 
 
@@ -111,6 +113,8 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
         for name in ("float32", "float64")
     )
     lanes = registers * (64 if wide else 32) // (8 if 4 * double > single else 4)
+    if body.scans and along_rows:  # a `Monoid` allows no more than 64 values in a run
+        return min(lanes, 1 << (vector.extent - 1).bit_length(), 32)
     gathers = along_rows != launch.along_rows  # each lane of which is slow to compile
     if gathers or (vector.extent < 64 and _has_rows(launch)):
         return min(lanes, 32 if vector.extent % 32 == 0 and not gathers else 16)
@@ -132,6 +136,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     if not launch.reduced:
         launch = _as_rows(launch)
     along_rows = _vectors_along_rows(launch)
+    launch = launch if along_rows else launch.in_scanned_order()
     # Only the innermost axis shapes the code, so that a changed batch size finds it compiled.
     short_sums = launch.along_rows and _has_rows(launch)
     lanes = _lanes(launch, along_rows, processor)
@@ -160,7 +165,8 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     else:
         shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
         widest = _GATHERED_TILE if launch.along_rows else _WIDEST_TILE
-        tile = min(max(-(-kept[-1] // shares), 256), kept[-1], widest, max(room - lanes, 1))
+        narrowest = 64 if body.scans else 256  # a scan cannot be shared out in chunks instead
+        tile = min(max(-(-kept[-1] // shares), narrowest), kept[-1], widest, max(room - lanes, 1))
         tile = _round_up(tile, lanes)
         items = math.prod(kept[:-1]) * -(-kept[-1] // tile)
     numbers = [*(dim.extent for dim in dims), launch.split.total if launch.split else 0, tile]

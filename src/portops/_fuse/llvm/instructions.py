@@ -33,7 +33,7 @@ _ANY_DTYPE: dict[str, Callable[..., Value]] = {
     "eq": Value.equals,
     "ne": lambda a, b: a.compare("une" if a.type.is_float else "ne", b),
     "select": Value.select,
-    "next": lambda element, previous: element,
+    "next": lambda x: x,
     "bitcast": lambda x: bits_of(x) if x.type.is_float else float_of(x),
     "muladd": Value.muladd,
     "pow": elementary.power,

@@ -15,7 +15,10 @@ class RowScans(Renderer):
     def render(self) -> Function:
         (stage,), instrs, axis = self.passes.stages, self.body.instrs, self.vector_axis
         self.scans = {scan.earlier[0]: scan for scan in self.body.scans}
-        self.identities = {at: self.uniform[instrs[at].args[0]] for at, _ in self.body.carries}
+        self.identities = {
+            at: self.uniform[instrs[at].args[0]] for scan in self.body.scans for at in scan.earlier
+        }
+        carries, forwards = dict(self.body.carries), self.body.scans[0].step > 0
         results = {at for scan in self.body.scans for at in (*scan.earlier, *scan.combined)}
         roots = [at for _, at in stage.stores]
         roots += [instrs[at].args[0] for scan in self.body.scans for at in scan.later]
@@ -27,11 +30,14 @@ class RowScans(Renderer):
                 address = self.bases[operand].offset(offsets[operand])
                 store_scalar(address, known[at].lane(0), adds=self.body.written(at)[1])
             work = sorted([*needed(self.body, roots, known.keys() | results), *self.scans])
-            with self.code.loop(0, length, self.lanes, list(self.identities.values())) as loop:
-                self.running = dict(zip(self.identities, loop.carried, strict=True))
-                step = Lanes(self.advance(offsets, axis, loop.index), length - loop.index)
+            with self.code.loop(
+                0, length, self.lanes, [self.identities[x] for x in carries]
+            ) as loop:
+                self.running = self.identities | dict(zip(carries, loop.carried, strict=True))
+                index = loop.index if forwards else ((length - 1) & -self.lanes) - loop.index
+                step = Lanes(self.advance(offsets, axis, index), length - index)
                 self.run_vector(work, known, stage.stores, step)
-                loop.carried = list(self.running.values())
+                loop.carried = [self.running[at] for at in carries]
                 if self.form.long_items:
                     with self.code.only_if((loop.index & (BLOCK * self.lanes - 1)).equals(0)):
                         self.may_stop(length.like(BLOCK * self.lanes))
@@ -42,7 +48,7 @@ class RowScans(Renderer):
     ) -> None:
         for at in work:
             if step is not None and at in self.scans:
-                known |= self._scan(self.scans[at], known)
+                known |= self._scan(self.scans[at], known, step)
             else:
                 super().evaluate([at], known, offsets, step)
 
@@ -53,23 +59,34 @@ class RowScans(Renderer):
         self.evaluate(needed(self.body, wanted, known), known, [])
         return [known[at] for at in wanted]
 
-    def _scan(self, scan: Scan, known: Known) -> Known:
+    def _scan(self, scan: Scan, known: Known, step: Lanes) -> Known:
         """Double the runs that are scanned, by putting each run's total before the next run.
 
         In this order, Sklansky's, the running sums of positive terms never fall.
         """
         lanes, both = self.lanes, (*scan.earlier, *scan.later)
+        order = range(lanes)[:: scan.step]
+
+        def moved(x: Value, turns: list[int], fill: Value) -> Value:
+            """Give the lanes, in their order, those whose turns these are; for -1, `fill`."""
+            picks = [
+                order[turn] if turn >= 0 else lanes + order[at] for at, turn in enumerate(turns)
+            ]
+            return x.shuffle(picks[:: scan.step], fill)
+
         values = [known[self.body.instrs[at].args[0]] for at in scan.later]
+        identities = [self.identities[at] for at in scan.earlier]
+        if scan.step < 0:  # the lanes past the end come first
+            values = list(map(self._mask(step).select, values, identities))
         for run in [1 << bit for bit in range(lanes.bit_length() - 1)]:
-            picks = [(at & -run) - 1 if at & run else lanes + at for at in range(lanes)]
-            pairs = zip(values, scan.earlier, strict=True)
-            totals = [x.shuffle(picks, self.identities[at]) for x, at in pairs]
+            turns = [(at & -run) - 1 if at & run else -1 for at in range(lanes)]
+            totals = [moved(x, turns, fill) for x, fill in zip(values, identities, strict=True)]
             values = self._computed(scan.combined, both, totals + values)
         before = [self.running[at] for at in scan.earlier]
         values = self._computed(scan.combined, both, before + values)
         found = dict(zip(scan.combined, values, strict=True))
         carried = self._computed(scan.carried, scan.combined, values)
         for at, x in zip(scan.earlier, carried, strict=True):
-            found[at] = x.shuffle([lanes, *range(lanes - 1)], self.running[at])
-            self.running[at] = x.shuffle([lanes - 1] * lanes)
+            found[at] = moved(x, list(range(-1, lanes - 1)), self.running[at])
+            self.running[at] = x.shuffle([order[-1]] * lanes)
         return found
