@@ -71,3 +71,15 @@ def test_every_mix_of_special_factors():
         finite = np.where(abs(x) == 2.0**-1070, 1, x).prod(1)  # or two of them would give zero
         assert_array_equal(value, np.where(np.isfinite(finite), x.prod(1), finite))
         assert_array_equal(pullback(np.ones(len(x)))[0], np.where(others.all(2), others.prod(2), 0))
+
+
+@pytest.mark.parametrize("length", [3, 1009])
+def test_a_product_in_a_compiled_loop(length):
+    rows = np.ldexp(1.0, np.random.default_rng(0).integers(-2, 3, (4, length)))
+
+    def total(rows):
+        return po.scan(lambda total, row: (total + po.prod(row), None), np.zeros(()), rows)[0]
+
+    value, gradient = po.fuse(po.value_and_grad(total))(rows)
+    assert_array_max_ulp(value, rows.prod(1).sum(), 1)
+    assert_array_equal(gradient, rows.prod(1, keepdims=True) / rows)

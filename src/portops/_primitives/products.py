@@ -20,11 +20,11 @@ from portops._graph.scanning import Monoid, scanned
 from portops._primitives.cumulative import accumulator, after, running_axis
 from portops._primitives.unbounded import Unbounded, without_bounds
 from portops._primitives.unbounded_nodes import (
-    PRODUCTS,
     UnboundedNodes,
     product_of_others,
     rounded,
     row_product,
+    running_product,
     split,
 )
 from portops._primitives.views import whole_batch
@@ -67,9 +67,11 @@ def _pullback(g: U, x: U, *directions: U) -> U:
 
 
 def _in_kernel(g: Graph, function: Callable[..., UnboundedNodes], *arrays: Node) -> Node:
-    _has_exponent(arrays[0])
-    result = function(*[UnboundedNodes(g, split(g, x)) for x in arrays])
-    return rounded(g, result.parts, arrays[-1].dtype)
+    """Apply `function`, whose result is like the last of the `arrays`."""
+    like = arrays[-1]
+    _has_exponent(like)
+    result = function(*[UnboundedNodes(g, split(g, x, like.shape[-1])) for x in arrays])
+    return rounded(g, result.parts, like.dtype)
 
 
 def _has_exponent(x: Node) -> bool:
@@ -97,7 +99,7 @@ def _(g: Graph, x: Node, directions: tuple[Node, ...]) -> Node:
         return _in_kernel(g, _pushforward, x, *directions)
     if not _has_exponent(x):
         return scanned(g, _WHOLE_PRODUCTS, [x], len(x.shape) - 1).through[0]
-    return rounded(g, scanned(g, PRODUCTS, split(g, x), len(x.shape) - 1).through, x.dtype)
+    return rounded(g, running_product(g, x), x.dtype)
 
 
 @op(primitive=True)
@@ -184,16 +186,10 @@ def _(g: Graph, x: Node) -> Node:
     return rounded(g, row_product(g, x), x.dtype)
 
 
-def _at_the_end(xp: Namespace, g: Array, x: Array) -> Array:
-    """Turn the cotangent of a product into that of the running products."""
-    earlier = xp.zeros((*x.shape[:-1], x.shape[-1] - 1), dtype=g.dtype, device=device_of(g))
-    return xp.concat([earlier, g], axis=-1)
-
-
 @op(primitive=True)
 def _row_prod_pullback(xp: Namespace, g: Array, x: Array, /) -> Array:
-    """Return the gradient of `_row_prod`, for which kernels need no scan."""
-    return xp._running_prod_pullback(_at_the_end(xp, g, x), x)
+    """Return `g` times the gradient of `_row_prod`."""
+    return without_bounds(xp, lambda g, x: g * x.before() * x.before(step=-1), g, x, zero_wins=True)
 
 
 _row_prod_pullback.defshape(lambda x: (x.shape, x.dtype))
@@ -206,12 +202,17 @@ _row_prod_pullback.defvjp("g")(lambda t, xp, x: xp._running_prod(x, t)[..., -1:]
 
 @_row_prod_pullback.defsymmetric("x")
 def _(t: Array, xp: Namespace, g: Array, x: Array) -> Array:
-    return xp._running_prod_pullback(_at_the_end(xp, g, x), x, t)
+    earlier = xp.zeros((*x.shape[:-1], x.shape[-1] - 1), dtype=g.dtype, device=device_of(g))
+    return xp._running_prod_pullback(xp.concat([earlier, g], axis=-1), x, t)
 
 
 @lowering(_row_prod_pullback)
 def _(graph: Graph, g: Node, x: Node) -> Node:
-    return _in_kernel(graph, lambda g: g * UnboundedNodes(graph, product_of_others(graph, x)), g)
+    _has_exponent(x)
+    others = UnboundedNodes(graph, product_of_others(graph, x))
+    return rounded(
+        graph, (UnboundedNodes(graph, split(graph, g, x.shape[-1])) * others).parts, x.dtype
+    )
 
 
 @op(accepts="any", composite=True, widen=False)

@@ -86,3 +86,6 @@ def register() -> None:
         OPS[name].implement("dask")(partial(_product, name))
     for name in ("_row_prod", "_running_prod", "_running_prod_pullback"):
         OPS[name].implement("dask")(partial(_along_rows, name))
+    OPS["_row_prod_pullback"].implement("dask")(
+        lambda g, x: _along_rows("_row_prod_pullback", da.broadcast_to(g, x.shape), x)
+    )
