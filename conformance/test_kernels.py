@@ -16,8 +16,7 @@ _MOVE_DATA += " getitem imag linalg.diagonal linalg.matrix_transpose matrix_tran
 _MOVE_DATA += (
     " moveaxis permute_dims positive real repeat reshape setitem split squeeze tile unstack"
 )
-_LIBRARYS_OWN = "argmax argmin argsort chain_matmul einsum matmul"
-_LIBRARYS_OWN += " floor_divide nextafter remainder searchsorted sort take tensordot"
+_LIBRARYS_OWN = "argsort chain_matmul einsum matmul nextafter searchsorted sort tensordot"
 #: The ops whose first sample need not give a kernel that computes; nor need `linalg` and `fft`.
 MAY_HAVE_NO_KERNEL = {*_MOVE_DATA.split(), *_LIBRARYS_OWN.split()}
 #: Those whose rules give zero, or hand a tangent on as it is.

@@ -20,11 +20,12 @@ replaced.register("numpy")(lambda x: 2 * x)
 @pytest.mark.parametrize(
     ("f", "reason"),
     [
-        (lambda x: x @ x, "kernels have no form of it"),
-        (lambda x: x * 1j, "kernels cannot hold complex128"),
-        (po.tan, "kernels have no tan for float64"),
+        (po.sort, "kernels have no form of it"),
+        (lambda x: x @ x, "the matrices are too wide"),
+        (po.linalg.det, "there are fewer than 512 matrices"),
+        (lambda x: po.log(x * 1j), "kernels cannot hold complex128"),
+        (lambda x: po.astype(x, int) ** po.argmax(x), "kernels have no pow for int64"),
         (lambda x: po.exp(x[:0]), "an array is empty"),
-        (lambda x: po.concat([x] * 5), "it joins more than 4 arrays"),
         (lambda x: po.astype(x, np.float16), "round twice"),
         (foreign, "a primitive with no expansion"),
         (replaced, "a stand-in for numpy"),

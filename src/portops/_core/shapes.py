@@ -6,9 +6,11 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from portops._core.dtypes import Shape
+
+T = TypeVar("T")
 
 
 def normalize_axis(axis: Any, ndim: int, name: str = "axis") -> int:
@@ -90,7 +92,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-def replaced(shape: Shape, axis: int, count: int, sizes: Shape) -> Shape:
+def replaced(shape: tuple[T, ...], axis: int, count: int, sizes: tuple[T, ...]) -> tuple[T, ...]:
     """Return `shape` with `sizes` in place of `count` axes, from `axis` on."""
     return (*shape[:axis], *sizes, *shape[axis + count :])
 

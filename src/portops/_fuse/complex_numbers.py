@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ def _parts(g: Graph, value: Any, dtype: np.dtype[Any]) -> list[Node]:
     return [as_operand(g, each, dtype) for each in both or (value.real, value.imag)]
 
 
-def _joined(g: Graph, parts: Values, out: Spec) -> Node:
+def _joined(g: Graph, parts: Sequence[Node], out: Spec) -> Node:
     return g.add(Kind.COMPLEX, tuple([g.broadcast(x, out.shape) for x in parts]), None, *out)
 
 

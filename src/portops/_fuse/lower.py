@@ -81,7 +81,7 @@ class Lowering:
         if self._backend.name in op.stand_ins:
             return self._call(equation, args, outs, f"it has a stand-in for {self._backend.name}")
         reason = op.why_no_kernel()
-        builders = [op.lowering and self._by_rule, op.expansion and self._by_expansion]
+        builders: list[Any] = [op.lowering and self._by_rule, op.expansion and self._by_expansion]
         if op.builtin and any(map(is_complex, (*args, *outs))):
             builders.insert(0, partial(in_parts, self.graph))
         for build in builders:
@@ -123,9 +123,9 @@ class Lowering:
         op = equation.op
         self.has_control |= hasattr(op, "step_by_step")
         runner = op.runner(self._backend, blanks := tuple(map(_blank_like, args)))
-        if self._target and op.builtin and self._backend.name not in op.stand_ins:
-            if own := self._target.routine(op.name, runner, blanks):
-                runner, reason = own, None
+        may_replace = op.builtin and self._backend.name not in op.stand_ins
+        if may_replace and self._target and (own := self._target.routine(op.name, runner, blanks)):
+            runner, reason = own, None
         application = Application(runner, blanked(args))
         call = LibraryCall(op.name, application, reason, bool(op.view), op, tuple(outs))
         fixed = [x for x in args if not isinstance(x, Node)]

@@ -148,7 +148,7 @@ class Program:
                 spare[outline].append(name)
 
     def _prepare_writes(self, group: Group, is_read_later: Callable[[Node], bool]) -> None:
-        """Give each WRITE the memory of the array's old value, or a copy if that is still needed."""
+        """Give each WRITE the memory of the array's old value, or a copy if that is read later."""
         writes = [node for node in group.members if node.kind is Kind.WRITE]
         uses = Counter(
             map(viewed, [*group.reads, *[x.inputs[0] for x in writes]] if writes else ())

@@ -129,7 +129,7 @@ class _Candidate:
     """An anchor in a space of its own, with what it reads."""
 
     def __init__(self, node: Node, anchors: set[Node], chunks: int, target: Target) -> None:
-        shape, in_order = node.shape, ()
+        shape, in_order = node.shape, tuple[int, ...]()
         if node.kind is Kind.REDUCE:
             shape, in_order = node.inputs[0].shape, node.attr[1]
         elif node.kind is Kind.SCAN:
@@ -182,10 +182,10 @@ class _Candidate:
         if sorted(axes) != space or tuple([group.extents[axis] for axis in axes]) != self.extents:
             return None
         # Two scatters to one array must share out its elements among threads in the same way.
-        placement = group.members.get(self.node.inputs[0]) if self.scatters else None
-        if placement not in (None, self._placed(axes)):
+        earlier = group.members.get(self.node.inputs[0]) if self.scatters else None
+        if earlier not in (None, self._placed(axes)):
             return None
-        loops = {axes[at] for at in self.reduced}, self.chunks, self.scans
+        loops = frozenset(axes[at] for at in self.reduced), self.chunks, self.scans
         if self.reduced and group.reduced and loops != (group.reduced, group.chunks, group.scans):
             return None
         return axes

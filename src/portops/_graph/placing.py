@@ -148,7 +148,7 @@ def _in_memory(nodes: list[Node]) -> set[Node]:
 
 
 def _scatters(nodes: list[Node], outputs: list[Node]) -> dict[Node, list[Node]]:
-    """Return for each WRITE that adds at indices the run of such, of which only the last is read."""
+    """Return for each WRITE that adds at indices its run of such, where only the last is read."""
     uses, runs = Counter(outputs), dict[Node, list[Node]]()
     uses.update(source for node in nodes for source in node.inputs)
     for node in nodes:

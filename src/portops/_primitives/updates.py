@@ -65,7 +65,9 @@ lowering(_scatter)(scattered)
 @lowering(_add_at)
 def _(g: Graph, x: Node, index: Node, value: Node, axis: int) -> Node:
     require_program(g)
-    return g.traced(lambda xp, *arrays: _add_at.forward(xp, *arrays, axis), x, index, value)[0]
+    return g.traced(
+        lambda xp, x, at, value: _add_at.forward(xp, x, at, value, axis), x, index, value
+    )[0]
 
 
 def _batched(

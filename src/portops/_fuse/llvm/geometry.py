@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Launch, Passes, cost_of, itemsize
+from portops._fuse.kernel import REDUCTIONS, Launch, Passes, cost_of
 from portops._fuse.llvm.bundles import bundles_of
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.render import BLOCK, Form, cost_per_element, scratch_per_element

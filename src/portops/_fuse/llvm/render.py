@@ -280,7 +280,7 @@ class Renderer:
         value: Value | None = None,
         by: Value | None = None,
     ) -> Value:
-        """Load a vector, or store `value`, each lane moved `by` bytes. No `mask` means all lanes."""
+        """Load a vector, or store `value`, each lane moved `by` bytes. No `mask` takes all."""
         code, address = self.code, self.bases[operand].offset(step.offsets[operand])
         kind = Type(ELEMENTS[self.body.operands[operand] or ""], self.lanes)
         stored = in_memory(kind)

@@ -47,7 +47,9 @@ class BodyLowering(Lowering):
             return super()._call(equation, args, outs, "")
         return super()._primitive(equation, args)
 
-    def _call(self, equation: Equation, args: Values, outs: list[Spec], reason: str) -> Values:
+    def _call(
+        self, equation: Equation, args: Values, outs: list[Spec], reason: str | None
+    ) -> Values:
         name = builtin_name(equation.op)
         if name in ("_gather", "_scatter", "_add_at", "_ungather"):
             at = 2 if name == "_ungather" else len(args) - 1
