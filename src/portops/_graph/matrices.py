@@ -21,7 +21,6 @@ from portops._graph.unrolling import FEWEST_ROWS, SHORT
 Rows = list[list[Node]]
 
 _DOUBLE = np.dtype(float)
-_LARGEST = 6  # rows; the code grows as their cube
 
 
 def is_thin(a: Node, b: Node, out: Spec) -> bool:
@@ -52,8 +51,8 @@ class _Entries:
 
     def __init__(self, g: Graph, *stacks: Node) -> None:
         require_program(g)
-        if max(size for x in stacks for size in x.shape[-2:]) > _LARGEST:
-            raise NoKernelError(f"the matrices are larger than {_LARGEST}x{_LARGEST}")
+        if max(size for x in stacks for size in x.shape[-2:]) > SHORT:  # the code grows as the cube
+            raise NoKernelError(f"the matrices are larger than {SHORT}x{SHORT}")
         if math.prod(np.broadcast_shapes(*[x.shape[:-2] for x in stacks])) < FEWEST_ROWS:
             raise NoKernelError(f"there are fewer than {FEWEST_ROWS} matrices")
         if stacks[0].dtype not in (np.float32, np.float64):
@@ -158,8 +157,6 @@ def log_determinants(g: Graph, x: Node, out: Sequence[Spec]) -> tuple[Node, Node
 def cofactors(g: Graph, x: Node, out: Spec) -> Node:
     entries = _Entries(g, x)
     (a,), sides = entries.matrices, range(x.shape[-1])
-    if len(a) > SHORT:
-        raise NoKernelError(f"the matrices are larger than {SHORT}x{SHORT}")
 
     def cofactor(i: int, j: int) -> Node:
         minor = entries.determinant([row[:j] + row[j + 1 :] for row in a[:i] + a[i + 1 :]])

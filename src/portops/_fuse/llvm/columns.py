@@ -180,7 +180,8 @@ class Columns(Renderer):
         known |= self.load_vectors({x: self.parked[x] for x in read if x not in known}, step)
         if stage is prefetch.busiest_later_pass(self):
             prefetch.next_item(self, list(map(operator.add, step.offsets, self.to_next)))
-        prefetch.streams(self, work, stage.stores, step.offsets)
+        below = self.advance(step.offsets, len(self.extents) - 1, self.tile.like(_BAND))
+        prefetch.streams(self, work, stage.stores, below)
         parking = [(self.parked[at], at) for at in work if at in self.parked]
         self.run_vector(work, known, [*parking, *stage.stores], step)
         for at in work:

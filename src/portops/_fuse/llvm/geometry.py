@@ -77,7 +77,11 @@ def _shortest_row(launch: Launch) -> float:
     """Return the length from which a vector for each row is quicker than gathering several rows."""
     body, passes = launch.body, Passes(launch.body, launch.patterns(), len(launch.kept))
     steps = zip(launch.kept[-1].strides, launch.reduced[-1].strides, body.operands, strict=True)
-    gathered = sum(bool(along and across and dtype) for across, along, dtype in steps)
+    picked = {instr.attr for instr in body.instrs if instr.name == "gather"}
+    gathered = sum(
+        bool(along and dtype and (across or at in picked))
+        for at, (across, along, dtype) in enumerate(steps)
+    )
     once = [body.instrs[at] for stage in passes.stages for at in stage.outer]
     each_row = _ROW_COST * len(passes.stages) + sum(cost_of(instr.name) for instr in once)
     each_element = sum(cost_of(body.instrs[at].name) for at in passes.inner)

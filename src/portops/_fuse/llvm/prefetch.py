@@ -45,10 +45,14 @@ def _streamed(kernel: Renderer, work: Iterable[int]) -> list[int]:
 def streams(
     kernel: Renderer, work: list[int], stores: list[tuple[int, int]], offsets: list[Value]
 ) -> None:
-    """Fetch what a pass will soon write; and what it will read, if it is the only one."""
+    """Fetch what a pass will soon write; and what it will read, if it is the only one.
+
+    Along rows that lies a fixed distance beyond the `offsets`, and in columns at them.
+    """
     operands = [operand for operand, at in stores if kernel.body.written(at)[0] is None]
     operands += [] if busiest_later_pass(kernel) else _streamed(kernel, work)
-    _vectors(kernel, operands, offsets, _STREAM_AHEAD, _NEAREST_CACHE)
+    where = (_STREAM_AHEAD, _NEAREST_CACHE) if kernel.form.along_rows else (0, _SECOND_CACHE)
+    _vectors(kernel, operands, offsets, *where)
 
 
 def busiest_later_pass(kernel: Renderer) -> Stage | None:

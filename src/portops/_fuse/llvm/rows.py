@@ -30,8 +30,7 @@ class Rows(Renderer):
     def render(self) -> Function:
         form = self.form
         self.held = {at: self.scratch(at) for at in held_values(form, self.passes)}
-        with self.code.loop(self.begin, self.end) as item:
-            offsets, indices = self.locate(self.origins, range(form.kept), self.extents, item.index)
+        with self._items() as (offsets, indices):
             known, extents = dict(self.uniform), self.extents_at(indices)
             written: set[int] = set()
             for stage in self.passes.stages:
@@ -42,6 +41,21 @@ class Rows(Renderer):
                 if stage.reductions or stage.stores:
                     known |= self._pass(stage, known, offsets, extents, written)
         return self.finish()
+
+    @contextmanager
+    def _items(self) -> Iterator[tuple[list[Value], dict[int, Value]]]:
+        """Loop over the items, with no division for each: that would cost more than a short row."""
+        code, last = self.code, self.form.kept - 1
+        if not last:
+            with code.loop(self.begin, self.end) as item:
+                yield self.locate(self.origins, range(1), self.extents, item.index)
+            return
+        count = self.extents[last]
+        with code.loop(self.begin // count, (self.end + count - 1) // count) as run:
+            offsets, indices = self.locate(self.origins, range(last), self.extents, run.index)
+            begin, end = (each - run.index * count for each in (self.begin, self.end))
+            with code.loop(begin.at_least(0), end.at_most(count)) as item:
+                yield self.advance(offsets, last, item.index), indices | {last: item.index}
 
     def _pass(
         self,
