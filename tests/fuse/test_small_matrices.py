@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import portops as po
+from portops._core.tree import flatten
 from tests.fuse.agreement import assert_in_kernels
 
 pytest.importorskip("llvmlite")
@@ -57,3 +58,24 @@ def test_thin_products_let_zero_win_term_by_term(shapes):
     a, b = (RNG.integers(-2, 3, shape) for shape in shapes)
     assert_in_kernels(po.matmul, a.astype(np.int8), b.astype(np.int8))
     assert_in_kernels(po.chain_matmul, np.where(a == 2, np.inf, a), np.maximum(b, 0.0))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(3, np.float32), (5, np.float64), (19, np.float64)])
+def test_other_stacks_go_through_a_routine(n, dtype):
+    def everything(a, b):
+        slopes = po.grad(lambda a: po.sum(po.linalg.det(a)))(a) / 4.0**n
+        determinants = po.linalg.det(a), po.linalg.slogdet(a)
+        return po.linalg.inv(a.mT), po.linalg.solve(a, b), determinants, slopes
+
+    a, b = _stack(n, dtype)[:42].reshape(2, 21, n, n)[:, ::-1], RNG.random((21, n, 2)).astype(dtype)
+    assert not any(po.explain(everything, a, b).reasons)
+    with po.using_config(jit=False):
+        expected = flatten(everything(a, b))[0]
+    fused, tolerance = po.fuse(everything), 100 * np.finfo(dtype).eps
+    for got, want in zip(flatten(fused(a, b))[0], expected, strict=True):
+        np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
+    a[1, 20, 1] = a[1, 20, 0]
+    assert po.fuse(po.linalg.det)(a)[1, 20] == np.linalg.det(a[1, 20])
+    a[1, 20, 1] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        fused(a, b)

@@ -11,7 +11,7 @@ import numpy as np
 from portops._core.plan import Run
 from portops._core.signature import Values
 from portops._fuse.compile import after_fault
-from portops._fuse.routines import fourier, product, triangles
+from portops._fuse.routines import elimination, fourier, product, triangles
 
 _MOST_LAYOUTS = 16
 
@@ -24,6 +24,7 @@ _ROUTINES: dict[str, tuple[Callable[..., bool], Callable[..., Run]]] = {
     "_fftn": (fourier.suits_complex, fourier.plan_complex),
     "_rfft": (fourier.suits_from_real, fourier.plan_from_real),
     "_irfft": (fourier.suits_to_real, fourier.plan_to_real),
+    **{name: (elimination.suits, plan) for name, plan in elimination.PLANS.items()},
 }
 
 
