@@ -250,16 +250,11 @@ class _Schedule:
     def _earliest(self, write: Node) -> int:
         """Return the first step at which a WRITE can use the memory of the array's old value."""
         old = earlier = write.inputs[0]
-        position = self._ready[old]
-        while earlier.kind is Kind.WRITE and self._ready[earlier] == position:
-            if self._uses[earlier] > 1 or not _commute(write.attr, earlier.attr):
-                return max(position, self._last_read.get(old, -1)) + 1
+        position, may_share = self._ready[old], old.kind is Kind.WRITE
+        while may_share and earlier.kind is Kind.WRITE and self._ready[earlier] == position:
+            may_share = self._uses[earlier] == 1 and _commute(write.attr, earlier.attr)
             earlier = earlier.inputs[0]
-        return (
-            position
-            if earlier is not old
-            else max(position, self._last_read.get(viewed(old), -1)) + 1
-        )
+        return position if may_share else max(position, self._last_read.get(viewed(old), -1)) + 1
 
     def _place(self, candidate: _Candidate) -> int:
         steps, ready, leaves = self.steps, self._ready, [leaf for leaf, _ in candidate.leaves]

@@ -5,6 +5,7 @@ eq ne lt le, and or xor not shl shr, select cast, floor ceil rint trunc, exp exp
 log10 tanh sin cos tan pow, and fmod and quotient. The last two are C's `fmod` of floats and `/` of
 integers, except that a quotient by zero is 0, and one that overflows wraps. A bitcast turns
 floats into signed integers of their width, or back.
+The index checks are in `picking`, and the checks of pivots in `matrices`.
 """
 
 from __future__ import annotations

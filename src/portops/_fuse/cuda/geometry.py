@@ -88,11 +88,8 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
     body = launch.body
     pairs = [pair for pair in zip(body.operands, strides, strict=True) if pair[0] is not None]
     dense = [itemsize(dtype) for dtype, stride in pairs if stride is Stride.UNIT]
-    if (
-        not dense
-        or body.carries
-        or sum(cost_of(instr.name) for instr in body.instrs) > _MAX_PACKED_COST
-    ):
+    cost = sum(cost_of(x.name) * (2 if x.dtype == "float64" else 1) for x in body.instrs)
+    if not dense or body.carries or cost > _MAX_PACKED_COST:
         return 1
     held = [dtype for dtype, stride in pairs if stride]
     if not launch.along_rows:  # each column has its own total, error and recent terms

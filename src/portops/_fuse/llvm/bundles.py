@@ -87,7 +87,8 @@ def bundles_of(launch: Launch, vector: Dim) -> tuple[Bundle, ...]:
         step, rest = divmod(vector.strides[operand], size := itemsize(dtype))
         if step not in (0, 1) and abs(step) <= _LONGEST_STEP and not rest and dtype != "bool":
             strides = [dim.strides[operand] for dim in (*launch.kept, *launch.reduced)]
-            key = step, size, launch.owners[operand], is_stored, dtype, *strides
+            array = launch.owners[operand], launch.offsets[operand] % size, dtype
+            key = step, size, *array, is_stored, *strides
             neighbours[key].append(operand)
     bundles = []
     for (step, size, *_), operands in neighbours.items():
