@@ -159,8 +159,10 @@ class _CompatNumpy:
     """
 
     __name__ = "array_api_compat.numpy"
-    _UNCHANGED = ("broadcast_to", "finfo", "full", "iinfo", "result_type", "where")
-    _WRAPPED_UFUNCS = ("ceil", "floor", "sign", "trunc")
+    _UNCHANGED: tuple[str, ...] = ("broadcast_to", "finfo", "full", "iinfo", "result_type", "where")
+    _UNCHANGED += ("eye", "imag", "real", "round")
+    # NumPy 2.0 rounds integers to floats.
+    _WRAPPED_UFUNCS = ("sign", *["ceil", "floor", "trunc"] * np.__version__.startswith("2.0."))
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(np, name, None)

@@ -28,7 +28,7 @@ class Report:
     steps
         A line for each kernel, and for each of the back end's own functions between them.
     reasons
-        For each step, why it is not a kernel; None if it is one, or a compiled loop.
+        For each step, why it is not a kernel; None if it is one, or portops' own native code.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ def explain(
     --------
     >>> print(po.explain(lambda x: po.logsumexp(x @ x, axis=1), np.ones((99, 99), np.float32)))
     1 cpu kernel
-      1. numpy: matmul (not a kernel: kernels have no form of it)
+      1. portops: matmul
       2. kernel over 99 x reduced 99: reads 1, writes 1, 3 reductions
     """
     if target not in (None, "cpu", "cuda"):

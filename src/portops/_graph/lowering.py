@@ -4,8 +4,8 @@ The instructions are: add sub mul div neg abs sqrt rsqrt muladd fma max min copy
 eq ne lt le, and or xor not shl shr, select cast, floor ceil rint trunc, exp expm1 log log1p log2
 log10 tanh sin cos tan pow, and fmod and quotient. The last two are C's `fmod` of floats and `/` of
 integers, except that a quotient by zero is 0, and one that overflows wraps. A bitcast turns
-floats into signed integers of their width, or back.
-The index checks are in `picking`, and the checks of pivots in `matrices`.
+floats into signed integers of their width, or back. `picking` and `matrices` use a few more, which
+read at indices or check their argument.
 """
 
 from __future__ import annotations

@@ -22,7 +22,7 @@ from portops._ops.softmax import (
 )
 from portops._primitives.views import sliced
 
-_BLOCK, _CACHE = 32, 2**19  # in rows, and in elements
+_BLOCK, _CACHE, _FEWEST_COLUMNS = 128, 2**19, 32  # the first in rows, the second in elements
 
 
 @reduction(accepts="real floating", discrete=("where",), composite=True, widen=False)
@@ -83,9 +83,9 @@ def _logsumexp(
 
 def _has_long_columns(shape: Shape, axes: AxisTuple) -> bool:
     """Tell whether the search for the peaks would push the columns out of cache."""
-    if not axes or shape[axes[0]] < 4 * _BLOCK or math.prod(shape[axes[0] :]) < _CACHE:
+    if not axes or shape[axes[0]] <= 2 * _BLOCK or math.prod(shape[axes[0] :]) < _CACHE:
         return False
-    return math.prod(shape[max(axes) + 1 :]) >= _BLOCK
+    return math.prod(shape[max(axes) + 1 :]) >= _FEWEST_COLUMNS
 
 
 def _by_blocks(xp: Namespace, x: Array, axes: AxisTuple) -> tuple[Array, Array]:

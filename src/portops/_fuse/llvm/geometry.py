@@ -170,6 +170,8 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
         shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
         widest = _GATHERED_TILE if launch.along_rows else _WIDEST_TILE
         narrowest = 64 if body.scans else 256  # a scan cannot be shared out in chunks instead
+        if sum(bool(x.roots(body)) for x in Passes(body, form.patterns, len(kept)).stages) > 1:
+            widest = min(widest, _CACHED // terms) if terms * _GATHERED_TILE <= _CACHED else widest
         tile = min(max(-(-kept[-1] // shares), narrowest), kept[-1], widest, max(room - lanes, 1))
         tile = _round_up(tile, lanes)
         items = math.prod(kept[:-1]) * -(-kept[-1] // tile)
