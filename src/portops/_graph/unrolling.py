@@ -27,7 +27,8 @@ Picks = dict[int, int]
 #: if it is reduced or broadcast along.
 _LONGEST_CUT, SHORT = 16, 4
 FEWEST_ROWS = 512  # with fewer, compiling the longer kernel would never pay
-_MOST_COMPONENTS = 12_000  # in all, which bounds that time
+# Components in all: so many are always allowed, and with enough rows to repay them so many.
+_FEW_COMPONENTS, _MOST_COMPONENTS, _ROWS_PER_COMPONENT = 2_000, 12_000, 8
 _ALIGNED = (Kind.SLICE, Kind.REDUCE, Kind.JOIN, Kind.WRITE)
 
 
@@ -77,10 +78,9 @@ def _awkward_axes(node: Node, longest: int) -> Iterator[Axis]:
             break
         axes += [axis] * (size > 1)
     rows = wide.size // math.prod([wide.shape[axis] for axis in axes])
-    mixed = [
-        {shape[axis] for shape in shapes} for axis in (axes if is_cut else range(len(wide.shape)))
-    ]
-    if rows >= FEWEST_ROWS and any(len(sizes) > 1 for sizes in mixed):
+    # Broadcasting or reducing along any axis keeps the short ones from merging with the others.
+    telling = axes if is_cut else range(len(wide.shape))
+    if rows >= FEWEST_ROWS and any(x[axis] != wide.shape[axis] for x in shapes for axis in telling):
         yield from ((each, axis) for axis in axes for each in {node, wide})
 
 
@@ -216,8 +216,10 @@ def unrolled(g: Graph, outputs: list[Node]) -> list[Node]:
     for longest in (_LONGEST_CUT, SHORT):
         if not (short := _short_axes(nodes, longest)):
             break
-        counts = [math.prod([x.shape[at] for at in short[x]]) for x in short if x.kind is Kind.MAP]
-        if sum(counts) <= _MOST_COMPONENTS:
+        counts = {node: math.prod([node.shape[at] for at in short[node]]) for node in short}
+        repaid = max(node.size // count for node, count in counts.items()) // _ROWS_PER_COMPONENT
+        total = sum(count for node, count in counts.items() if node.kind is Kind.MAP)
+        if total <= min(max(repaid, _FEW_COMPONENTS), _MOST_COMPONENTS):
             unrolling = _Unrolling(g, nodes, short)
             return [unrolling.part(node, {}) for node in outputs]
     return outputs

@@ -9,15 +9,8 @@ from contextlib import contextmanager
 from portops._fuse.kernel import CHEAP, WRITES, Stage, Stride, cost_of, needed
 from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
-from portops._fuse.llvm.render import (
-    BLOCK,
-    Known,
-    Lanes,
-    Renderer,
-    add_exactly,
-    corrected,
-    held_values,
-)
+from portops._fuse.llvm.operands import Known, Lanes
+from portops._fuse.llvm.render import BLOCK, Renderer, add_exactly, corrected, held_values
 
 _BAND = 8  # rows, each of which is a stream from memory
 

@@ -12,7 +12,8 @@ import numpy as np
 from portops._fuse.kernel import REDUCTIONS, Launch, Passes, cost_of
 from portops._fuse.llvm.bundles import bundles_of
 from portops._fuse.llvm.ir import Processor
-from portops._fuse.llvm.render import BLOCK, Form, cost_per_element, scratch_per_element
+from portops._fuse.llvm.operands import Form
+from portops._fuse.llvm.render import BLOCK, cost_per_element, scratch_per_element
 
 _SHORT = 16  # elements in the shortest vector
 # In additions of a vector: starting a pass over a row and combining its lanes; gathering a lane.

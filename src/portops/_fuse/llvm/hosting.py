@@ -8,7 +8,8 @@ from __future__ import annotations
 from portops._fuse.llvm import job as jobs
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function
 from portops._fuse.llvm.native import NativeCode
-from portops._fuse.llvm.render import PAYLOAD, spend
+from portops._fuse.llvm.operands import PAYLOAD
+from portops._fuse.llvm.render import spend
 
 #: With fewer, a thread's waiting between steps costs more than its help saves.
 TASKS_PER_THREAD = 3

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from portops._fuse.kernel import REDUCTIONS, Stage, Stride, cost_of, itemsize, needed
 from portops._fuse.llvm.ir import I32, VOID, Value
-from portops._fuse.llvm.render import Renderer, moved
+from portops._fuse.llvm.operands import moved
+from portops._fuse.llvm.render import Renderer
 
 ROWS_AHEAD = 6  # of those that indices pick
 _LINE, _LONGEST_PICKED, _STREAM_AHEAD = 64, 512, 2048  # bytes

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from portops._fuse.kernel import Scan, needed
 from portops._fuse.llvm.ir import Function, Value
-from portops._fuse.llvm.render import BLOCK, Known, Lanes, Renderer, store_scalar
+from portops._fuse.llvm.operands import Known, Lanes, store_scalar
+from portops._fuse.llvm.render import BLOCK, Renderer
 
 
 class RowScans(Renderer):

@@ -9,16 +9,8 @@ from typing import Any
 from portops._fuse.kernel import Stage, cost_of, needed
 from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
-from portops._fuse.llvm.render import (
-    BLOCK,
-    Known,
-    Lanes,
-    Renderer,
-    add_exactly,
-    corrected,
-    held_values,
-    store_scalar,
-)
+from portops._fuse.llvm.operands import Known, Lanes, store_scalar
+from portops._fuse.llvm.render import BLOCK, Renderer, add_exactly, corrected, held_values
 
 # So many running values spill around a branch. A light pass with them is written twice instead.
 _MANY = 3

@@ -19,7 +19,7 @@ from portops._fuse.llvm.columns import Columns
 from portops._fuse.llvm.geometry import arrange
 from portops._fuse.llvm.instructions import ELEMENTS
 from portops._fuse.llvm.ir import Function, Processor, module_text
-from portops._fuse.llvm.render import Form
+from portops._fuse.llvm.operands import Form
 from portops._fuse.llvm.row_scans import RowScans
 from portops._fuse.llvm.rows import Rows
 

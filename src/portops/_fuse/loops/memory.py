@@ -15,7 +15,8 @@ from portops._core.shapes import replaced
 from portops._fuse.layout import dense_strides
 from portops._fuse.llvm.instructions import ELEMENTS
 from portops._fuse.llvm.ir import I64, Function, Value
-from portops._fuse.llvm.render import from_memory, in_memory, spend
+from portops._fuse.llvm.operands import from_memory, in_memory
+from portops._fuse.llvm.render import spend
 from portops._fuse.loops.lanes import Lanes, joined, lanes_of, pick, type_of, vector_type
 
 _STRIDE = 128  # bytes that one turn of a copying loop moves

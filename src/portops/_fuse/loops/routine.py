@@ -22,7 +22,7 @@ from portops._fuse.llvm.ir import I64, PTR, VOID, Type, Value
 from portops._fuse.llvm.job import is_stopped
 from portops._fuse.llvm.launcher import runtime
 from portops._fuse.llvm.native import NativeCode
-from portops._fuse.llvm.render import PAYLOAD
+from portops._fuse.llvm.operands import PAYLOAD
 from portops._fuse.llvm.target import Cpu
 from portops._fuse.loops.frames import Callback, Number, Place, calling
 from portops._fuse.loops.lanes import Small

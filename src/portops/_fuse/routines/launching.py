@@ -11,7 +11,7 @@ from portops._fuse.llvm import engine
 from portops._fuse.llvm.geometry import Geometry
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Value
 from portops._fuse.llvm.launcher import launcher, ready_threads
-from portops._fuse.llvm.render import PAYLOAD
+from portops._fuse.llvm.operands import PAYLOAD
 
 _TASK = 2**18  # in additions of one element: some 10 microseconds
 
@@ -33,7 +33,7 @@ def steps(start: Value, stop: Value, step: Value) -> Iterator[Value]:
 
 
 class Kernel(Function):
-    """A function with the arguments that `llvm.render` describes."""
+    """A function with the arguments that `llvm.operands` describes."""
 
     def __init__(self) -> None:
         super().__init__(engine.host(), VOID, [PTR, PTR, I64, I64, PTR, PTR])
