@@ -41,6 +41,8 @@ def _argument(value, parameter):
     passed = np.array(value.data.ptr, np.uint64) if is_array else _as_passed(value)
     dtype = value.dtype if is_array else passed.dtype
     dtype = np.dtype(np.float16) if dtype.name == "bfloat16" else dtype
+    if is_array and dtype.kind == "c" and parameter.dtype.kind == "f":  # it is read in parts
+        dtype = np.finfo(dtype).dtype
     if (is_array, dtype) != (parameter.is_pointer, parameter.dtype):
         given = f"{'an array' if is_array else 'a scalar'} of {dtype}"
         raise KernelError(f"{parameter.name} is declared {parameter.c_type}, but is given {given}")

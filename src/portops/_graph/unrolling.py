@@ -17,7 +17,7 @@ from functools import reduce
 import numpy as np
 
 from portops._core.dtypes import Shape
-from portops._graph.graph import COMBINED_BY, VIEWS, Graph, Kind, Node, live_nodes, trailing
+from portops._graph.graph import COMBINED_BY, VIEWS, Graph, Kind, Node, live_nodes, trailing, viewed
 
 #: An axis of a node; and for some axes of one, an index along each.
 Axis = tuple[Node, int]
@@ -68,6 +68,8 @@ def _awkward_axes(node: Node, longest: int) -> Iterator[Axis]:
     wide = max((node, *node.inputs), key=lambda each: each.size)
     is_cut = node.kind in (Kind.SLICE, Kind.JOIN, Kind.WRITE)
     if node.kind not in (Kind.MAP, Kind.REDUCE) and not is_cut:
+        return
+    if node.kind is Kind.REDUCE and not _can_split(viewed(wide)):  # one loop reads it as well
         return
     shapes = [(1,) * (len(wide.shape) - len(x.shape)) + x.shape for x in (node, *node.inputs)]
     shapes = [shape for shape in shapes if math.prod(shape) > 1 or node.kind is not Kind.MAP]
