@@ -69,7 +69,8 @@ def _awkward_axes(node: Node, longest: int) -> Iterator[Axis]:
     is_cut = node.kind in (Kind.SLICE, Kind.JOIN, Kind.WRITE)
     if node.kind not in (Kind.MAP, Kind.REDUCE) and not is_cut:
         return
-    if node.kind is Kind.REDUCE and not _can_split(viewed(wide)):  # one loop reads it as well
+    terms = wide.inputs[0] if wide.kind is Kind.MAP and wide.attr == "cast" else wide
+    if node.kind is Kind.REDUCE and not _can_split(viewed(terms)):  # one loop reads it as well
         return
     shapes = [(1,) * (len(wide.shape) - len(x.shape)) + x.shape for x in (node, *node.inputs)]
     shapes = [shape for shape in shapes if math.prod(shape) > 1 or node.kind is not Kind.MAP]
