@@ -65,3 +65,12 @@ def test_a_gradient_through_complex_numbers_is_only_kernels():
     z, x = rng.normal(size=(9, 20, 2)).view(complex)[..., 0], rng.normal(size=20)
     gradient = po.value_and_grad(loss, argnums=(0, 1))
     assert_in_kernels(gradient, z, x, np.array([8, -1, 0]), 0.5, rtol=1e-11)
+
+
+def test_a_long_chain_of_views_needs_no_recursion():
+    def shortened(z):
+        for _ in range(1100):
+            z = z[1:]
+        return z * z
+
+    assert_in_kernels(shortened, np.arange(1200) * 1j)

@@ -114,3 +114,18 @@ def test_long_joins_and_stepped_slices(dtype):
         return y, po.stack([x[:, at] for at in range(7)], axis=-1)
 
     assert_in_kernels(woven, RNG.integers(0, 3, (600, 41)).astype(dtype))
+
+
+@pytest.mark.parametrize("source", [po.sort, lambda x: x @ x, lambda x: po.concat([x[::5]] * 5)])
+def test_a_part_spread_over_the_whole_is_a_new_array(source):
+    result = po.fuse(lambda x: po.tile(source(x)[:1], (40, 1)))(np.ones((40, 40)))
+    assert result.flags.writeable
+    assert 0 not in result.strides
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_the_first_true_and_the_first_false(axis):
+    def firsts(x):
+        return po.argmax(x > 1, axis=axis), po.argmin(x < 1, axis=axis)
+
+    assert_in_kernels(firsts, RNG.normal(size=(30, 50)))

@@ -76,6 +76,9 @@ def test_other_stacks_go_through_a_routine(n, dtype):
         np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
     a[1, 20, 1] = a[1, 20, 0]
     assert po.fuse(po.linalg.det)(a)[1, 20] == np.linalg.det(a[1, 20])
+    a[1, 20] = np.eye(n)
+    a[1, 20, :3, :3] = [[-10, -15, -5], [3, 3, 2], [-14, -9, -11]]  # singular, but not plainly so
+    assert po.fuse(po.linalg.det)(a)[1, 20] == np.linalg.det(a[1, 20])
     a[1, 20, 1] = 0
     with pytest.raises(np.linalg.LinAlgError):
         fused(a, b)

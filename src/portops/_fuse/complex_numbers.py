@@ -31,15 +31,21 @@ def _real_dtype(g: Graph, dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _part(g: Graph, z: Node, which: int) -> Node:
+    """Return the real or the imaginary part: of a view, the same view of that part."""
+    views = []
+    while z.kind in (Kind.AXES, Kind.SLICE, Kind.RESHAPE):
+        views.append(z)
+        z = z.inputs[0]
     if z.kind is Kind.COMPLEX:
-        return z.inputs[which]
-    if z.kind is Kind.AXES:
-        return g.axes(_part(g, z.inputs[0], which), z.attr, z.shape)
-    if z.kind is Kind.SLICE:
-        return g.slice(_part(g, z.inputs[0], which), z.attr)
-    if z.kind is Kind.RESHAPE:
-        return g.reshape(_part(g, z.inputs[0], which), z.shape)
-    return g.add(Kind.PART, (z,), which, z.shape, _real_dtype(g, z.dtype))
+        x = z.inputs[which]
+    else:
+        x = g.add(Kind.PART, (z,), which, z.shape, _real_dtype(g, z.dtype))
+    for view in reversed(views):
+        if view.kind is Kind.AXES:
+            x = g.axes(x, view.attr, view.shape)
+        else:
+            x = g.slice(x, view.attr) if view.kind is Kind.SLICE else g.reshape(x, view.shape)
+    return x
 
 
 def _parts(g: Graph, value: Any, dtype: np.dtype[Any]) -> list[Node]:

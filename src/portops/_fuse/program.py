@@ -27,6 +27,7 @@ from portops._graph.graph import (
     Node,
     is_host,
     live_nodes,
+    rearranged,
     viewed,
 )
 from portops._graph.placing import placed
@@ -69,9 +70,8 @@ def _owning(graph: Graph, target: Target, outputs: list[Node], shared: bool) -> 
     for node in outputs:
         source = viewed(node)
         made_here = not _may_be_borrowed(source) and source not in taken
-        rearranged = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
-        is_whole = (node.size, node.dtype) == (source.size, source.dtype)
-        borrowed = not made_here or not is_whole or rearranged
+        is_permuted = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
+        borrowed = not made_here or rearranged(node) is not source or is_permuted
         if source.kind is Kind.CAPTURED or (borrowed and not (shared or is_host(node))):
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)

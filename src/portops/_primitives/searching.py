@@ -146,7 +146,8 @@ def _declare_rules(search: Op[..., Any]) -> None:
     @lowering(search)
     def _(g: Graph, x: Node, axis: int | None, out: Spec) -> Node:
         """Find the extreme, and then the least index at which it, or a NaN, stands."""
-        (x,), axes = as_wide_operands(g, (x,), x.dtype), _searched_axes(x.shape, axis)
+        (x,) = as_wide_operands(g, (x,), np.dtype(np.uint8) if x.dtype == bool else x.dtype)
+        axes = _searched_axes(x.shape, axis)
         is_found = g.compare("eq", x, g.reduce(search.name.removeprefix("arg"), x, axes))
         if x.dtype.kind == "f":
             is_found = g.map("or", is_found, g.compare("ne", x, x))

@@ -1,7 +1,7 @@
 """Solves, inverses and determinants of stacks of matrices, with one matrix in each lane.
 
-It is Gaussian elimination with partial pivoting, in float64 as NumPy's is. If a pivot is zero or
-not finite, the library gives the answer or the error.
+It is Gaussian elimination with partial pivoting, in float64 as NumPy's is. If a matrix is close to
+singular or not finite, the library gives the answer or the error.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from portops._fuse.routines.launching import Kernel, compiled, stack_of, started
 from portops._fuse.routines.vectors import FLOATS, register_bytes
 
 _DOUBLE, _VECTOR = Type("double"), Type("double", max(register_bytes(engine.host()), 32) // 8)
+_ROUNDING = 2.0**-44  # a pivot this much smaller than another may be rounding alone
 _MOST_ENTRIES = 2**12  # of a system, so that a vector of them stays in cache
 
 
@@ -72,10 +73,11 @@ class _Systems:
     def solve(self, failed: Value) -> Value:
         """Leave the pivots on the diagonal and the solutions beside it. Return the signs."""
         code, rows = self._code, self._rows
-        with code.loop(0, rows, 1, [code.constant(_VECTOR, 1)]) as forward:
-            forward.carried = [self._exchange(k := forward.index, *forward.carried)]
-            pivot = self.entry(k, k)
-            with code.only_if((pivot / pivot).is_nan().any_lane(), rare=True):
+        with code.loop(0, rows, 1, [code.constant(_VECTOR, x) for x in (1, 0)]) as forward:
+            sign, pivot = self._exchange(k := forward.index, forward.carried[0]), self.entry(k, k)
+            size = pivot.intrinsic("fabs")
+            forward.carried = [sign, largest := forward.carried[1].at_least(size)]
+            with code.only_if((size / largest).compare("ult", _ROUNDING).any_lane(), rare=True):
                 failed.store(code.constant(I64, 1))
             with code.loop(k + 1, rows) as row:
                 self._subtract(row.index, self.entry(row.index, k) / pivot, k, k + 1)
