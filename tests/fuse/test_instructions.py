@@ -308,3 +308,11 @@ def test_windows_read_nothing_outside_their_arrays(processor, name):
                 with po.using_config(jit=False):
                     expected = f(each)
                 np.testing.assert_array_equal(fused(each), expected, strict=True)
+
+
+def test_rsqrt_over_every_exponent():
+    x = np.arange(0, 2**32, 65_521, dtype=np.uint32).view(np.float32)
+    x[:4] = 0, -0.0, np.inf, -np.inf
+    with np.errstate(all="ignore"):
+        exact = (1 / np.sqrt(x.astype(float))).astype(np.float32)
+    np.testing.assert_allclose(po.fuse(po.rsqrt)(x), exact, rtol=2**-23, strict=True)

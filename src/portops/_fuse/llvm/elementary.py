@@ -105,6 +105,26 @@ def _scale_avx512(x: Value, exponent: Value) -> Value:
     return x.code.call(x.type, name, [x, exponent, x, every_lane, current_rounding])
 
 
+def _estimate_avx512(x: Value) -> Value:
+    """Return ``1 / sqrt(x)`` to 14 bits, for float32."""
+    if (lanes := x.type.lanes) > 16:
+        low, high = map(_estimate_avx512, x.halves())
+        return low.shuffle(range(lanes), high)
+    every_lane = x.code.constant(Type("i16"), -1)
+    return x.code.call(x.type, "llvm.x86.avx512.rsqrt14.ps.512", [x, x, every_lane])
+
+
+def rsqrt(x: Value) -> Value:
+    """Refine an estimate where there is a good one: that is quicker, and rounds only once."""
+    if not (x.code.processor.has("avx512f") and x.type.bits == 32 and x.type.lanes in (16, 32, 64)):
+        return 1 / x.intrinsic("sqrt")
+    rough = _estimate_avx512(x)
+    root = x * rough
+    shortfall = (-x.muladd(rough, -root)).muladd(rough, (-root).muladd(rough, 1))
+    refined = (rough * shortfall).muladd(shortfall.muladd(0.375, 0.5), rough)
+    return refined.is_nan().select(rough, refined)  # the estimate is exact at 0 and at inf
+
+
 def unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
     """Return `usual`, or if any lane is `rare`, what `general` gives: the same in the others."""
     return usual.code.choose(rare.any_lane() ^ 1, lambda: [usual], lambda: [general()])[0]

@@ -19,7 +19,7 @@ _SHORT = 16  # elements in the shortest vector
 # In additions of a vector: starting a pass over a row and combining its lanes; gathering a lane.
 _ROW_COST, _GATHER_COST = 10, 3
 _CHUNK = 2**14  # elements in one item of a long elementwise loop
-_STRIP = 64
+_STRIP, _LONG_VECTOR = 64, 512
 _SHORTEST_SCAN = 5  # shorter rows are quicker gathered
 _LONG_BODY = 160  # instructions, which have enough to do at once with one register for each value
 SCRATCH = 2**18  # bytes for each thread, which tiles are cut to fit so that they stay in cache
@@ -111,7 +111,9 @@ def _lanes(launch: Launch, along_rows: bool, processor: Processor) -> int:
     live = sum(map(bool, vector.strides)) + 2 * sum(x.name in REDUCTIONS for x in body.instrs)
     wide = processor.has("avx512f")
     polynomial = any(cost_of(instr.name) > 10 for instr in body.instrs)
-    registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) and not wide else 2
+    registers = 4 if max(depths) > 20 and live <= (10 if polynomial else 4) else 2
+    if wide and (vector.extent < _LONG_VECTOR or len(body.instrs) > _LONG_BODY // 2):
+        registers = 2  # more would be slow to compile, for what it gains
     registers = 1 if len(body.instrs) > _LONG_BODY else registers
     single, double = (
         sum(cost_of(x.name) for x in body.instrs if x.dtype == name)

@@ -38,7 +38,7 @@ _ANY_DTYPE: dict[str, Callable[..., Value]] = {
     "muladd": Value.muladd,
     "pow": elementary.power,
     "fmod": division.fmod,
-    "rsqrt": lambda x: 1 / x.intrinsic("sqrt"),
+    "rsqrt": elementary.rsqrt,
     "signbit": lambda x: bits_of(x) < 0,
     **{
         name: _intrinsic(name)
