@@ -310,9 +310,10 @@ def test_windows_read_nothing_outside_their_arrays(processor, name):
                 np.testing.assert_array_equal(fused(each), expected, strict=True)
 
 
-def test_rsqrt_over_every_exponent():
+def test_rsqrt_has_the_bits_of_a_quotient():
     x = np.arange(0, 2**32, 65_521, dtype=np.uint32).view(np.float32)
-    x[:4] = 0, -0.0, np.inf, -np.inf
-    with np.errstate(all="ignore"):
-        exact = (1 / np.sqrt(x.astype(float))).astype(np.float32)
-    np.testing.assert_allclose(po.fuse(po.rsqrt)(x), exact, rtol=2**-23, strict=True)
+    x[:5] = 0, -0.0, np.inf, -np.inf, np.nextafter(np.float32(4), np.float32(0))
+    every_mantissa = np.arange(2**30, 2**30 + 2**24, dtype=np.uint32).view(np.float32)
+    for each in (x, every_mantissa):
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(po.fuse(po.rsqrt)(each), 1 / np.sqrt(each), strict=True)

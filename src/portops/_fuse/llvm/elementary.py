@@ -106,23 +106,27 @@ def _scale_avx512(x: Value, exponent: Value) -> Value:
 
 
 def _estimate_avx512(x: Value) -> Value:
-    """Return ``1 / sqrt(x)`` to 14 bits, for float32."""
+    """Return ``1 / x`` to 14 bits, for float32."""
     if (lanes := x.type.lanes) > 16:
         low, high = map(_estimate_avx512, x.halves())
         return low.shuffle(range(lanes), high)
     every_lane = x.code.constant(Type("i16"), -1)
-    return x.code.call(x.type, "llvm.x86.avx512.rsqrt14.ps.512", [x, x, every_lane])
+    return x.code.call(x.type, "llvm.x86.avx512.rcp14.ps.512", [x, x, every_lane])
 
 
 def rsqrt(x: Value) -> Value:
-    """Refine an estimate where there is a good one: that is quicker, and rounds only once."""
+    """Return ``1 / sqrt(x)``. The root keeps the divider busy, so refine an estimate if it has one.
+
+    Two of Newton's steps give the quotient's own bits, unless the root's mantissa is all ones.
+    """
+    root = x.intrinsic("sqrt")
     if not (x.code.processor.has("avx512f") and x.type.bits == 32 and x.type.lanes in (16, 32, 64)):
-        return 1 / x.intrinsic("sqrt")
-    rough = _estimate_avx512(x)
-    root = x * rough
-    shortfall = (-x.muladd(rough, -root)).muladd(rough, (-root).muladd(rough, 1))
-    refined = (rough * shortfall).muladd(shortfall.muladd(0.375, 0.5), rough)
-    return refined.is_nan().select(rough, refined)  # the estimate is exact at 0 and at inf
+        return 1 / root
+    result = _estimate_avx512(root)
+    for _ in range(2):
+        result = result.muladd((-root).muladd(result, 1), result)
+    is_hard = ((bits_of(root) + 1) << 9).equals(0)
+    return unless(is_hard | result.is_nan(), result, lambda: 1 / root)
 
 
 def unless(rare: Value, usual: Value, general: Callable[[], Value]) -> Value:
