@@ -38,8 +38,8 @@ def seconds_once(call):
     return time.perf_counter() - start
 
 
-def _status_bytes(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def _status_bytes(field, file="status"):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self", file).read_text())[1])
 
 
 def peak_bytes(call):
@@ -49,7 +49,8 @@ def peak_bytes(call):
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     except OSError:
         return float("nan")
-    before = _status_bytes("VmRSS")
+    # Freed pages that are kept for reuse count as the call's own.
+    before = _status_bytes("VmRSS") - _status_bytes("LazyFree", "smaps_rollup")
     call()
     return _status_bytes("VmHWM") - before
 

@@ -45,7 +45,7 @@ def sign(xp: Namespace, x: Array, /) -> Array:
 
 @sign.implement("numpy")
 def _(xp: Namespace, x: Array) -> Array:
-    return xp.native.sign(_same_direction(xp, x)) if is_complex(xp, x) else np.sign(x)
+    return sign.forward(xp, x) if is_complex(xp, x) else np.sign(x)
 
 
 def _sign_in_kernel(g: Graph, x: Node) -> Node:
