@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -38,19 +39,21 @@ def seconds_once(call):
     return time.perf_counter() - start
 
 
-def _status_bytes(field, file="status"):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self", file).read_text())[1])
+def _status_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def peak_bytes(call):
     """Return how far a call raises this process's resident memory; NaN except on Linux."""
     gc.collect()
+    # portops keeps huge results for reuse, until it is asked for one of another size.
+    allocator = sys.modules.get("portops._fuse.llvm.allocator")
+    _untouched = allocator and allocator.large_empty()(2**25 + 1, "u1")
     try:
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     except OSError:
         return float("nan")
-    # Freed pages that are kept for reuse count as the call's own.
-    before = _status_bytes("VmRSS") - _status_bytes("LazyFree", "smaps_rollup")
+    before = _status_bytes("VmRSS")
     call()
     return _status_bytes("VmHWM") - before
 
