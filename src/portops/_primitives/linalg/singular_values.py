@@ -135,7 +135,7 @@ def _(g: Array, xp: Namespace, x: Array) -> Array:
     return conjugate(xp, chained(xp, xp.chain(u, g[..., None, :]), vh))
 
 
-def _negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:
+def negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:
     """Tell which singular values count as zero."""
     if rtol is None:
         rtol = max(x_shape[-2:]) * float(xp.finfo(s.dtype).eps)
@@ -143,7 +143,8 @@ def _negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:
     return s <= (rtol[..., None] if is_array(rtol) else rtol) * largest
 
 
-def _check_tolerance(xp: Namespace, x_shape: Shape, rtol: Any) -> None:
+def check_tolerance(xp: Namespace, x_shape: Shape, rtol: Any) -> None:
+    """Raise unless these are matrices, and `rtol` suits them."""
     check_matrices(x_shape)
     if is_array(rtol):
         if is_complex(xp, rtol):
@@ -158,7 +159,7 @@ def matrix_rank(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Arr
     For a 16-bit `x`, `eps` is that of float32.
     """
     s = svdvals(xp._stop_gradient(x))
-    return xp.count_nonzero(~_negligible(xp, s, x.shape, rtol), axis=-1)
+    return xp.count_nonzero(~negligible(xp, s, x.shape, rtol), axis=-1)
 
 
 @op(name="linalg.pinv", composite=True, accepts="floating", widen=False, fusible=False)
@@ -175,12 +176,12 @@ def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
 @op(fusible=False)
 def _pinv(xp: Namespace, x: Array, rtol: Array | None = None, /) -> Array:
     u, s, vh = xp.linalg.svd(x, full_matrices=False)
-    kept = xp.where(_negligible(xp, s, x.shape, rtol), xp.inf, s)
+    kept = xp.where(negligible(xp, s, x.shape, rtol), xp.inf, s)
     return xp.matmul(xp.divide(adjoint(xp, vh), kept[..., None, :]), adjoint(xp, u))
 
 
-matrix_rank.defcheck(_check_tolerance)
-pinv.defcheck(_check_tolerance)
+matrix_rank.defcheck(check_tolerance)
+pinv.defcheck(check_tolerance)
 _pinv.defconstant("rtol")
 
 
@@ -194,7 +195,7 @@ def _push_pinv(t: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Arra
     through = chained(xp, th, outh, out)
     off_rows = through - chained(xp, out, x, through)
     result = chained(xp, out, chained(xp, outh, off_range)) + off_rows - chained(xp, out, t, out)
-    return result if rtol is None else result + adjoint(xp, _from_dropped(xp, t, x, rtol))
+    return result if rtol is None else result + adjoint(xp, from_dropped(xp, t, x, rtol))
 
 
 @_pinv.defvjp("x")
@@ -203,17 +204,75 @@ def _(g: Array, xp: Namespace, x: Array, out: Array, rtol: Any) -> Array:
     return transposed(xp, _push_pinv(transposed(xp, g), xp, x, out, rtol))
 
 
-def _from_dropped(xp: Namespace, t: Array, x: Array, rtol: Any) -> Array:
-    """Return what the tangent of ``pinv(x)^H`` gains where dropped values are not zero."""
-    u, s, vh = xp.linalg.svd(x, full_matrices=False)
-    dropped = _negligible(xp, s, x.shape, rtol)
-    kept = xp.where(dropped, xp.inf, s)[..., :, None]
-    small = xp.where(dropped, s, 0)[..., None, :]
-    turned = chained(xp, adjoint(xp, u), t, adjoint(xp, vh))
+def from_dropped(xp: Namespace, t: Array, x: Array, rtol: Any) -> Array:
+    """Return what the tangent of ``pinv(x)^H`` gains where dropped values are not zero.
 
-    def weighted(part: Array, gap: Array) -> Array:
-        weight = xp.chain_divide(xp.chain_divide(xp.chain_divide(small, gap), kept), kept)
-        return xp.chain(part, weight + transposed(xp, weight))
+    Singular vectors have no derivative at a repeated value, so here they are only constants.
+    """
+    if 0 in x.shape:
+        return t
+    if x.shape[-2] < x.shape[-1]:
+        return adjoint(xp, from_dropped(xp, adjoint(xp, t), adjoint(xp, x), rtol))
+    u, s, vh = xp.linalg.svd(xp._stop_gradient(x), full_matrices=False)
+    dropped = negligible(xp, s, x.shape, rtol)
+    kept, small = (xp.where(dropped, *pair)[..., None, :] for pair in ((xp.inf, s), (s, 0)))
+    # The dropped part of `x` has the derivatives of this difference, which rounds too much itself.
+    inverse = _pinv(x, rtol)
+    rough = x - xp.matmul(x, xp.matmul(inverse, x))
+    rest = rough - xp._stop_gradient(rough) + xp.matmul(u * small, vh)
+    # In units of the least value that is kept, the squares below stay in range.
+    unit = xp.min(kept, axis=-1, keepdims=True)
+    unit = xp.where(xp.isinf(unit), 1, unit)
+    rest, inverse = xp.divide(rest, unit), inverse * unit
+    resth, inverseh = adjoint(xp, rest), adjoint(xp, inverse)
+    left, right = xp.matmul(resth, rest), xp.matmul(inverse, inverseh)
+    # `turn` is how much further the kept rows turn than they would if `rest` were zero.
+    plain, ratios = chained(xp, adjoint(xp, t), inverseh), transposed(xp, small) / kept
+    source = chained(xp, chained(xp, resth, t) + chained(xp, left, plain), right)
+    turn = _stein(source, left, right, adjoint(xp, vh), (1 - ratios) * (1 + ratios))
+    gain = chained(xp, rest, plain + turn, right) + chained(xp, inverseh, adjoint(xp, turn))
+    return xp.divide(xp.divide(gain, unit), unit)
 
-    together = weighted(hermitian_part(xp, turned), kept - small)
-    return chained(xp, u, together - weighted(skew_part(xp, turned), kept + small), vh)
+
+@op(fusible=False)
+def _stein(xp: Namespace, c: Array, a: Array, b: Array, basis: Array, divisors: Array, /) -> Array:
+    """Solve Stein's equation, ``y - a @ y @ b == c``.
+
+    Both `a` and `b` are diagonal in the unitary `basis`, where `divisors` is ``1 - a[i] * b[j]``.
+    Those two only say how to solve it, so the derivatives are all in `a`, `b` and `c`.
+    """
+    turned = xp.chain_divide(chained(xp, adjoint(xp, basis), c, basis), divisors)
+    return chained(xp, basis, turned, adjoint(xp, basis))
+
+
+@_stein.defvjp("c")
+def _pull_stein(
+    g: Array, xp: Namespace, a: Array, b: Array, basis: Array, divisors: Array
+) -> Array:
+    return _stein(g, transposed(xp, a), transposed(xp, b), conjugate(xp, basis), divisors)
+
+
+_stein.defconstant("basis", "divisors")
+_stein.defjvp("c")(lambda t, a, b, basis, divisors: _stein(t, a, b, basis, divisors))
+_stein.defjvp("a")(
+    lambda t, xp, a, b, basis, divisors, out: _stein(chained(xp, t, out, b), a, b, basis, divisors)
+)
+_stein.defjvp("b")(
+    lambda t, xp, a, b, basis, divisors, out: _stein(chained(xp, a, out, t), a, b, basis, divisors)
+)
+
+
+@_stein.defvjp("a")
+def _(
+    g: Array, xp: Namespace, a: Array, b: Array, basis: Array, divisors: Array, out: Array
+) -> Array:
+    pulled = _pull_stein(g, xp, a, b, basis, divisors)
+    return chained(xp, pulled, transposed(xp, chained(xp, out, b)))
+
+
+@_stein.defvjp("b")
+def _(
+    g: Array, xp: Namespace, a: Array, b: Array, basis: Array, divisors: Array, out: Array
+) -> Array:
+    pulled = _pull_stein(g, xp, a, b, basis, divisors)
+    return chained(xp, transposed(xp, chained(xp, a, out)), pulled)
