@@ -34,6 +34,7 @@ ARGUMENTS = {
     **dict.fromkeys(["linalg.outer", "meshgrid"], "row, row"),
     **{f"fft.{name}": "z" for name in ("fft", "ifft", "fftn", "ifftn", "irfft", "irfftn", "hfft")},
     "acosh": "above_one",
+    "angle": "z",
     "astype": "x, np.int32",
     "batch_norm": "x",
     "bincount": "labels",
@@ -96,6 +97,7 @@ BY_HAND = {
     "hard_sigmoid": "np.clip(x / 6 + 0.5, 0, 1)",
     "hinge_loss": "np.maximum(1 - x * y, 0)",
     "huber_loss": "np.where((d := np.abs(x - y)) < 1, 0.5 * d * d, d - 0.5)",
+    "i0": "special.i0(x)",  # quicker than NumPy's
     "layer_norm": _CENTRED.format(1),
     "leaky_relu": "np.where(x >= 0, x, 0.01 * x)",
     "lgamma": "special.gammaln(x)",

@@ -1,4 +1,4 @@
-"""The gamma function's family, and the scaled Bessel functions."""
+"""The gamma function's family, and the modified Bessel functions."""
 
 import math
 
@@ -116,6 +116,32 @@ def _bessel_record(kind, near, at_zero):
     )
 
 
+@mp.workprec(BITS)
+def _i0_derivative(order, x):
+    return (
+        sum(math.comb(order, k) * mp.besseli(abs(order - 2 * k), x) for k in range(order + 1))
+        / 2**order
+    )
+
+
+def _plain_bessel_record(kind, at_zero):
+    odd, even = [-inf, inf, nan], [inf, inf, nan]
+    value, slope = (odd, even) if kind else (even, odd)
+    return Elementwise(
+        f"i{kind}",
+        lambda x: mp.besseli(kind, x),
+        derivatives=[lambda x, n=n: _i0_derivative(kind + n, x) for n in (1, 2)],
+        near=[4, 16, 32, 91, 713],
+        cases=[
+            Call([0]).gives(**at_zero),
+            Call(odd).gives(value, grad=slope, second=value),
+            Call([91.5]).gives(float(mp.besseli(kind, 91.5))),
+            Call([713.5]).gives(float(mp.besseli(kind, 713.5)), dtype="float64"),
+            NOT_INTEGERS,
+        ],
+    )
+
+
 RECORDS = [
     Elementwise(
         "lgamma",
@@ -198,4 +224,6 @@ RECORDS = [
     ),
     _bessel_record(0, [], {"value": 1, "grad": 0, "second": 1.5}),
     _bessel_record(1, [1.545, 2.6], {"value": 0, "grad": 0.5, "second": 0}),
+    _plain_bessel_record(0, {"value": 1, "grad": 0, "second": 0.5}),
+    _plain_bessel_record(1, {"value": 0, "grad": 0.5, "second": 0}),
 ]

@@ -22,7 +22,7 @@ from portops._fuse.explain import explain
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
 from portops._ops.average import average
-from portops._ops.basic import linear_interpolate, rsqrt
+from portops._ops.basic import angle, linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
 from portops._ops.einsum import einsum
 from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
@@ -45,15 +45,23 @@ from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
 from portops._ops.special import scipy_names as _scipy_names  # noqa: F401 - adds to `xp`
-from portops._ops.special.bessel import i0e, i1e
+from portops._ops.special.bessel import i0, i0e, i1, i1e
 from portops._ops.special.beta import betaln
+from portops._ops.special.elementary import cbrt, exp2, sinc
 from portops._ops.special.error_function import erf, erfc, erfcx
 from portops._ops.special.gamma import digamma, lgamma
 from portops._ops.special.gelu import gelu
 from portops._ops.special.normal import log_ndtr, ndtr
 from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
 from portops._ops.special.zeta import polygamma, zeta
-from portops._ops.structure import bincount, one_hot, pad, scatter_add, segment_sum, split
+from portops._ops.structure import (
+    bincount,
+    one_hot,
+    pad,
+    scatter_add,
+    segment_sum,
+    split,
+)
 from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
 from portops._primitives.arithmetic import (
@@ -195,6 +203,7 @@ __all__ = [
     "acosh",
     "add",
     "all",
+    "angle",
     "any",
     "argmax",
     "argmin",
@@ -219,6 +228,7 @@ __all__ = [
     "broadcast_arrays",
     "broadcast_shapes",
     "broadcast_to",
+    "cbrt",
     "ceil",
     "chain",
     "chain_divide",
@@ -252,6 +262,7 @@ __all__ = [
     "erfcx",
     "erfinv",
     "exp",
+    "exp2",
     "expand_dims",
     "explain",
     "expm1",
@@ -278,7 +289,9 @@ __all__ = [
     "huber_loss",
     "hvp",
     "hypot",
+    "i0",
     "i0e",
+    "i1",
     "i1e",
     "imag",
     "isfinite",
@@ -370,6 +383,7 @@ __all__ = [
     "signbit",
     "silu",
     "sin",
+    "sinc",
     "sinh",
     "softmax",
     "softplus",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from portops._core import Array, Namespace, elementwise, is_scalar
+from portops._primitives.formats import is_complex
 
 
 @elementwise
@@ -43,3 +44,23 @@ def linear_interpolate(xp: Namespace, p: Array, x: Array, y: Array, /) -> Array:
 
 
 linear_interpolate.defpartials(p=lambda x, y: x - y, x=lambda p: p, y=lambda p: 1 - p)
+
+
+@elementwise(composite=True)
+def angle(xp: Namespace, z: Array, /) -> Array:
+    """Return ``atan2(imag(z), real(z))``: the angle of `z` in radians, from ``-pi`` to ``pi``.
+
+    On the negative real axis, the sign of the imaginary zero chooses between those two.
+    The gradient is ``1j * z / abs(z) ** 2``, and 0 at 0.
+
+    Parameters
+    ----------
+    z
+        Complex or real numbers. A real one gives ``pi`` if its sign is negative, and else 0.
+
+    Examples
+    --------
+    >>> po.angle(np.array([1, 1j, -1]))
+    array([0.        , 1.57079633, 3.14159265])
+    """
+    return xp.atan2(xp.imag(z) if is_complex(xp, z) else 0.0, xp.real(z))

@@ -35,6 +35,11 @@ TOWERS = {
     "betaln": (lambda a: po.betaln(a, 0.125), lambda a: mp.log(abs(mp.beta(a, 0.125))), OFF_POLES),
     "i0e": (po.i0e, lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [-3.0, 0.1, 31.0, 33.0, 1e4]),
     "i1e": (po.i1e, lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [-3.0, 0.1, 31.0, 33.0, 1e4]),
+    "i0": (po.i0, lambda x: mp.besseli(0, x), [*LINE, 1e-5, 3.9, 4.1, 40.0]),
+    "i1": (po.i1, lambda x: mp.besseli(1, x), [*LINE, 1e-5, 3.9, 4.1, 40.0]),
+    "sinc": (po.sinc, mp.sincpi, [*LINE, 1e-5, 1.2, 1.6, 1e6 + 0.25]),
+    "exp2": (po.exp2, lambda x: 2**x, LINE),
+    "cbrt": (po.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x)), OFF_POLES),
 }
 
 
@@ -61,7 +66,7 @@ def test_round_values_are_exact(dtype):
     zero = np.zeros((), dtype)
     assert po.ndtr(zero) == po.grad(po.gelu)(zero) == 0.5
     assert po.erfc(zero) == po.erfcx(zero) == po.i0e(zero) == 1
-    for odd in (po.erf, po.erfinv, po.i1e, po.gelu):
+    for odd in (po.erf, po.erfinv, po.i1e, po.gelu, po.i1, po.cbrt):
         assert np.signbit(odd(-zero))
         assert not np.signbit(odd(zero))
 

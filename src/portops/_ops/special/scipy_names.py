@@ -15,6 +15,7 @@ from portops._primitives.formats import default_real_dtype
 _SAME_NAME = (
     *("erf", "erfc", "erfcx", "erfinv", "erfcinv", "ndtr", "log_ndtr", "ndtri"),
     *("digamma", "betaln", "i0e", "i1e", "logit", "xlogy", "xlog1py", "entr", "rel_entr"),
+    *("exp2", "cbrt", "sinc", "i0", "i1"),
 )
 _RENAMED = {"gammaln": "lgamma", "psi": "digamma", "expit": "sigmoid", "log_expit": "log_sigmoid"}
 
