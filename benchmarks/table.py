@@ -49,6 +49,7 @@ ARGUMENTS = {
     "group_norm": "x, 2",
     "isin": "i, labels",
     "linalg.cross": "triples, triples",
+    "linalg.lstsq": "a, row",
     "linalg.matrix_power": "a, 3",
     "log1mexp": "negative",
     "moveaxis": "x, 0, 1",

@@ -201,6 +201,29 @@ RECORDS = [
         ],
     ),
     Record(
+        "linalg.lstsq",
+        lambda a, b, **options: np.linalg.pinv(a, **options) @ b,
+        [
+            Call(_regular(3, 2), Data(3)),
+            Call(_regular(2, 2, 3), Data(2, 2)),
+            Call(_regular(2, 3, 2), Data(2, 1, 3, 1), rtol=[0.1, 0.8]),
+            Call(_regular(0, 2), Data(0)),
+        ],
+        dtypes=BOTH,
+        cases=[
+            Call([[2, 0], [0, 0]], [2, 4]).gives([1, 0], grad=[[-0.5, 0.5], [1, 0]]),
+            Call([[1, 0], [0, 1]], [1, 2]).gives(
+                grad=[[-1, -2], [-1, -2]], second=[[5, 7], [5, 7]]
+            ),
+            Call([[4, 0], [0, 1]], [4, 1], rtol=0.5).gives([1, 0], grad=[0.25, 0], wrt=1),
+            Call([[0, 0]], [1]).gives([0, 0], grad=0),
+            Call(Data(3, 2), Data(2)).raises(ValueError, "3 rows"),
+            Call(Data(2, 1, 1), Data(3, 1, 1)).raises(ValueError, "broadcast"),
+            Call(Data(3), Data(3)).raises(ValueError, "matrix"),
+            Call([[1.0]], [1.0], rtol=[1j]).raises(TypeError, "rtol"),
+        ],
+    ),
+    Record(
         "linalg.matrix_power",
         np.linalg.matrix_power,
         [Call(_regular(2, 2, 2), n) for n in (5, 0, 1, -2)],

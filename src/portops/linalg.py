@@ -1,4 +1,4 @@
-"""Linear algebra: the standard's `linalg` extension, and triangular solves."""
+"""Linear algebra: the standard's `linalg` extension, triangular solves and least squares."""
 
 from portops._primitives.linalg.compositions import (
     cross,
@@ -11,6 +11,7 @@ from portops._primitives.linalg.compositions import (
 from portops._primitives.linalg.determinants import det, slogdet
 from portops._primitives.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
 from portops._primitives.linalg.factorizations import cholesky, qr
+from portops._primitives.linalg.least_squares import lstsq
 from portops._primitives.linalg.singular_values import matrix_rank, pinv, svd, svdvals
 from portops._primitives.linalg.solving import cho_solve, inv, solve, solve_triangular
 from portops._primitives.matmul import matmul, matrix_transpose, tensordot, vecdot
@@ -27,6 +28,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "lstsq",
     "matmul",
     "matrix_norm",
     "matrix_power",
