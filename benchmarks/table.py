@@ -20,7 +20,7 @@ _ON_INTEGERS += ["bitwise_right_shift"]
 _ON_MATRICES = "cholesky det eig eigh eigvals eigvalsh inv matrix_norm matrix_rank pinv qr slogdet"
 _ON_MATRICES += " svd svdvals"
 _ALONG_ROWS = "sum prod mean max min var std argmax argmin any all count_nonzero cumulative_sum"
-_ALONG_ROWS += " cumulative_prod average linalg.vector_norm"
+_ALONG_ROWS += " cumulative_max cumulative_prod average linalg.vector_norm"
 
 ARGUMENTS = {
     **dict.fromkeys(_ON_INTEGERS, "i, i"),
@@ -63,6 +63,7 @@ ARGUMENTS = {
     "scatter_add": "x, labels, y",
     "searchsorted": "ordered, x",
     "segment_sum": "x, labels, 4",
+    "sliding_window": "x, 2",
     "split": "x, 2",
     "squeeze": "column, 1",
     "take": "x, labels, axis=0",
@@ -87,6 +88,7 @@ BY_HAND = {
     "chain_divide": "np.where((x == 0) | np.isinf(y), 0, x / y)",
     "chain_matmul": "x @ a",
     "cross_entropy": f"{_LOG_SUM}[:, 0] - x[np.arange(len(x)), labels]",
+    "cumulative_max": "np.maximum.accumulate(x, 1)",
     "dropout": "np.where(rng.random(x.shape, x.dtype) < 0.5, 0, x / 0.5)",
     "elu": "np.where(x > 0, x, np.expm1(x))",
     "gaussian_kl_divergence": "0.5 * (x * x + np.exp(y) - y - 1)",
@@ -128,6 +130,7 @@ BY_HAND = {
     "selu": "1.05 * np.where(x > 0, x, 1.67 * np.expm1(x))",
     "sigmoid": "special.expit(x)",
     "silu": "x * special.expit(x)",
+    "sliding_window": "np.lib.stride_tricks.sliding_window_view(x, 2, 1).copy()",
     "softmax": _SOFTMAX,
     "softplus": "np.logaddexp(0, x)",
     "sort": "np.sort(x, stable=True)",

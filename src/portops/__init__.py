@@ -24,8 +24,10 @@ from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, 
 from portops._ops.average import average
 from portops._ops.basic import angle, linear_interpolate, rsqrt
 from portops._ops.cross_entropy import cross_entropy
+from portops._ops.cumulative_max import cumulative_max
 from portops._ops.einsum import einsum
 from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
+from portops._ops.interpolation import interp
 from portops._ops.keys import varied as _varied
 from portops._ops.logcumsumexp import logcumsumexp
 from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
@@ -60,6 +62,7 @@ from portops._ops.structure import (
     pad,
     scatter_add,
     segment_sum,
+    sliding_window,
     split,
 )
 from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
@@ -244,6 +247,7 @@ __all__ = [
     "cosh",
     "count_nonzero",
     "cross_entropy",
+    "cumulative_max",
     "cumulative_prod",
     "cumulative_sum",
     "diff",
@@ -294,6 +298,7 @@ __all__ = [
     "i1",
     "i1e",
     "imag",
+    "interp",
     "isfinite",
     "isin",
     "isinf",
@@ -385,6 +390,7 @@ __all__ = [
     "sin",
     "sinc",
     "sinh",
+    "sliding_window",
     "softmax",
     "softplus",
     "sort",
