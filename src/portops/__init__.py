@@ -19,6 +19,7 @@ from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
 from portops._fuse.api import plan_composite as _plan_composite
 from portops._fuse.explain import explain
+from portops._ops import correlation as _correlation  # noqa: F401 - adds to `xp`
 from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
 from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
 from portops._ops.average import average
