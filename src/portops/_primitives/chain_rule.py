@@ -44,8 +44,9 @@ def chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
     product = g.map("mul", a, b)
     if any(value and math.isfinite(value) for value in map(literal_value, (a, b))):
         return product
-    zero = g.map("or", g.compare("eq", a, 0), g.compare("eq", b, 0))
-    return g.map("select", zero, g.literal(0, a.dtype), product)
+    # This way round, AVX-512 needs no more than two comparisons and a masked product.
+    counts = g.map("and", g.compare("ne", a, 0), g.compare("ne", b, 0))
+    return g.map("select", counts, product, g.literal(0, a.dtype))
 
 
 chain.defpartials(a=lambda b: b, b=lambda a: a)

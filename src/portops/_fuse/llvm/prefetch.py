@@ -13,7 +13,7 @@ from portops._fuse.llvm.operands import moved
 from portops._fuse.llvm.render import Renderer
 
 ROWS_AHEAD = 6  # of those that indices pick
-_LINE, _LONGEST_PICKED, _STREAM_AHEAD = 64, 512, 2048  # bytes
+_LINE, _LONGEST_PICKED, _IN_FLIGHT = 64, 512, 4096  # bytes; all streams share the last
 _MOST_STREAMS = 8
 _NEAREST_CACHE, _SECOND_CACHE = 3, 2
 
@@ -48,11 +48,12 @@ def streams(
 ) -> None:
     """Fetch what a pass will soon write; and what it will read, if it is the only one.
 
-    Along rows that lies a fixed distance beyond the `offsets`, and in columns at them.
+    Along rows that lies some way beyond the `offsets`, and in columns at them.
     """
     operands = [operand for operand, at in stores if kernel.body.written(at)[0] is None]
     operands += [] if busiest_later_pass(kernel) else _streamed(kernel, work)
-    where = (_STREAM_AHEAD, _NEAREST_CACHE) if kernel.form.along_rows else (0, _SECOND_CACHE)
+    ahead = _IN_FLIGHT // max(len(operands), 2) // _LINE * _LINE
+    where = (ahead, _NEAREST_CACHE) if kernel.form.along_rows else (0, _SECOND_CACHE)
     _vectors(kernel, operands, offsets, *where)
 
 
