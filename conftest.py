@@ -1,5 +1,4 @@
 import os
-import sys
 from collections import defaultdict
 from functools import partial
 
@@ -10,7 +9,6 @@ import portops as po
 import portops.fft
 import portops.linalg  # so that every op is defined
 from portops._core.cache import definitions_changed
-from portops._core.namespace import OPS
 from portops._fuse.cuda.target import Cuda
 from portops._fuse.llvm.target import Cpu
 
@@ -47,13 +45,6 @@ def pytest_collection_modifyitems(config, items):
         kept.update(cases[turn % min(share, len(cases)) :: share])
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
-
-
-def pytest_configure():
-    """Show ops' docstrings to doctest, which looks only at functions and classes."""
-    for op in OPS.values():
-        if isinstance(op, po.Op) and op.__doc__:
-            vars(sys.modules[op.__module__]).setdefault("__test__", {})[op.__name__] = op.__doc__
 
 
 def pytest_ignore_collect(collection_path, config):

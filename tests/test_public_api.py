@@ -1,9 +1,12 @@
 """Public names and signatures may be added to, but never changed. Run this file to pin new ones."""
 
 import inspect
+import pydoc
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import portops as po
 
@@ -18,7 +21,7 @@ def outline(value):
 
 
 def public_api():
-    for module in (po, po.fft, po.linalg, po.random, po.testing):
+    for module in (po, po.fft, po.linalg, po.random, po.testing, po.tree):
         for name in module.__all__:
             yield f"{module.__name__}.{name}{outline(getattr(module, name))}"
     for op in (po.sqrt, po.broadcast_to):
@@ -32,7 +35,20 @@ def test_nothing_pinned_has_changed():
 
 def test_nothing_else_looks_public():
     names = {name for name in dir(po) if name[0].isalpha()}
-    assert names - {"testing"} == set(po.__all__)
+    assert names == {*po.__all__, "numpy", "testing"}
+
+
+def test_help_shows_an_op_as_a_function():
+    text = pydoc.render_doc(po.logsumexp, renderer=pydoc.plaintext)
+    assert "logsumexp(x" in text
+    assert po.logsumexp.__doc__.splitlines()[0] in text
+    assert "class " not in text
+
+
+def test_what_depends_on_the_library_says_where_it_is():
+    for name in ("zeros", "arange", "asarray", "float32", "pi"):
+        with pytest.raises(AttributeError, match=rf"portops\.namespace\(x\)\.{name}"):
+            getattr(po, name)
 
 
 def test_extensions_load_on_first_use():
@@ -49,14 +65,29 @@ def test_ops_hide_xp():
     assert list(inspect.signature(po.clip).parameters) == ["x", "min", "max"]
 
 
-def test_mypy_catches_a_misspelt_keyword(tmp_path):
+def test_mypy_catches_a_misspelt_keyword_and_knows_the_results(tmp_path):
     code = """import portops as po
 po.logsumexp(1.0, axis=0, keepdims=True)
 po.logsumexp(1.0, keepdim=True)
 po.linalg.vector_norm.vjp(1.0, order=1)
 po.using_config(trian=False)
 po.logsumexpp(1.0)
+class Tensor:
+    shape: tuple[int, ...]
+kept: Tensor = po.logsumexp(po.add(Tensor(), 1.0), axis=0)
+lost: str = po.logsumexp(Tensor(), axis=0)
+several: tuple[object, ...] = po.unstack(Tensor())
+po.logsumexp(Tensor(), keepdim=True)
+po.logmatmulexp(a=1.0, b=1.0)
+from typing import Any
+rest: Any
 """
+    ops = [(x.__name__, name) for x in (po, po.linalg, po.fft) for name in x.__all__]
+    ops = {
+        f"po{a[7:]}.{b}": x for a, b in ops if isinstance(x := getattr(sys.modules[a], b), po.Op)
+    }
+    several = [name for name, op in ops.items() if op.forward.__annotations__["return"] != "Array"]
+    code += "".join(f"{name}(Tensor(), *rest)[0]\n" for name in several)  # no Tensor has that
     (tmp_path / "user.py").write_text(code)
     # Seeing only portops keeps mypy from reading all of PyTorch and JAX.
     (tmp_path / "portops").symlink_to(Path(po.__file__).parent)
@@ -69,7 +100,8 @@ po.logsumexpp(1.0)
         "user.py",
     ]
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert [x.split(":")[1] for x in report.splitlines() if ": error:" in x] == ["3", "4", "5", "6"]
+    lines = {int(x.split(":")[1]) for x in report.splitlines() if ": error:" in x}
+    assert lines == {3, 4, 5, 6, 10, 12}
 
 
 if __name__ == "__main__":

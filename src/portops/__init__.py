@@ -1,6 +1,6 @@
 """Portable math: write an op once, and get its derivatives and kernels on any array library."""
 
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from portops import _bridges as _bridges
 from portops import random
@@ -10,6 +10,7 @@ from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
 from portops._core.hooks import hooks as _hooks
 from portops._core.namespace import Namespace
+from portops._core.namespace import where_else as _where_else
 from portops._core.op import Op
 from portops._core.shelter import imported as _imported
 from portops._debug import checks as _checks
@@ -44,6 +45,7 @@ from portops._ops.losses import (
 )
 from portops._ops.noise import dropout, gumbel_softmax
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
+from portops._ops.order_statistics import median, quantile
 from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
@@ -155,7 +157,6 @@ from portops._primitives.sorting import (
 from portops._primitives.statistics import count_nonzero, mean, std, var
 from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
-from portops._transforms.batch import vmap
 from portops._transforms.forward import jvp
 from portops._transforms.forward import op_jvp as _op_jvp
 from portops._transforms.gradients import (
@@ -168,6 +169,7 @@ from portops._transforms.gradients import (
 )
 from portops._transforms.reverse import checkpoint, vjp
 from portops._transforms.reverse import op_vjp as _op_vjp
+from portops._transforms.vectorize import vmap
 
 __version__ = "0.1.0"
 
@@ -176,8 +178,9 @@ _hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
 _hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_control
 _hooks.varied = _varied
 
-if _TYPE_CHECKING:
-    from portops import fft, linalg
+if TYPE_CHECKING:
+    from portops import fft, linalg, tree
+    from portops import numpy as numpy
     from portops import testing as testing
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
@@ -185,18 +188,21 @@ else:
     # These are imported on first use, to keep `import portops` quick.
     _HOMES = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "api")
     _HOMES |= dict.fromkeys(("fixed_point", "root"), "implicit")
+    _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
 
     def __getattr__(name: str) -> object:
         if name in _HOMES:
             globals()[name] = getattr(_imported(f"portops._loops.{_HOMES[name]}"), name)
             return globals()[name]
-        if name not in ("fft", "linalg", "testing"):
-            raise AttributeError(f"module 'portops' has no attribute {name!r}")
-        return _imported(f"portops.{name}")
+        if name in _MODULES:
+            return _imported(f"portops.{name}")
+        raise AttributeError(f"module 'portops' has no attribute {name!r}{_where_else(name)}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES})
+        return sorted({*globals(), *_HOMES, *_MODULES})
 
+
+del TYPE_CHECKING
 
 __all__ = [
     "Array",
@@ -336,6 +342,7 @@ __all__ = [
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
@@ -363,6 +370,7 @@ __all__ = [
     "prelu",
     "prod",
     "product_error",
+    "quantile",
     "random",
     "real",
     "reciprocal",
@@ -411,6 +419,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "tree",
     "tril",
     "triu",
     "trunc",

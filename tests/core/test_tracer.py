@@ -45,11 +45,10 @@ WAYS_OUT = {
     "scalar type": lambda x: np.float64(x[0]),
     "dlpack": np.from_dlpack,
     "pickle": pickle.dumps,
-    "function": np.median,
-    "list argument": lambda x: np.concatenate([X, x]),
-    "keyword argument": lambda x: np.average(X, weights=x),
-    "ufunc with no op": lambda x: np.spacing(x),
-    "ufunc method": np.add.reduce,
+    "function with no adapter": np.emath.sqrt,
+    "list argument": lambda x: np.save("unwritten", [X, x]),
+    "keyword argument": lambda x: np.savez("unwritten", x=x),
+    "ufunc with no op": lambda x: np.gcd(x, 2),
     "ufunc into ndarray": add_into_ndarray,
     "assignment into ndarray": lambda x: operator.setitem(np.zeros(3), slice(None), x),
     "method of ndarray": X.dot,
@@ -117,8 +116,8 @@ def test_numpys_commonest_methods_work_and_the_others_say_what_to_use():
         return (z.real * z.imag).mean(axis=1).sum() + x.astype(np.float32).max() - x.min()
 
     assert_allclose(po.grad(f)(X), -4 * X + [-1, 0, 1])
-    with pytest.raises(AttributeError, match=r"'cumsum'.*portops.namespace"):
-        po.grad(lambda x: x.cumsum())(X)
+    with pytest.raises(AttributeError, match=r"'resize'.*np.resize"):
+        po.grad(lambda x: x.resize(2))(X)
 
 
 def test_a_0d_tracer_cannot_be_iterated():

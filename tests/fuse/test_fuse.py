@@ -120,7 +120,7 @@ def test_draws_are_fresh_and_follow_the_unfused_stream():
     ("function", "advice"),
     [
         (lambda x: x if po.sum(x) > 0 else -x, "where"),
-        (lambda x: float(x[0]), "where"),
+        (lambda x: float(x[0]), "leave out float"),
         (lambda x: np.asarray(x), "namespace"),
         (lambda x: x[x > 0], "where"),
         (lambda x: po.nonzero(x), "where"),

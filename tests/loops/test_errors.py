@@ -97,10 +97,10 @@ def test_python_control_flow_on_a_carry_points_to_cond():
 @pytest.mark.parametrize(
     ("body", "advice"),
     [
-        (lambda i, c: c + np.sum(c), r"numpy\.sum .* portops\.namespace"),
+        (lambda i, c: c + np.emath.sqrt(c), r"scimath\.sqrt .* portops\.op"),
         (lambda i, c: c + po.sum(c[:i]), r"i \+ xp\.arange\(width\)"),
         (lambda i, c: c * (i > 0 and i < 2), r"& \| ~"),
-        (lambda i, c: np.zeros(3).__setitem__(..., c), "write only to arrays that they make"),
+        (lambda i, c: np.zeros(3).__setitem__(..., c), "make the array with zeros_like"),
         (lambda i, c: None, "got None; is a return missing"),
     ],
 )

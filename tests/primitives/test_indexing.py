@@ -237,7 +237,7 @@ def test_masked_assignment_of_one_value_needs_no_shape_from_the_data():
 
 def test_a_mask_is_refused_where_shapes_are_fixed():
     def f(x):
-        return po.sum(x[x > 0])
+        return po.sort(x[x > 0])
 
     with pytest.raises(TypeError, match=r"boolean indexing.*vmap.*where"):
         po.vmap(f)(np.ones((2, 3)))

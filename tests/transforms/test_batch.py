@@ -82,8 +82,6 @@ def test_a_reduction_may_reduce_an_array_that_is_not_mapped():
     assert_allclose(po.vmap(ratio, (0, None, None))(X, X[0], 0), X.sum(1) / X[0].sum(0))
 
 
-opaque = po.op(name="opaque", primitive=True)(lambda xp, x: x)
-
 BAD_CALLS = [
     (lambda: po.vmap(po.add)(X, X[0]), ValueError, r"one length, got \[2, 3\]"),
     (lambda: po.vmap(po.exp, None)(X), ValueError, "no array"),
@@ -94,7 +92,9 @@ BAD_CALLS = [
     (lambda: po.vmap(po.add)(X, 1.0), TypeError, "give it None in in_axes"),
     (lambda: po.vmap(lambda x: x[x > 0])(X), TypeError, "where"),
     (lambda: po.vmap(po.nonzero)(X), TypeError, "nonzero"),
-    (lambda: po.vmap(opaque)(X), NotImplementedError, "opaque has no rule for vmap"),
+    (lambda: po.vmap(lambda p: p)({"a": X, "b": X[0]}), ValueError, r"p\['b'\] has 3"),
+    (lambda: po.vmap(po.exp, chunk_size=0), ValueError, "chunk_size must be positive"),
+    (lambda: po.vmap(po.exp, chunk_size=2.0), TypeError, "chunk_size must be an int"),
 ]
 
 

@@ -107,7 +107,7 @@ def test_stop_gradient_acts_on_every_transform_and_leaf():
 
 BAD_CALLS = [
     (lambda: po.grad(po.sum)(np.arange(3)), TypeError, "grad: .*int64"),
-    (lambda: po.grad(po.square)(3), TypeError, "grad: .*got 3"),
+    (lambda: po.grad(po.square)(3), TypeError, "grad: .*x is 3"),
     (lambda: po.grad(po.sum)(np.ma.array(X)), TypeError, "MaskedArray"),
     (lambda: po.grad(po.sum)(np.array(["a"])), TypeError, "grad: .*U1"),
     (lambda: po.grad(po.exp)(X), ValueError, r"scalar, got shape \(3,\)"),
@@ -125,7 +125,7 @@ BAD_CALLS = [
     (lambda: po.vjp(po.exp, X)[1](X[:1]), ValueError, r"shape \(1,\), but needs \(3,\)"),
     (lambda: po.vjp(po.exp, X)[1](X * 1j), TypeError, "cotangent has dtype complex128"),
     (lambda: po.vjp(po.exp, X)[1](strict.ones(3)), TypeError, "array_api_strict"),
-    (lambda: po.jacobian(po.argsort)(X), TypeError, "jacobian: a result.*int64"),
+    (lambda: po.jacobian(po.argsort)(X), TypeError, "jacobian: .*the result.*int64"),
     (lambda: po.jacobian(po.exp)(Z), TypeError, "vjp or jvp"),
 ]
 

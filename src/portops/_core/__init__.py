@@ -4,6 +4,7 @@ This module gathers what portops' own ops are written with.
 """
 
 from portops._core.arguments import check_number
+from portops._core.array_op import gives_several
 from portops._core.backend import device_of, is_array, is_scalar
 from portops._core.builtin import (
     arrangement,
@@ -30,6 +31,7 @@ __all__ = [
     "device_of",
     "elementwise",
     "exported",
+    "gives_several",
     "is_array",
     "is_scalar",
     "library_function",

@@ -13,6 +13,7 @@ from portops._core.config import SETTINGS
 from portops._core.dtypes import DTYPES, PYTHON_SCALARS, Array, Device, DTypeTable, Key
 from portops._core.namespace import EagerNamespace, Namespace
 from portops._core.pickling import has_own_name
+from portops._core.selection import Selection, refuse
 from portops._core.shelter import imported, sheltered
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
@@ -240,6 +241,8 @@ def backend_of(value: Any) -> Backend | None:
         return value.backend
     if isinstance(value, Tracer):
         return value._backend
+    if kind is Selection:  # whoever takes one has looked for it already
+        refuse()
     backend = _classify(value)
     # A class made in a function, as each op's is, must be free to die with all that it holds.
     if backend is not None or kind.__module__ == "builtins" or has_own_name(kind):
@@ -296,6 +299,7 @@ def namespace(*arrays: Array) -> Namespace:
     >>> xp.logsumexp(xp.zeros(1))
     array(0.)
     """
+    arrays = tuple([each.values if type(each) is Selection else each for each in arrays])
     for value in arrays:
         if backend_of(value) is None and value is not None and not is_scalar(value):
             raise TypeError(f"namespace: expected arrays, got {type(value).__name__}")

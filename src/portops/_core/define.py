@@ -57,8 +57,8 @@ def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     composite : bool
         Differentiate through the ops that the forward calls, instead of taking rules.
     primitive : bool
-        Never trace the forward, which may therefore call the library itself (``xp.native``).
-        `vmap` then needs `Op.defbatch`, unless the op is elementwise or a reduction.
+        Never trace the forward, which may therefore call the library itself (``xp.native``), or
+        any other code. So may the rules, which then have no derivatives themselves.
     widen : bool
         Bring floating arrays to one precision of 32 bits or more, and round once. Default True.
     lift_scalars : bool

@@ -15,6 +15,7 @@ from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.operation import Derived, Operation, Tier
 from portops._core.results import list_outputs
+from portops._core.shelter import imported
 from portops._core.signature import Rule, Values
 
 if TYPE_CHECKING:
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 Positions = tuple[int, ...]
+
+
+class ModeNotOfferedError(NotImplementedError):
+    """A foreign routine has no rule at all for forward mode, or for reverse mode."""
 
 
 def cast_to(xp: Namespace, value: Array, dtype: Any) -> Array:
@@ -54,6 +59,8 @@ class Derivatives:
     same_as_library: bool | None = None
     #: Whether a library's own autodiff should see the result as a constant, not as of slope zero.
     detached = False
+    #: What to say of a rule that it lacks, if there is more to say than that.
+    missing: str | None = None
 
     def __init__(self, op: Op[..., Any]) -> None:
         self.op = op
@@ -100,7 +107,9 @@ class Derivatives:
         name = self.op.parameters.name_at(position)
         if name not in table:
             kind = "VJP" if table is self.vjps else "JVP"
-            raise NotImplementedError(f"the op {self.op.name} has no {kind} rule for {name!r}")
+            lacks = self.missing or f"the op {self.op.name} has no {kind} rule for {name!r}"
+            is_by_design = self.op.is_foreign and not table
+            raise (ModeNotOfferedError if is_by_design else NotImplementedError)(lacks)
         return table[name]
 
     def needs(self, positions: Positions, count: int) -> tuple[set[int], bool]:
@@ -131,8 +140,9 @@ class Derivatives:
             )
         g, out = (cotangents, outs) if count > 1 else (cotangents[0], outs[0])
         results = []
-        for position in positions:
-            result, primal = self.vjp_of(xp, position, g, wide, out), values[position]
+        shares = self.vjp_shares(xp, positions, g, wide, out)
+        for position, result in zip(positions, shares, strict=True):
+            primal = values[position]
             if result is not None:
                 if result.shape != primal.shape:
                     result = self._fit(
@@ -161,9 +171,11 @@ class Derivatives:
                 totals[index] = cast_to(xp, total, primal.dtype)
         return tuple(totals)
 
-    def vjp_of(self, xp: Namespace, position: int, g: Any, values: Values, out: Any) -> Any:
-        """Run one argument's VJP rule."""
-        return self.rule(self.vjps, position)((g,), xp, values, out, position)
+    def vjp_shares(
+        self, xp: Namespace, positions: Positions, g: Any, values: Values, out: Any
+    ) -> list[Any]:
+        """Run the VJP rules."""
+        return [self.rule(self.vjps, at)((g,), xp, values, out, at) for at in positions]
 
     def jvp_shares(
         self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
@@ -199,8 +211,28 @@ class Derivatives:
             ) from error
 
 
-def _linearized(op: Operation, positions: Positions, count: int) -> Derived:
-    return Derived(op.name, functools.partial(op.derivatives.linearized, positions, count), op)
+class Rules(Derived):
+    """An op's VJP rules or its JVP rules. ``likes(values)`` is what its results are shaped like."""
+
+    def __init__(
+        self,
+        origin: Operation,
+        function: Callable[..., Any],
+        likes: Callable[[Values], Sequence[Any]],
+    ) -> None:
+        super().__init__(origin.name, function, origin)
+        self.likes = likes
+        self._is_of_foreign: bool = origin.is_foreign or getattr(origin, "_is_of_foreign", False)
+
+    def under(self, trace: Any, backend: Backend, values: Values) -> Any:
+        if self._is_of_foreign:
+            return imported("portops._core.foreign").under(self, trace, backend, values)
+        return super().under(trace, backend, values)
+
+
+def _linearized(op: Operation, positions: Positions, count: int) -> Rules:
+    function = functools.partial(op.derivatives.linearized, positions, count)
+    return Rules(op, function, lambda values: values[len(positions) :][:count])
 
 
 def times_partial(xp: Namespace, seed: Array, partial: Any) -> Array:

@@ -17,7 +17,7 @@ class Hooks:
     plan_composite: Callable[..., Any]
     #: ``(op)`` gives the native function for a loop or a branch, or None without a compiler.
     compile_control: Callable[..., Any]
-    #: Makes two words of a key depend on `trace.DRAW_INDICES`.
+    #: Makes two words of a key depend on `draws.DRAW_INDICES`.
     varied: Callable[[tuple[Any, ...]], tuple[Any, ...]]
     #: The transforms behind `Op.vjp` and `Op.jvp`.
     vjp: Callable[..., Any]

@@ -13,6 +13,7 @@ import numpy as np
 
 from portops._core.backend import BY_TYPE, backend_of
 from portops._core.dtypes import Key, Spec
+from portops._core.selection import Selection
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer
 
@@ -48,7 +49,7 @@ def describe(value: Any) -> Key:
         below = isinstance(held, Box) and held.trace is ACTIVE.get() and type(held.value)
         device = backend.has_current_device and value.device.id
         return backend, type(held), below, held.dtype, backend.target and held.shape, device
-    if kind is float:
+    if kind is float or kind is Selection:
         return kind
     if kind in SIMPLE:
         return kind, value

@@ -8,24 +8,39 @@ from typing import Any, Concatenate, Unpack
 
 import numpy as np
 
+from portops._core.array_op import ArrayOp
 from portops._core.backend import Backend, device_of, is_array, is_scalar
 from portops._core.derivatives import Derivatives, Positions, times_partial
 from portops._core.namespace import Namespace
 from portops._core.op import F, Op, Options, P, R
 from portops._core.operation import Tier
 from portops._core.plan import Run
+from portops._core.selection import Selection, elementwise, refuse
 from portops._core.shapes import broadcast_shapes, normalize_axes, reduced_shape
 from portops._core.signature import Rule, Values
+from portops._core.tree import flatten, flatten_like, is_container, tree_map, unflatten
 
 
 class _Partial(Rule):
     """A partial derivative, serving as both the VJP and the JVP."""
 
     def __call__(self, given: Values, xp: Any, values: Values, out: Any, position: int = 0) -> Any:
-        return times_partial(xp, given[0], Rule.__call__(self, (), xp, values, out, position))
+        seed, slope = given[0], Rule.__call__(self, (), xp, values, out, position)
+        if not is_container(type(slope)):
+            return times_partial(xp, seed, slope)
+        # The argument is a container. So is its tangent, but not the result's cotangent.
+        slopes, structure = flatten(slope)
+        seeds = flatten_like(structure, seed, "the partial derivative", spread=True)
+        terms = [
+            None if t is None or each is None else times_partial(xp, t, each)
+            for t, each in zip(seeds, slopes, strict=True)
+        ]
+        if is_container(type(seed)):
+            return sum(each for each in terms if each is not None)
+        return unflatten(structure, terms)
 
 
-class _Broadcasting(Op[P, R]):
+class _Broadcasting(ArrayOp[P, R]):
     """An op whose arrays broadcast against each other."""
 
     default_accepts = "floating"
@@ -45,7 +60,7 @@ class _Broadcasting(Op[P, R]):
         shapes = {
             self.parameters.name_at(position): tuple(value.shape)
             for position, value in enumerate(given)
-            if isinstance(getattr(value, "shape", None), tuple)
+            if type(value) is not Selection and isinstance(getattr(value, "shape", None), tuple)
         }
         try:
             broadcast_shapes(*shapes.values())
@@ -65,6 +80,9 @@ class Elementwise(_Broadcasting[P, R]):
     """An op of which each result depends on the matching element of each argument."""
 
     derivatives_type = _ElementwiseDerivatives
+
+    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
+        return elementwise(self, *args, **kwargs)
 
 
 class LibraryFunction(Elementwise[P, R]):
@@ -112,13 +130,16 @@ class _ReductionDerivatives(Derivatives):
             return value
         return xp.reshape(value, self.op.result_shape(values, keepdims=True))
 
-    def vjp_of(self, xp: Namespace, position: int, g: Any, values: Values, out: Any) -> Any:
+    def vjp_shares(
+        self, xp: Namespace, positions: Positions, g: Any, values: Values, out: Any
+    ) -> list[Any]:
         g, out = self._kept(xp, g, values), self._kept(xp, out, values)
-        result = super().vjp_of(xp, position, g, self.op.keeping_dims(values), out)
+        shares = super().vjp_shares(xp, positions, g, self.op.keeping_dims(values), out)
         shape = self.op.input_shape(values)
-        if result is None or values[position].shape == shape:
-            return result
-        return xp.broadcast_to(result, shape)  # each copy of a broadcast element counts
+        return [  # each copy of a broadcast element counts
+            x if x is None or values[at].shape == shape else xp.broadcast_to(x, shape)
+            for at, x in zip(positions, shares, strict=True)
+        ]
 
     def jvp_shares(
         self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
@@ -137,6 +158,7 @@ class Reduction(_Broadcasting[P, R]):
     """An op that reduces its arrays, broadcast together, over `axis`."""
 
     derivatives_type = _ReductionDerivatives
+    takes_containers = False  # `axis` counts in the shape of its arrays
 
     def __init__(
         self, forward: Callable[Concatenate[Namespace, P], R], **options: Unpack[Options]
@@ -147,6 +169,11 @@ class Reduction(_Broadcasting[P, R]):
         self.axis_at = self.parameters.names.index("axis")
         self.keepdims_at = self.parameters.names.index("keepdims")
         self.checked += [self.axis_at, self.keepdims_at]
+
+    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
+        if not (self.builtin and hasattr(np.ndarray, self.name)):
+            refuse()
+        return getattr(args[0], self.name)(*args[1:], **kwargs)  # which leaves elements out
 
     def input_shape(self, values: Values) -> tuple[int, ...]:
         """Return the shape that is reduced."""
@@ -195,9 +222,13 @@ class _LinearDerivatives(Derivatives):
     def _at_rest(self, xp: Namespace, position: int, value: Any) -> Any:
         if self.op.parameters.name_at(position) not in self.vjps:
             return value
-        if is_array(value):
-            return xp.zeros(value.shape, dtype=value.dtype, device=device_of(value))
-        return 0 if is_scalar(value) else value
+        return tree_map(partial(_zero_like, xp), value)
+
+
+def _zero_like(xp: Namespace, value: Any) -> Any:
+    if is_array(value):
+        return xp.zeros(value.shape, dtype=value.dtype, device=device_of(value))
+    return 0 if is_scalar(value) else value
 
 
 def _ignoring_xp(op: Op[..., Any]) -> Callable[..., Any]:

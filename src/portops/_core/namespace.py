@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from portops._core.cache import clear_when_definitions_change
 from portops._core.dtypes import DTYPES, DType, DTypeInfo
 from portops._core.shelter import imported
@@ -31,6 +33,15 @@ def load_extension(name: str) -> None:
     """Define the ops of "linalg" or "fft", which wait until used to keep the import quick."""
     if name in ("linalg", "fft"):
         imported(f"portops.{name}")
+
+
+def where_else(name: str) -> str:
+    """Return advice for one who asks for ``portops.<name>``, which does not exist."""
+    if name.startswith("_"):
+        return ""
+    if name in FUNCTIONS or name in DTYPES or name in _CONSTANTS or name == "special":
+        return f"; it depends on the array library, so write portops.namespace(x).{name}"
+    return "; NumPy's names are in portops.numpy" if name in vars(np) else ""
 
 
 def member(name: str) -> Callable[[F], F]:

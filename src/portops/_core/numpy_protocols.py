@@ -1,4 +1,4 @@
-"""What NumPy's own functions do when they are handed a tracer."""
+"""The way from NumPy's functions, and from ndarray's methods, to `portops._numpy`."""
 
 from __future__ import annotations
 
@@ -6,76 +6,47 @@ from typing import Any
 
 import numpy as np
 
-from portops._core.namespace import OPS
+from portops._core.shelter import imported
 
-_STANDARD_NAMES = {
-    "absolute": "abs",
-    "fabs": "abs",
-    "arccos": "acos",
-    "arccosh": "acosh",
-    "arcsin": "asin",
-    "arcsinh": "asinh",
-    "arctan": "atan",
-    "arctan2": "atan2",
-    "arctanh": "atanh",
-    "conjugate": "conj",
-    "invert": "bitwise_invert",
-    "left_shift": "bitwise_left_shift",
-    "right_shift": "bitwise_right_shift",
-    "power": "pow",
-    "rint": "round",
-}
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_NDARRAY_NAMES = frozenset(name for name in dir(np.ndarray) if not name.startswith("_"))
 
 
-def _plain(value: Any, use: str) -> Any:
-    """Replace tracers by their arrays, which raises if a transform is following one."""
-    if type(value) in (tuple, list):
-        return type(value)(_plain(each, use) for each in value)
-    if not hasattr(value, "_reveal"):
-        return value
-    array = value._reveal(use, smooth=True)
-    return value.__array__() if value._backend.on_host else array
+def _layer() -> Any:
+    return imported("portops._numpy")
 
 
-def _call_on_plain(function: Any, use: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    return function(*_plain(args, use), **{key: _plain(each, use) for key, each in kwargs.items()})
+def settable(name: str) -> property:
+    """Return an attribute of ndarray that may be assigned to."""
+    return property(
+        lambda self: _layer().attribute(self, name),
+        lambda self, value: _layer().assign(self, name, value),
+    )
 
 
-def _is_for_floats_only(op: Any, inputs: tuple[Any, ...]) -> bool:
-    """Tell whether `op` would refuse these arrays as integers, which NumPy converts."""
-    arrays = [each for each in inputs if isinstance(getattr(each, "dtype", None), np.dtype)]
-    integers = arrays and all(each.dtype.kind in "biu" for each in arrays)
-    return bool(integers) and "signed" not in getattr(op, "kinds", ("signed",))
+class LikeNdarray:
+    """Gives a traced array the behaviour that NumPy's have beyond the standard."""
 
+    __slots__ = ()
+    __array_priority__ = 1000
 
-def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Send a plain call of a ufunc to the op of the same meaning."""
-    name = ufunc.__name__
-    op = OPS.get(f"special.{name}") or OPS.get(_STANDARD_NAMES.get(name, name))
-    if op and method == "__call__" and not kwargs and not _is_for_floats_only(op, inputs):
-        if name in _COMPARISONS and type(inputs[0]) is np.ndarray and not inputs[0].ndim:
-            # NumPy made this of the scalar in ``s < x``. Beside its own, an array may be refilled.
-            return op(inputs[0] if inputs[1]._backend.on_host else inputs[0][()], inputs[1])
-        return op(*inputs)
-    use = f"the ufunc {name}" + ("" if method == "__call__" else f".{method}")
-    use += " writing into a NumPy array" if "out" in kwargs else ""
-    return _call_on_plain(getattr(ufunc, method), use, inputs, kwargs)
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return _layer().call_ufunc(ufunc, method, inputs, kwargs)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _layer().call_function(function, args, kwargs, self)
 
-def _promotes_as(value: Any) -> Any:
-    if not hasattr(value, "_reveal"):
-        return value
-    return 0.0 if value._weak else value.dtype
+    def __getattr__(self, name: str) -> Any:
+        if name in _NDARRAY_NAMES:
+            return _layer().attribute(self, name)
+        hint = "; for x.at[i].set(v), write x[i] = v" if name == "at" else ""
+        raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
 
+    def __round__(self, digits: int | None = None) -> Any:
+        rounded: Any = np.round(self, digits or 0)
+        return int(rounded) if digits is None else rounded
 
-def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """Let NumPy's other functions run only on values that no transform is following."""
-    if function.__name__ in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
-        return getattr(self, function.__name__)
-    if function.__name__ in ("iscomplexobj", "isrealobj"):
-        return function(np.empty(0, self.dtype))
-    if function.__name__ == "result_type":
-        return function(*map(_promotes_as, args))
-    use = f"numpy.{function.__name__}"
-    return _call_on_plain(getattr(function, "_implementation", function), use, args, kwargs)
+    def __divmod__(self, other: Any) -> Any:
+        return self.__array_ufunc__(np.divmod, "__call__", self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return self.__array_ufunc__(np.divmod, "__call__", other, self)

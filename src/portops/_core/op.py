@@ -5,10 +5,19 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+)
 
 from portops._core.arguments import name_op_in, needs_promotion, promote
-from portops._core.backend import Backend
+from portops._core.backend import Backend, is_array
 from portops._core.cache import cached_property, definitions_changed
 from portops._core.calls import plan_call, write_call
 from portops._core.config import SETTINGS
@@ -20,8 +29,12 @@ from portops._core.operation import Operation, Tier
 from portops._core.pickling import by_name_or_value
 from portops._core.plan import Plan, Run
 from portops._core.results import map_outputs, run_traced, wrap
+from portops._core.selection import Selection, refuse
+from portops._core.shelter import imported
 from portops._core.signature import Rule, Signature, Values, parameter_names
 from portops._core.trace import Box, Trace
+from portops._core.tracer import Tracer
+from portops._core.tree import flatten, is_container
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -51,6 +64,8 @@ class Op(Operation, Generic[P, R]):
     derivatives_type = Derivatives
     #: The positions of the parameters of which no plan assumes more than the type, arrays aside.
     keyed_by_type: tuple[int, ...] = ()
+    #: Whether a container may stand for an array, if the op is a user's.
+    takes_containers = True
     #: The class that it was made with, once `__call__` has given it one of its own.
     _first_class: type | None = None
 
@@ -134,6 +149,9 @@ class Op(Operation, Generic[P, R]):
     def __repr__(self) -> str:
         return f"<portops op {self.name}>"
 
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        return self  # so that `help` and `inspect` take it for a function
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         if OPS.get(self.name) is self:
             return _builtin, (self.name,)
@@ -151,7 +169,31 @@ class Op(Operation, Generic[P, R]):
 
     def plan_call(self, given: Values) -> Plan:
         """Check a call, and return the plan for all that have its key."""
+        if Selection in map(type, given):
+            return Plan(partial(self.parameters.call, self.on_selections, None))
+        nested = [at for at, each in enumerate(given) if is_container(type(each))]
+        if nested and self.takes_containers and not self.builtin:
+            return Plan(self._looking_into(nested))
         return plan_call(self, given)
+
+    def _looking_into(self, nested: list[int]) -> Run:
+        """Return a function for calls with containers, whose contents the key does not settle."""
+        plans: list[Plan] = []
+        is_operand = not self.operands.isdisjoint(nested)
+
+        def run(*values: Any) -> Any:
+            leaves = flatten(tuple([values[at] for at in nested]))[0]
+            has_arrays = is_operand and any(map(is_array, leaves))
+            if has_arrays or any(isinstance(leaf, (Tracer, Box)) for leaf in leaves):
+                return imported("portops._core.nested_arguments").on_leaves(self, values)
+            plans[:] = plans or [plan_call(self, values)]  # they are settings
+            return plans[0].run(*values)
+
+        return run
+
+    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
+        """Run a call in which ``x[mask]`` has a length that is not known."""
+        refuse()
 
     def normalize(self, backend: Backend, values: Values) -> Values:
         """Check the parameters, and return them as the forward and the rules will see them."""
@@ -162,7 +204,7 @@ class Op(Operation, Generic[P, R]):
 
     def reword(self, error: Exception, given: Values) -> None:
         """Make the error from a call name this op, or raise a clearer one."""
-        if isinstance(error, _NAMED_ERRORS):
+        if isinstance(error, _NAMED_ERRORS) and Selection not in map(type, given):
             name_op_in(error, self, given)
 
     def new_plan(self, backend: Backend, values: Values) -> Plan:
@@ -300,7 +342,7 @@ class Op(Operation, Generic[P, R]):
         """Declare how `vmap` runs a primitive: ``rule(size, ...)``.
 
         Each array comes with a new first axis, of length `size` if it is mapped and 1 if not.
-        Each result must have one of length `size`.
+        Each result must have one of length `size`. Without this rule, `vmap` loops over the batch.
         """
         self.batch_rule = self._rule(rule, 1)
         return rule

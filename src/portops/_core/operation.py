@@ -72,6 +72,11 @@ class Operation:
         self._plans: PlanCache[Plan] = PlanCache(1024)
         self._derived: PlanCache[Any] = PlanCache(256)
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it is a user's primitive, which may call code that takes no tracers."""
+        return self.tier is Tier.PRIMITIVE and not self.builtin
+
     def apply(self, backend: Backend, values: Values) -> Any:
         """Run on boxes, plain arrays and parameters."""
         if backend.intercept is not None and newest_trace(values) is None:
@@ -149,7 +154,7 @@ class Operation:
         run = quiet(self.runner(backend, values), self._finished)
         if backend.has_current_device:
             run = on_device_of(run, values)
-        if SETTINGS.get().staging and self.tier is not Tier.COMPOSITE:
+        if (SETTINGS.get().staging and self.tier is not Tier.COMPOSITE) or self.is_foreign:
             run = suspended()(run)  # the arrays that it makes must be plain too
         return partial(hooks.checked, self, backend, run) if SETTINGS.get().debug else run
 

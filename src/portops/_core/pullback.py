@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from portops._core.backend import is_array
-from portops._core.derivatives import Positions
+from portops._core.derivatives import Positions, Rules
 from portops._core.dtypes import Spec
 from portops._core.keys import is_constant
 from portops._core.namespace import Namespace
-from portops._core.operation import Derived, Operation
+from portops._core.operation import Operation
 from portops._core.signature import Values
 
 
-class Pullback(Derived):
+class Pullback(Rules):
     """An op's VJP rules, as one operation on its results' cotangents and on what was retained.
 
     It returns the cotangents of the arguments at `positions`. None is zero, in and out.
@@ -23,9 +23,9 @@ class Pullback(Derived):
 
     def __init__(self, op: Operation, moving: Positions, values: int, results: int) -> None:
         """The op has so many `values` and `results`; those values at `moving` have derivatives."""
-        self.positions = op.derivatives.varying(moving)
+        self.positions = positions = op.derivatives.varying(moving)
         rules = functools.partial(op.derivatives.transposed, self.positions, results)
-        super().__init__(op.name, rules, op)
+        super().__init__(op, rules, lambda flat: [flat[2 * results + at] for at in positions])
         kept, keeps_out = op.derivatives.needs(self.positions, values)
         #: Where the values stand that are retained, and have no derivative.
         self.constants = tuple(kept.difference(moving))
@@ -41,7 +41,7 @@ class Pullback(Derived):
         return tuple(retained)
 
 
-class BoundPullback(Derived):
+class BoundPullback(Rules):
     """A pullback for the calls with one key. All that the key holds is bound, not retained."""
 
     def __init__(self, pullback: Pullback, values: Sequence[Any], outs: Values) -> None:
@@ -57,7 +57,8 @@ class BoundPullback(Derived):
                 filled[at] = given[index]
             return pullback.function(xp, *given[:count], *filled)
 
-        super().__init__(pullback.name, rules, pullback)
+        likes = [Spec(tuple(values[at].shape), values[at].dtype) for at in self.positions]
+        super().__init__(pullback, rules, lambda given: likes)
 
     def retain(self, values: Sequence[Any], outs: Values) -> Values:
         """Return the arrays and the floats that the rules need."""

@@ -12,8 +12,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from portops._core.config import SETTINGS, changed_settings, override
 from portops._core.dtypes import Array, Device, DType, Shape
+from portops._core.uses import Use
 
 if TYPE_CHECKING:
     from portops._core.backend import Backend
@@ -23,18 +26,6 @@ if TYPE_CHECKING:
 next_level = itertools.count().__next__
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("portops_trace", default=None)
-#: The index of each loop step and batch member around the running code that has its own draws.
-DRAW_INDICES: ContextVar[tuple[Any, ...]] = ContextVar("portops_draw_indices", default=())
-
-
-@contextmanager
-def drawing_for_each(index: Any) -> Iterator[None]:
-    """Make what random ops draw depend on `index`, a traced integer."""
-    token = DRAW_INDICES.set((*DRAW_INDICES.get(), index))
-    try:
-        yield
-    finally:
-        DRAW_INDICES.reset(token)
 
 
 def value_needed(message: str) -> TypeError:
@@ -62,20 +53,27 @@ class Trace:
     #: Set on the outermost trace once code has asked a tracer for ``__array_namespace__()``.
     #: Untraced it would have got NumPy itself, whose functions give scalars, not 0-d arrays.
     gives_scalars = False
+    #: Where the transform's arrays are, and so where `portops.numpy` makes new ones.
+    site: tuple[Backend, Device] | None = None
 
     def __enter__(self) -> Self:
         outer = ACTIVE.get()
         self.stage: Stage | None = None if outer is None else outer.stage
         self._outermost = outer and outer.outermost
-        self.fixed_shapes |= outer is not None and outer.fixed_shapes
+        if outer is not None:
+            self.fixed_shapes |= outer.fixed_shapes
+            self.site = self.site or outer.site
         self.level = next_level()
         self.alive = True
         self._token = ACTIVE.set(self)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         self.alive = False
         ACTIVE.reset(self._token)
+        # NumPy reports a refused ``out[i] = x`` as "setting an array element with a sequence".
+        if kind is ValueError and hasattr(error.__cause__, "_portops_use"):
+            raise error.__cause__.with_traceback(traceback) from None
 
     @property
     def outermost(self) -> Trace:
@@ -132,9 +130,9 @@ class Stage(Trace):
         self._settings_token = SETTINGS.set(changed_settings(staging=True))
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
         SETTINGS.reset(self._settings_token)
-        super().__exit__(*exception)
+        super().__exit__(kind, error, traceback)
 
     def lift(self, value: Any) -> Any:
         """Return a plain array that has met a box as a box, so that work on it is put off too."""
@@ -171,17 +169,31 @@ class Box:
         value = self.value
         return value.device if isinstance(value, Box) else self.backend.device_of(value)
 
-    def reveal(self, use: str, *, smooth: bool) -> Array:
-        """Return the value below for `use`, or raise if that would give a wrong result.
-
-        A `smooth` use, unlike ``bool()``, would carry a derivative out of sight.
-        """
-        if smooth:
+    def reveal(self, use: Use) -> Array:
+        """Return the value below for `use`, or raise if that would give a wrong result."""
+        if use.smooth:
             raise TypeError(
-                f"{use} would lose the derivative of a value being differentiated; use the "
-                "functions of portops.namespace(x), or portops.stop_gradient(x) first"
+                f"{use.what} would lose the derivative of a value being differentiated: "
+                f"{use.instead}. If no derivative is wanted, call portops.stop_gradient(x) first"
             )
         return self.value
+
+    def is_known(self) -> bool:
+        """Tell whether it has one value, which can be looked at now."""
+        return not isinstance(self.value, Box) or self.value.is_known()
+
+    def is_sure_to_equal(self, other: Self) -> bool:
+        """Tell whether another box of its trace holds the same elements."""
+        return same_values(self.value, other.value)
+
+
+def same_values(first: Any, second: Any) -> bool:
+    """Tell whether two boxes or arrays are sure to be equal. No GPU is waited for."""
+    if first is second:
+        return True
+    if isinstance(first, Box):
+        return first.trace.owns(second) and first.is_sure_to_equal(second)
+    return type(first) is type(second) is np.ndarray and np.array_equal(first, second)
 
 
 def stage() -> Stage | None:

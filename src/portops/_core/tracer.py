@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from portops._core import uses
 from portops._core.aliasing import Link, Memory, Origin, Picked, Window, indexed, window_of
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
-from portops._core.numpy_protocols import array_function, call_ufunc
+from portops._core.numpy_protocols import LikeNdarray, settable
 from portops._core.trace import ACTIVE, Box, next_level, stage
 
 if TYPE_CHECKING:
@@ -30,37 +31,36 @@ def _operator(name: str) -> Callable[[Tracer], Array]:
     return lambda self: as_numpy_gives(OPS[name](self))
 
 
-def _method(name: str) -> Callable[..., Array]:
-    def method(self: Tracer, *args: Any, **kwargs: Any) -> Array:
-        return as_numpy_gives(OPS[name](self, *args, **kwargs))
-
-    return method
+def _operand(tracer: Tracer, other: Any) -> Any:
+    if type(other) is list or type(other) is tuple:
+        return tracer._backend.namespace.asarray(other, device=tracer.device)
+    return other
 
 
 def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
     def compare(self: Tracer, other: Any) -> Array:
         if other is None or other is Ellipsis or type(other) is str:
             return NotImplemented
-        return as_numpy_gives(OPS[name](self, other))
+        return as_numpy_gives(OPS[name](self, _operand(self, other)))
 
     return compare
 
 
 def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
     def in_place(self: Tracer, other: Any) -> Array:
-        result = OPS[name](self, other)
+        result = OPS[name](self, _operand(self, other))
         if self._immutable or not self._backend.has_views:
             return as_numpy_gives(result)
         return self._update(result, name)
 
     return (
-        lambda self, other: as_numpy_gives(OPS[name](self, other)),
-        lambda self, other: as_numpy_gives(OPS[name](other, self)),
+        lambda self, other: as_numpy_gives(OPS[name](self, _operand(self, other))),
+        lambda self, other: as_numpy_gives(OPS[name](_operand(self, other), self)),
         in_place,
     )
 
 
-class Tracer:
+class Tracer(LikeNdarray):
     """An Array API array whose ops are followed by the transforms around it.
 
     A write rebinds the handle, so values already on a tape never change. Views see each
@@ -68,8 +68,6 @@ class Tracer:
     """
 
     __slots__ = ("_age", "_backend", "_immutable", "_memory", "_origin", "_value", "_writes_seen")
-    __array_priority__ = 1000
-    __hash__ = None  # type: ignore[assignment]
     _weak = False
     # These two are set along with `_memory`.
     _origin: Origin | Window | Picked | None
@@ -136,16 +134,32 @@ class Tracer:
         self._write(result)
         return self
 
-    def _reveal(self, use: str, *, smooth: bool) -> Array:
+    def _reveal(self, use: uses.Use) -> Array:
         value = self._read()
-        while isinstance(value, Box):
-            value.trace.check_alive()
-            value = value.reveal(use, smooth=smooth)
+        try:
+            while isinstance(value, Box):
+                value.trace.check_alive()
+                value = value.reveal(use)
+        except TypeError as error:
+            vars(error)["_portops_use"] = use
+            raise
         return value
+
+    def _is_known(self) -> bool:
+        return not isinstance(value := self._read(), Box) or value.is_known()
 
     @property
     def shape(self) -> Shape:
         return tuple(self._value.shape)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        if self._memory is not None:
+            raise AttributeError(
+                "the shape of a traced array cannot be set once it has views or has been written "
+                "to; write x = x.reshape(shape)"
+            )
+        self._value = OPS["reshape"](self.copy(), shape)._value
 
     @property
     def dtype(self) -> DType:
@@ -177,28 +191,12 @@ class Tracer:
             raise ValueError(f"to_device: a traced array takes no stream, got {stream!r}")
         return OPS["astype"](self, self.dtype, copy=False, device=device)
 
-    # The attributes of NumPy's arrays that code leans on most, beyond the standard's.
+    real, imag, flat = settable("real"), settable("imag"), settable("flat")
 
-    real, imag = property(_method("real")), property(_method("imag"))
-    sum, mean, max, min = _method("sum"), _method("mean"), _method("max"), _method("min")
-    all, any, conj = _method("all"), _method("any"), _method("conj")
-    astype = _method("astype")
-
-    def reshape(self, *shape: Any) -> Array:
-        return OPS["reshape"](self, shape[0] if len(shape) == 1 else shape)
-
-    def copy(self) -> Tracer:
+    def copy(self, order: str = "C") -> Tracer:
+        if order != "C":
+            return np.copy(self, order)  # type: ignore[call-overload]
         return Tracer(self._read(), self._backend)
-
-    def item(self) -> Any:
-        return self._reveal("item()", smooth=True).item()
-
-    def tolist(self) -> Any:
-        return self._reveal("tolist()", smooth=True).tolist()
-
-    def __getattr__(self, name: str) -> Any:
-        hint = "; inside a transform, use the functions of portops.namespace(x)"
-        raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
         if api_version is not None and not "2021.12" <= api_version <= API_VERSION:
@@ -227,7 +225,7 @@ class Tracer:
         return self.copy()
 
     def __reduce__(self) -> Any:
-        return self._reveal("pickling", smooth=True).__reduce__()
+        return self._reveal(uses.PICKLE).__reduce__()
 
     def __repr__(self) -> str:
         value = self._value
@@ -237,25 +235,31 @@ class Tracer:
         return f"Tracer(shape={self.shape}, dtype={self.dtype}{shown})"
 
     def __format__(self, spec: str) -> str:
-        return format(self._reveal("formatting", smooth=False), spec) if spec else repr(self)
+        return format(self._reveal(uses.FORMAT), spec) if spec else repr(self)
+
+    def __hash__(self) -> int:
+        """As one of NumPy's scalars, such as a label, a constant may be a key."""
+        if not (self._immutable and type(self._value) is np.ndarray):
+            raise TypeError("unhashable type: 'Tracer'")
+        return hash(self._value.item())
 
     def __bool__(self) -> bool:
-        return bool(self._reveal("bool()", smooth=False))
+        return bool(self._reveal(uses.BOOL))
 
     def __int__(self) -> int:
-        return int(self._reveal("int()", smooth=False))
+        return int(self._reveal(uses.INT))
 
     def __index__(self) -> int:
-        return operator.index(self._reveal("use as an index", smooth=False))
+        return operator.index(self._reveal(uses.INDEX))
 
     def __float__(self) -> float:
-        return float(self._reveal("float()", smooth=True))
+        return float(self._reveal(uses.FLOAT))
 
     def __complex__(self) -> complex:
-        return complex(self._reveal("complex()", smooth=True))
+        return complex(self._reveal(uses.COMPLEX))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        array = np.asarray(self._reveal("conversion to NumPy", smooth=True), dtype=dtype)
+        array = np.asarray(self._reveal(uses.TO_NUMPY), dtype=dtype)
         if copy:
             return array.copy()
         view = array.view()
@@ -278,15 +282,10 @@ class Tracer:
             "copy": copy,
         }
         given = {name: value for name, value in options.items() if value is not None}
-        return self._reveal("DLPack export", smooth=True).__dlpack__(**given)
+        return self._reveal(uses.DLPACK).__dlpack__(**given)
 
     def __dlpack_device__(self) -> Any:
-        return self._reveal("DLPack export", smooth=True).__dlpack_device__()
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return as_numpy_gives(call_ufunc(ufunc, method, inputs, kwargs))
-
-    __array_function__ = array_function
+        return self._reveal(uses.DLPACK).__dlpack_device__()
 
     __neg__, __pos__, __abs__ = _operator("negative"), _operator("positive"), _operator("abs")
     __invert__ = _operator("bitwise_invert")

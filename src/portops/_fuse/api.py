@@ -149,7 +149,7 @@ class Fused(Generic[P, R]):
         if not _has_kernels(backend, leaves):
             return None
         if not _is_traced(given) and backend.target is not None:
-            _check_arguments(given, hashable=bool(key))
+            _check_arguments(self._function, given, structure, hashable=bool(key))
         elif not (key and _is_traced(given)) or any(map(boundary.is_not_numeric, leaves)):
             return None
         subject, parts = self._subject(structure, len(given)), key[len(key) - len(given) :]
@@ -167,11 +167,15 @@ class Fused(Generic[P, R]):
         return self._plans.put(key, plan)
 
     def _subject(self, structure: Structure, count: int) -> Any:
-        # The methods of a container's class, and of its keys, are code that the function may run.
-        reached = [x for each in branches(structure) for x in (each.kind, *(each.keys or ()))]
+        # A container's class, its keys and its settings lead to code that the function may run.
+        reached = [
+            part
+            for each in branches(structure)
+            for part in (each.kind, *(each.keys or ()), *flatten(each.settings)[0])
+        ]
         return load("_traced.tracings").Subject(
             on_leaves(self._function, structure, self._retraces),
-            [self._function, *[each for each in reached if type(each) is not str]],
+            [self._function, *[each for each in reached if type(each) not in _INERT]],
             _names(self._function, structure, count),
             self._retraces.note,
             self._lost(structure, count),
@@ -217,15 +221,25 @@ def _names(function: Callable[..., Any], structure: Structure, count: int) -> li
     return argument_names(function, structure or flatten(((None,) * count, {}))[1])
 
 
-def _check_arguments(leaves: Sequence[Any], *, hashable: bool) -> None:
-    for leaf in leaves:
+def _check_arguments(
+    function: Callable[..., Any], leaves: Sequence[Any], structure: Structure, *, hashable: bool
+) -> None:
+    unseen = "cannot be hashed, so a change in it would go unseen"
+    for at, leaf in enumerate(leaves):
         if isinstance(leaf, np.void):
             raise TypeError("fuse: an array argument has a dtype that is not supported")
         if not (hashable or backend_of(leaf) or isinstance(leaf, Hashable)):
             raise TypeError(
-                f"fuse: a {type(leaf).__name__} argument cannot be hashed, so a change in "
-                "it would go unseen; pass arrays, numbers and containers of them"
+                f"fuse: {_names(function, structure, len(leaves))[at]}, a {type(leaf).__name__}, "
+                f"{unseen}; pass arrays, numbers and containers of them, or see tree.register"
             )
+    for branch in () if hashable else branches(structure):
+        try:
+            hash(branch.settings)
+        except TypeError as error:
+            raise TypeError(
+                f"fuse: a setting of {branch.kind.__name__} {unseen}: {error}"
+            ) from None
     hash(tuple(map(describe_argument, leaves)))  # raises for an object that only claims it can be
 
 

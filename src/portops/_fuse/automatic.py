@@ -10,11 +10,12 @@ import numpy as np
 
 from portops._core.backend import Backend, is_array
 from portops._core.config import override
+from portops._core.draws import DRAW_INDICES
 from portops._core.operation import Operation, Reason, Tier
 from portops._core.plan import Run, quiet
 from portops._core.results import finish, list_outputs
 from portops._core.signature import Values
-from portops._core.trace import DRAW_INDICES, comes_from_needing_a_value, suspended
+from portops._core.trace import comes_from_needing_a_value, suspended
 from portops._core.tracer import Tracer
 from portops._core.tree import flatten
 from portops._fuse.compile import after_fault, load, program_for, record_on_device, target_for

@@ -10,12 +10,13 @@ from portops._core.backend import Backend
 from portops._core.cache import BoundedCache
 from portops._core.config import SETTINGS
 from portops._core.derivatives import Positions
+from portops._core.draws import DRAW_INDICES
 from portops._core.keys import describe
 from portops._core.op import Op
 from portops._core.plan import Run, on_device_of
 from portops._core.results import holds_box
 from portops._core.signature import Values
-from portops._core.trace import DRAW_INDICES, Trace
+from portops._core.trace import Trace
 from portops._fuse.compile import record_on_device
 from portops._traced.as_op import TracedOp, _Backward
 from portops._traced.record import Closure

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from portops._core.containers import NAMED_TUPLE, form_of
 from portops._core.dtypes import Key
 from portops._core.generated import Source
 from portops._core.tree import Structure, branches, flatten, is_container
@@ -73,7 +74,8 @@ def recognizer(structure: Structure, leaves: Sequence[Any], parts: Sequence[Key]
     """
     structure = structure or flatten(((None,) * len(leaves), {}))[1]
     assert structure is not None
-    if not all(issubclass(x.kind, tuple) or x.kind in (list, dict) for x in branches(structure)):
+    kinds = [each.kind for each in branches(structure)]
+    if not all(kind in (tuple, list, dict) or form_of(kind) is NAMED_TUPLE for kind in kinds):
         return lambda args, kwargs: None
     writer, (positional, named) = _Writer(leaves, parts), structure.children
     names = [*writer.check("args", positional), *writer.check("kwargs", named)]

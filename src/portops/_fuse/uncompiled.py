@@ -23,7 +23,8 @@ class _OpByOp(Trace):
 def op_by_op(function: Callable[..., Any], warner: Warner, lost: Lost, *leaves: Any) -> Any:
     """Run a function on tracers."""
     tracers = list(map(boundary.as_tracer, leaves))
-    with _OpByOp():
+    with _OpByOp() as trace:
+        trace.site = boundary.site_of(leaves) or trace.site
         results, structure = flatten(function(*tracers), if_traced)
     for at in lost_writes(tracers, results):
         lost(at)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from portops._core import uses
 from portops._core.backend import Backend, is_scalar
 from portops._core.dtypes import Array, Device, DType, Spec
 from portops._core.namespace import Namespace
@@ -24,29 +25,26 @@ from portops._transforms import boundary
 Flat = Callable[..., Sequence[Any]]
 
 _WRAP = "wrap a closed-over array inside the body, as in xp.asarray(table)[i]"
-_USE_THE_NAMESPACE = (
-    "use the functions of xp = portops.namespace(x), and write only to arrays that they make"
-)
 _ADVICE = {
-    "bool()": "branch with portops.cond or xp.where, and write & | ~ for `and`, `or` and `not`",
-    "use as an index": f"{_WRAP}, and for a slice, index with i + xp.arange(width)",
-    "conversion to NumPy": f"{_WRAP}, {_USE_THE_NAMESPACE}",
+    uses.BOOL: "branch with portops.cond or xp.where, and write & | ~ for `and`, `or` and `not`",
+    uses.INDEX: f"{_WRAP}, and for a slice, index with i + xp.arange(width)",
+    uses.TO_NUMPY: f"{_WRAP}; {uses.TO_NUMPY.instead}",
 }
 
 
 class _BodyBox(Staged):
     __slots__ = ()
 
-    def reveal(self, use: str, *, smooth: bool) -> Array:
+    def reveal(self, use: uses.Use) -> Array:
         if self.variable.varies:
-            advice = _ADVICE.get(use, _USE_THE_NAMESPACE)
-            if use == "bool()" and self.backend.compares_indices:
+            advice = _ADVICE.get(use, use.instead)
+            if use is uses.BOOL and self.backend.compares_indices:
                 advice += f"; to index, {_WRAP}"
             raise value_needed(
-                f"{use} needs an array's value, which is not known while {self.trace.name} traces "
-                f"its function; {advice}"
+                f"{use.what} needs an array's value, which is not known while {self.trace.name} "
+                f"traces its function; {advice}"
             )
-        return super().reveal(use, smooth=smooth)
+        return super().reveal(use)
 
 
 class _BodyRecorder(Recorder):
@@ -152,7 +150,7 @@ class Site(NamedTuple):
         if around is not None and relied_on:  # the trace around now rests on their contents too
             for each in relied_on:
                 if isinstance(lifted := around.lift(each.value), Staged):
-                    lifted.reveal("a loop", smooth=False)
+                    lifted.reveal(uses.BOOL)
         read = TracedFunction([], variables_in(outputs)).inputs_read()
         captured = {variable: value for variable, value in captured.items() if variable in read}
         gaps = tuple([at for at, each in enumerate(results) if each is None])

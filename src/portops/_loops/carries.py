@@ -7,9 +7,9 @@ from contextlib import nullcontext
 from typing import Any
 
 from portops._core.backend import is_array, is_scalar
+from portops._core.draws import drawing_for_each
 from portops._core.dtypes import DType, Spec
 from portops._core.results import wrap
-from portops._core.trace import drawing_for_each
 from portops._loops.bodies import Body, Site, parts, spec_of
 from portops._loops.trees import Tree, as_array, check_alike, default_dtype, number_like
 from portops._traced.function import TracedFunction

@@ -13,18 +13,20 @@ from typing import Any, Concatenate, Unpack
 import numpy as np
 
 from portops._core import Array, device_of, exported, is_array, op
+from portops._core.array_op import ArrayOp
 from portops._core.backend import Backend, namespace
 from portops._core.builtin import builtin
 from portops._core.config import SETTINGS
+from portops._core.draws import DRAW_INDICES, replayed
 from portops._core.hooks import hooks
 from portops._core.namespace import Namespace
-from portops._core.op import Op, Options, P, R
+from portops._core.op import Options, P, R
 from portops._core.operation import Reason
 from portops._core.plan import CompilingPlan, Plan, Run
 from portops._core.results import wrap
 from portops._core.shelter import imported
 from portops._core.signature import Values
-from portops._core.trace import DRAW_INDICES, Trace, stage
+from portops._core.trace import Trace, stage
 from portops._core.tracer import unwrap
 from portops._ops.threefry import as_word, threefry
 
@@ -66,7 +68,13 @@ def check_rng(rng: Rng) -> None:
         raise ValueError(f"rng must not be negative, got {rng}")
 
 
+def _is_seed(rng: Rng) -> bool:
+    return type(rng) is int or isinstance(rng, np.integer)
+
+
 def _next_bits(rng: Rng) -> int:
+    if rng is None:
+        return int.from_bytes(os.urandom(8))
     check_rng(rng)
     random = imported("numpy.random")
     generator = random.default_rng(rng)
@@ -80,10 +88,7 @@ _first_bits = lru_cache(maxsize=256)(_next_bits)
 
 def _draw(rng: Rng) -> tuple[float, float]:
     rng = _CALLERS_RNG.get() if rng is _Lent.RNG else rng
-    if rng is None:
-        bits = int.from_bytes(os.urandom(8))
-    else:
-        bits = _first_bits(rng) if type(rng) is int else _next_bits(rng)
+    bits = _first_bits(int(rng)) if _is_seed(rng) else replayed(partial(_next_bits, rng))
     return (bits >> 32) - 2.0**31, (bits & 0xFFFFFFFF) - 2.0**31
 
 
@@ -176,7 +181,7 @@ def _lending(plan: Plan) -> Run:
     return run
 
 
-class RandomOp(Op[P, R]):
+class RandomOp(ArrayOp[P, R]):
     """A composite op whose last parameter is `rng`. On a GPU, one program serves every `rng`."""
 
     def __init__(
@@ -211,6 +216,6 @@ class RandomOp(Op[P, R]):
 
 def random_op(
     **options: Unpack[Options],
-) -> Callable[[Callable[Concatenate[Namespace, P], R]], Op[P, R]]:
+) -> Callable[[Callable[Concatenate[Namespace, P], R]], ArrayOp[P, R]]:
     """Define a built-in `RandomOp`."""
     return lambda forward: builtin(RandomOp(forward, **options))

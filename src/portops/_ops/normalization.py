@@ -11,6 +11,7 @@ from portops._core import (
     Namespace,
     Shape,
     check_number,
+    gives_several,
     is_array,
     normalize_axes,
     normalize_axis,
@@ -189,6 +190,7 @@ def _(x: Array, num_groups: Any, scale: Any, shift: Any, axis: int, eps: Any) ->
         raise ValueError(f"num_groups must divide the {x.shape[axis]} channels, got {num_groups}")
 
 
+@gives_several
 @op(accepts="real floating", composite=True, fusible=False)
 def batch_norm(
     xp: Namespace,

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from portops._core import Array, Namespace, device_of, elementwise, is_array, is_scalar, op
+from portops._core import (
+    Array,
+    Namespace,
+    device_of,
+    elementwise,
+    gives_several,
+    is_array,
+    is_scalar,
+    op,
+)
 from portops._core.config import config
 from portops._ops.keys import Rng, draw_key, random_op
 from portops._ops.threefry import representable_interval
@@ -38,6 +47,7 @@ def _(
     return _along_x(t, xp, x, xp._uniform(x, first, last, key0, key1))
 
 
+@gives_several
 @random_op(accepts="real floating", widen=False)
 def rrelu(
     xp: Namespace,

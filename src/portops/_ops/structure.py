@@ -16,6 +16,7 @@ from portops._core import (
     Namespace,
     arrangement,
     device_of,
+    gives_several,
     is_array,
     is_scalar,
     normalize_axis,
@@ -35,6 +36,7 @@ def _count(value: Any, name: str) -> int:
     return operator.index(value)
 
 
+@gives_several
 @arrangement(view=True)
 def split(
     xp: Namespace, x: Array, /, indices_or_sections: int | Sequence[int], axis: int = 0

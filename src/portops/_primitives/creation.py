@@ -31,6 +31,7 @@ from portops._core.scalars import without_numpy_scalars
 from portops._core.signature import Values
 from portops._core.trace import ACTIVE, newest_trace, stage
 from portops._core.tracer import Tracer, unwrap
+from portops._core.uses import OTHER_LIBRARY
 from portops._graph.graph import Graph, Kind, Node
 from portops._graph.lowering import as_operand, lowering
 from portops._primitives.saturation import fits, integer_name, with_floats_cast
@@ -356,7 +357,7 @@ def asarray(
             obj = wrap(around.lift(obj))  # so that the conversion is recorded, and stays live
     if found is None or isinstance(obj, (np.ndarray, np.generic)):
         if isinstance(obj, Tracer):
-            obj = obj._reveal("conversion to another library", smooth=True)
+            obj = obj._reveal(OTHER_LIBRARY)
         if copy is not False and (name := integer_name(xp, dtype)):
             obj = with_floats_cast(obj, name)
         with on_device(xp, device):

@@ -25,6 +25,7 @@ from portops._core.aliasing import Picked
 from portops._core.backend import backend_of, is_numpy_scalar
 from portops._core.cache import BoundedCache
 from portops._core.results import finish, lifted
+from portops._core.selection import Selection, refuse
 from portops._core.shapes import inverse_order, replaced
 from portops._core.trace import Box, stage
 from portops._core.tracer import Tracer
@@ -168,7 +169,7 @@ def _lifted(x: Array, plan: _Plan, *values: Any) -> Any:
     return x, plan._replace(arrays=dict(zip(plan.arrays, indices, strict=True))), *rest
 
 
-class _Selection:
+class _Gather:
     """The index arrays of a plan, merged into one `index` along one `axis`."""
 
     def __init__(self, xp: Namespace, plan: _Plan) -> None:
@@ -249,11 +250,53 @@ def _write_spot(xp: Namespace, x: Array, plan: _Plan, value: Array) -> Array:
     return with_shape(xp, xp._scatter(spot.merged, spot.index, value, spot.axis), tuple(x.shape))
 
 
+class _Masked:
+    """A plan whose one index array is a mask that cannot be counted; see `Selection`."""
+
+    def __init__(self, xp: Namespace, plan: _Plan) -> None:
+        ((first, self.mask),) = plan.arrays.items()
+        merged = replaced(plan.shape, first, self.mask.ndim, (self.mask.size,))
+        self._xp, self._shape, self._merged = xp, plan.shape, merged
+        self._move = first, 0 if plan.separated else first
+        self.axis = self._move[1] - len(merged)
+
+    @classmethod
+    def of(cls, xp: Namespace, plan: _Plan) -> _Masked | None:
+        mask = next(iter(plan.arrays.values())) if len(plan.arrays) == 1 else None
+        if isinstance(mask, Tracer) and _is_mask(xp, mask) and not mask._is_known():
+            return cls(xp, plan) if mask.size else None
+        return None
+
+    def _lined_up(self, view: Array) -> Array:
+        return self._xp.moveaxis(self._xp.reshape(view, self._merged), *self._move)
+
+    def read(self, view: Array) -> Selection:
+        whole = Selection(self._lined_up(view), self.mask.copy(), self.axis)
+        # In place of the other elements stands one on which ops neither fail nor give NaN.
+        harmless = self._xp._info(view.dtype).inexact
+        filler = self._xp.full((), harmless, dtype=view.dtype, device=device_of(view))
+        whole.values = self._xp.where(whole.condition, whole.values, filler)
+        return whole
+
+    def write(self, view: Array, value: Selection) -> Array:
+        if not value.lines_up_with(self.mask, self.axis):
+            refuse()
+        xp, old = self._xp, self._lined_up(view)
+        new = _fitted(xp, _as_value(xp, value.values, view), tuple(old.shape))
+        lined_up = xp.where(value.condition, new, old)
+        return xp.reshape(xp.moveaxis(lined_up, *self._move[::-1]), self._shape)
+
+
 @member("_getitem")
 def getitem(xp: Namespace, x: Array, index: Any) -> Array:
     """Return ``x[index]``."""
+    if type(index) is Selection and not _is_mask(xp, index):
+        return Selection(getitem(xp, x, index.values), index.mask, index.axis + 1 - x.ndim)
     items = _items(xp, index, x)
     plan = _plan(xp, items, tuple(x.shape))
+    if plan.arrays and (masked := _Masked.of(xp, plan)):
+        x, plan = _lifted(x, plan)
+        return masked.read(_view(xp, x, plan))
     if plan.arrays and _has_traced_integers(plan):
         part = _read_spot(xp, *_lifted(x, plan))
         if part.ndim and isinstance(x, Tracer) and (around := stage()) and around.is_body:
@@ -262,8 +305,8 @@ def getitem(xp: Namespace, x: Array, index: Any) -> Array:
         return part
     if plan.arrays:
         x, plan = _lifted(x, plan)
-        selection = _Selection(xp, plan)
-        return xp._gather(selection.merge(_view(xp, x, plan)), selection.index, selection.axis)
+        gather = _Gather(xp, plan)
+        return xp._gather(gather.merge(_view(xp, x, plan)), gather.index, gather.axis)
     view = _view(xp, x, plan)
     # NumPy gives no view of a scalar, nor of one element picked by ints alone.
     if isinstance(x, Tracer) and not x._immutable and (plan.shape or Ellipsis in items):
@@ -310,17 +353,17 @@ def _mask_as_condition(xp: Namespace, plan: _Plan, value: Array) -> tuple[Array,
     return xp.reshape(mask, (*mask.shape, *[1] * len(after))), _fitted(xp, value, after)
 
 
-def _write_selection(xp: Namespace, view: Array, plan: _Plan, value: Array) -> Array:
+def _write_gathered(xp: Namespace, view: Array, plan: _Plan, value: Array) -> Array:
     """Have each target read the last value meant for it, so that derivatives agree with it."""
-    selection = _Selection(xp, plan)
-    index, axis, shape = selection.index, selection.axis, selection.shape
-    value, count = _spread(xp, value, selection.selected), math.prod(index.shape)
+    gather = _Gather(xp, plan)
+    index, axis, shape = gather.index, gather.axis, gather.shape
+    value, count = _spread(xp, value, gather.selected), math.prod(index.shape)
     if not count:
         return view
     source = xp._last_mention(xp.reshape(index, (count,)), shape[axis])
     values = xp._gather(xp.reshape(value, replaced(shape, axis, 1, (count,))), source, axis)
     written = xp.reshape(xp.greater_equal(source, 0), (shape[axis], *[1] * (len(shape) - axis - 1)))
-    return selection.unmerge(xp.where(written, values, selection.merge(view)))
+    return gather.unmerge(xp.where(written, values, gather.merge(view)))
 
 
 @member("_setitem")
@@ -329,13 +372,18 @@ def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
     if stage() is not None:
         x, plan, value = _lifted(x, plan, value)
-    value = _as_value(xp, value, x)
-    if plan.arrays and _has_traced_integers(plan):
-        return _write_spot(xp, x, plan, value)
-    if plan.arrays:
-        view = _view(xp, x, plan)
+    if type(value) is Selection:
+        value = (_Masked.of(xp, plan) or refuse()).write(_view(xp, x, plan), value)
+        if plan.whole:
+            return xp.reshape(value, tuple(x.shape))
+    elif not plan.arrays:
+        value = _as_value(xp, value, x)
+    elif _has_traced_integers(plan):
+        return _write_spot(xp, x, plan, _as_value(xp, value, x))
+    else:
+        view, value = _view(xp, x, plan), _as_value(xp, value, x)
         choice = _mask_as_condition(xp, plan, value)
-        value = xp.where(*choice, view) if choice else _write_selection(xp, view, plan, value)
+        value = xp.where(*choice, view) if choice else _write_gathered(xp, view, plan, value)
         if value is not view and plan.whole:
             return xp.reshape(value, tuple(x.shape))
     sliced = tuple(map(len, plan.ranges))
@@ -355,9 +403,9 @@ def add_at(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
         raise TypeError(f"adding floating-point values to {x.dtype} would drop their fractions")
     value = _as_value(xp, value, x)
     if plan.arrays:
-        selection = _Selection(xp, plan)
-        size = selection.shape[selection.axis]
-        value = _spread(xp, value, selection.selected)
-        value = selection.unmerge(xp._ungather(value, selection.index, selection.axis, size))
+        gather = _Gather(xp, plan)
+        size = gather.shape[gather.axis]
+        value = _spread(xp, value, gather.selected)
+        value = gather.unmerge(xp._ungather(value, gather.index, gather.axis, size))
     value = xp.reshape(_spread(xp, value, plan.shape), tuple(map(len, plan.ranges)))
     return xp.add(x, value if plan.whole else xp._unslice(value, plan.ranges, tuple(x.shape)))

@@ -16,6 +16,7 @@ from portops._core import (
     arrangement,
     device_of,
     exported,
+    gives_several,
     linear_op,
     normalize_axes,
     normalize_axis,
@@ -118,6 +119,7 @@ def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
     return xp._concat(axis, tuple(range(len(arrays) + 1)), *layers)
 
 
+@gives_several
 @arrangement(view=True)
 def unstack(xp: Namespace, x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
     """Return the layers of `x` along `axis`. Their gradient is one pass, not one for each."""
@@ -255,6 +257,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return common_shape(*map(normalize_shape, shapes))
 
 
+@gives_several
 @arrangement(view=True)
 def broadcast_arrays(xp: Namespace, /, *arrays: Array) -> tuple[Array, ...]:
     """Return `arrays` broadcast to one shape, without copying."""
@@ -262,6 +265,7 @@ def broadcast_arrays(xp: Namespace, /, *arrays: Array) -> tuple[Array, ...]:
     return tuple([x if x.shape == shape else xp.broadcast_to(x, shape) for x in arrays])
 
 
+@gives_several
 @arrangement()
 def meshgrid(
     xp: Namespace, /, *arrays: Array, indexing: Literal["xy", "ij"] = "xy"

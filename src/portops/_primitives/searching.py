@@ -14,11 +14,13 @@ from portops._core import (
     Namespace,
     Shape,
     device_of,
+    gives_several,
     is_array,
     is_scalar,
     normalize_axis,
     op,
 )
+from portops._core.array_op import ArrayOp
 from portops._core.backend import Backend
 from portops._core.builtin import builtin
 from portops._core.dtypes import Spec
@@ -52,6 +54,7 @@ def shape_depends_on_data(
         primitive.implement("dask")(lambda *values: refuse("on lazy Dask arrays"))
 
 
+@gives_several
 @op(primitive=True, widen=False, fusible=False)
 def nonzero(xp: Namespace, x: Array, /) -> tuple[Array, ...]:
     """Return the indices of the elements that are not zero, as one array for each axis."""
@@ -84,7 +87,7 @@ shape_depends_on_data(
 shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int")
 
 
-class _Search(Op[P, R]):
+class _Search(ArrayOp[P, R]):
     def may_compile(self, backend: Backend, values: Values) -> bool:
         return False  # a kernel reads twice, which pays only if other work shares it
 

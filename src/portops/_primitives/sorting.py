@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from portops._core import Array, Namespace, device_of, normalize_axis, op
+from portops._core import Array, Namespace, device_of, gives_several, normalize_axis, op
 from portops._primitives.creation import as_arrays
 from portops._primitives.searching import shape_depends_on_data
 from portops._primitives.views import flattened
@@ -129,6 +129,7 @@ _distinct.implement("cupy")(lambda xp, x: _distinct.forward(xp, _as_cupy_keys(xp
 shape_depends_on_data(_distinct, "the result", "use sort, or bincount with a length")
 
 
+@gives_several
 @op(composite=True, widen=False, fusible=False)
 def unique_all(xp: Namespace, x: Array, /) -> UniqueAll:
     """Return the distinct values, where each first occurs, which each element is, and how often.
@@ -140,6 +141,7 @@ def unique_all(xp: Namespace, x: Array, /) -> UniqueAll:
     return UniqueAll(xp.take(flat, indices), indices, xp.reshape(inverse, tuple(x.shape)), counts)
 
 
+@gives_several
 @op(composite=True, widen=False, fusible=False)
 def unique_counts(xp: Namespace, x: Array, /) -> UniqueCounts:
     """Return the `values` and `counts` of `unique_all`."""
@@ -147,6 +149,7 @@ def unique_counts(xp: Namespace, x: Array, /) -> UniqueCounts:
     return UniqueCounts(found.values, found.counts)
 
 
+@gives_several
 @op(composite=True, widen=False, fusible=False)
 def unique_inverse(xp: Namespace, x: Array, /) -> UniqueInverse:
     """Return the `values` and `inverse_indices` of `unique_all`."""

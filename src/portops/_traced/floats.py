@@ -42,6 +42,7 @@ class FloatTracer(Tracer):
     """Acts as a Python float. Whatever the function learns of its value is checked at each call."""
 
     __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]
     _weak = True
 
     @property  # type: ignore[misc]

@@ -79,6 +79,28 @@ def equations_for(outputs: Iterable[Any], reads: Callable[[Equation], Values]) -
     return sorted(needed, key=lambda equation: equation.order)
 
 
+def computed_alike(first: Variable, second: Variable) -> bool:
+    """Tell whether two variables come from the same inputs by the same ops."""
+    pending: list[tuple[Any, Any]] = [(first, second)]
+    seen = set()
+    while pending:
+        a, b = pending.pop()
+        if a is b or (id(a), id(b)) in seen:
+            continue
+        seen.add((id(a), id(b)))
+        if type(a) is not Variable or type(b) is not Variable:
+            if not (type(a) is float or is_constant(a)) or exact_key(a) != exact_key(b):
+                return False
+            continue
+        one, other = a.source, b.source
+        if one is None or other is None or (one.op, len(one.args)) != (other.op, len(other.args)):
+            return False
+        if one.results.index(a) != other.results.index(b):
+            return False
+        pending += zip(one.args, other.args, strict=True)
+    return True
+
+
 def looked_up(known: dict[Variable, Any], values: Iterable[Any]) -> Values:
     """Return `values` with what is `known` of each variable in its place."""
     return tuple([known[each] if type(each) is Variable else each for each in values])

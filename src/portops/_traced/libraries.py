@@ -42,6 +42,11 @@ def package_of(value: Any) -> str:
     return module_of(value).partition(".")[0]
 
 
+def is_numpy(value: Any) -> bool:
+    """Tell whether `value` is the module `numpy`, or the one that stands in for it."""
+    return is_a(value, ModuleType) and module_of(value) in ("numpy", "portops.numpy")
+
+
 def may_draw(module: str) -> bool:
     """Tell whether a module's functions, though pure otherwise, may use the global generators."""
     is_scipy = module.partition(".")[0] == "scipy"

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from portops._core.backend import BY_TYPE, Backend, backend_of, device_of, is_array
 from portops._core.cache import cached_property
 from portops._core.contents import owner_of
+from portops._core.draws import DRAW_INDICES, replayed
 from portops._core.dtypes import Array, Device
 from portops._core.hooks import hooks
 from portops._core.kinds import Elementwise
@@ -19,12 +20,20 @@ from portops._core.operation import Operation, Tier
 from portops._core.plan import in_own_context
 from portops._core.results import list_outputs, map_outputs, rebuild_outputs, run_traced
 from portops._core.signature import Values
-from portops._core.trace import DRAW_INDICES, Box, Stage, suspended, value_needed
+from portops._core.trace import Box, Stage, suspended, value_needed
 from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, if_traced, unflatten
+from portops._core.uses import Use
 from portops._traced.captures import Captures
 from portops._traced.floats import FloatTracer
-from portops._traced.function import Calculation, Equation, TracedFunction, Variable, variables_in
+from portops._traced.function import (
+    Calculation,
+    Equation,
+    TracedFunction,
+    Variable,
+    computed_alike,
+    variables_in,
+)
 from portops._traced.result_shapes import blank_like, blank_results
 from portops._transforms import boundary
 from portops._transforms.tape import REGIONS
@@ -47,14 +56,19 @@ class Staged(Box):
     def device(self) -> Device:
         return self.trace.device
 
-    def reveal(self, use: str, *, smooth: bool) -> Array:
+    def reveal(self, use: Use) -> Array:
         if self.variable.varies:
             raise value_needed(
-                f"{use} needs an array's value, which is not known while fuse traces the "
-                "function; choose with xp.where instead of branching, use the functions of "
-                "portops.namespace(x), or do this outside the fused function"
+                f"{use.what} needs an array's value, which is not known while fuse traces the "
+                f"function: {use.instead}. Or do this outside the fused function"
             )
         return self.trace.constant(self.variable)
+
+    def is_known(self) -> bool:
+        return not self.variable.varies
+
+    def is_sure_to_equal(self, other: Self) -> bool:
+        return computed_alike(self.variable, other.variable)
 
 
 class StagedFloat(Staged):
@@ -66,7 +80,7 @@ class StagedFloat(Staged):
     def as_tracer(self) -> Tracer:
         return FloatTracer(self, self.backend)
 
-    def reveal(self, use: str, *, smooth: bool) -> Array:
+    def reveal(self, use: Use) -> Array:
         self.trace.observe(float.hex, self)
         return self.value
 
@@ -87,6 +101,7 @@ class Recorder(Stage):
         """
         super().__init__(backend)
         self.device, self._probes, self._depth = device, probes, 0
+        self.site = backend, device
         self._regions = len(REGIONS.get())
         #: Each array or box that the function closed over.
         self.captures = Captures(backend, trusted=trusted)
@@ -198,6 +213,9 @@ class Recorder(Stage):
         return fact.value
 
     def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
+        return replayed(partial(self._new_draw, function, count), self)
+
+    def _new_draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
         self.draws.append((function, variables := [_number() for _ in range(count)]))
         self.draws_inside_op |= self._depth > 0
         return [StagedFloat(self, variable) for variable in variables]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -52,11 +53,29 @@ def _blank_results(op: Op[..., Any], values: Values) -> Any:
             return blank(*described)
         return _as_annotated(op, [blank(*each) for each in described])
     if not isinstance(op, (Elementwise, Reduction)):
-        return op.run_unfused(numpy, values)  # a user's primitive that declares no shape rule
+        # Not blank ones: foreign code may write to them, or take their strides for granted.
+        return _probed(op, numpy, values, lambda x: np.zeros(x.shape, x.dtype))
     # The kind of op gives the shape, and one element is enough to tell the dtype.
     shape = _shape_by_kind(op, values)
     ones = [np.ones((1,) * x.ndim, x.dtype) if type(x) is np.ndarray else x for x in values]
     return map_outputs(lambda x: blank(shape, x.dtype), op.run_unfused(numpy, tuple(ones)))
+
+
+def _probed(op: Op[..., Any], backend: Backend, values: Values, zeros: Callable[..., Any]) -> Any:
+    """Run a user's primitive that declares no shape rule."""
+    given = tuple([zeros(x) if is_array(x) else blank_like(x) for x in values])
+    try:
+        return op.run_unfused(backend, given)
+    except Exception as error:
+        advice = (
+            f"{op.name} was run on zeros, to learn the shapes of its results for fuse or a loop; "
+            f"declare them instead, as in {op.name}.defshape(lambda x: (x.shape, x.dtype))"
+        )
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            error.args = (f"{error.args[0]}. {advice}",)
+        else:
+            error.add_note(advice)
+        raise
 
 
 class _Outline:
@@ -69,11 +88,6 @@ class _Outline:
 def results_in_library(op: Op[..., Any], backend: Backend, device: Device, values: Values) -> Any:
     """Like `blank_results`, for a library whose dtypes and promotion are not NumPy's."""
     native = backend.native
-
-    def run(make: Callable[[Any], Array]) -> Any:
-        given = tuple([make(x) if is_array(x) else blank_like(x) for x in values])
-        return op.run_unfused(backend, given)
-
     with suspended():
         if op.shape_rule is not None:
             shown = tuple([wrap(x) if is_array(x) else blank_like(x) for x in values])
@@ -82,8 +96,13 @@ def results_in_library(op: Op[..., Any], backend: Backend, device: Device, value
                 return _Outline(*described)
             return _as_annotated(op, [_Outline(*each) for each in described])
         if not isinstance(op, (Elementwise, Reduction)):
-            return run(lambda x: native.zeros(tuple(x.shape), dtype=x.dtype, device=device))
-        out = run(lambda x: native.ones((1,) * x.ndim, dtype=x.dtype, device=device))
+            zeros = partial(native.zeros, device=device)
+            return _probed(op, backend, values, lambda x: zeros(tuple(x.shape), dtype=x.dtype))
+        ones = partial(native.ones, device=device)
+        given = [
+            ones((1,) * x.ndim, dtype=x.dtype) if is_array(x) else blank_like(x) for x in values
+        ]
+        out = op.run_unfused(backend, tuple(given))
     return map_outputs(lambda x: _Outline(_shape_by_kind(op, values), x.dtype), out)
 
 

@@ -274,7 +274,7 @@ class Surroundings:
     def _library_code(self, place: Place, package: str) -> Iterator[Place]:
         """Find what of the user's it may hold, as `fuse`, `lru_cache` and ``table.get`` do."""
         value = place.value
-        if value is np:
+        if libraries.is_numpy(value):
             self._owners.append((place, {}))
         if is_a(value, (ModuleType, type)):
             return
@@ -375,7 +375,7 @@ class Surroundings:
     def _attributes(self, place: Place, asked: dict[str, bool]) -> list[Place]:
         owner, read = place.value, self.named.attributes
         space = dict(attributes_of(owner))
-        if owner is np:  # all the rest of it is pure
+        if libraries.is_numpy(owner):  # all the rest of it is pure
             space = {"random": imported("numpy.random")} if "random" in read else {}
         slots = {name: peek(owner, name) for name in _slots_of(type(owner))}
         reads_all = not _READS_ANY_ATTRIBUTE.isdisjoint(read)
@@ -411,7 +411,7 @@ def _unasked(found: list[Place], asked: dict[Any, bool]) -> list[Place]:
 def _may_be_attributes(root: Any, names: Container[str]) -> bool:
     """Tell whether names read from `root` count, as the ``sum`` of ``po.sum`` does not."""
     if is_a(root, ModuleType) and package_of(root) in PURE:
-        is_random = "random" in names and package_of(root) == "numpy"
+        is_random = "random" in names and (package_of(root) == "numpy" or libraries.is_numpy(root))
         return is_random or any(name in names for name in _READS_ANY_ATTRIBUTE)
     return root is None or not is_plain(root)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from portops._core.scalars import (
     other_library,
     without_numpy_scalars,
 )
+from portops._core.selection import Selection
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer, unwrap
 from portops._core.tree import Structure, flatten, if_traced, is_container, unflatten
@@ -60,6 +61,8 @@ def read(leaf: Any) -> Any:
         return leaf
     if isinstance(leaf, Box):
         leaf.trace.check_alive()
+    elif type(leaf) is Selection:
+        leaf.refuse_to_leave()
     elif _is_numpy(leaf, "biufc") and backend_of(leaf) is not None:
         return np.asarray(leaf, leaf.dtype.newbyteorder("="))
     return leaf
@@ -149,8 +152,21 @@ def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Arra
     return unwrap(xp.full((), wrap(scalar), dtype=dtype, device=device_of(like)))
 
 
-def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) -> list[Any]:
-    """Return `leaves` as floating-point arrays, or raise. None stays None."""
+def site_of(values: Iterable[Any]) -> tuple[Backend, Device] | None:
+    """Return where the arrays among `values` are, NumPy's scalars aside."""
+    site = None
+    for value in values:
+        if (backend := backend_of(value)) is not None:
+            if not backend.on_host:
+                return backend, device_of(value)
+            site = site if is_numpy_scalar(value) else (backend, "cpu")
+    return site
+
+
+def differentiable(
+    leaves: Sequence[Any], others: Sequence[Any], caller: str, names: Callable[[], Sequence[str]]
+) -> list[Any]:
+    """Return `leaves` as floating-point arrays, or raise with one of `names`. None stays None."""
     entered = list(map(enter, without_numpy_scalars(leaves, others)))
     for index, leaf in enumerate(entered):
         if leaf is None:
@@ -159,7 +175,12 @@ def differentiable(leaves: Sequence[Any], others: Sequence[Any], caller: str) ->
             entered[index] = scalar_to_array(leaf, [*entered, *others], caller)
         elif not is_inexact(leaf):
             found = f"an array of {leaf.dtype}" if is_array(leaf) else repr(leaf)
-            raise TypeError(f"{caller}: only floating-point values have derivatives, got {found}")
+            is_number = is_scalar(leaf) or (is_array(leaf) and not is_not_numeric(leaf))
+            advice = "convert it to floats, or" if is_number else "see tree.register, or"
+            raise TypeError(
+                f"{caller}: only floating-point values have derivatives, but {names()[index]} is "
+                f"{found}; {advice} keep it out: as another argument, or as a tree.static field"
+            )
     return entered
 
 
@@ -197,25 +218,33 @@ def _new_outline(value: Any) -> Outline | None:
     return Outline(backend, tuple(value.shape), value.dtype, device)
 
 
-def match(seed: Any, like: Outline, what: str) -> Array:
-    """Return a tangent or a cotangent in the dtype of its value, or raise."""
+def match(seed: Any, like: Outline, name: Callable[[], str]) -> Array:
+    """Return a tangent or a cotangent in the dtype of its value, or raise with its `name`."""
     if type(seed) in BY_TYPE and not isinstance(seed, np.generic) and outline(seed) is like:
         return enter(seed)
+    try:
+        return _matched(seed, like)
+    except (TypeError, ValueError) as error:
+        error.args = (f"{name()} {error}",)
+        raise
+
+
+def _matched(seed: Any, like: Outline) -> Array:
     seed = seed.item() if isinstance(seed, np.inexact) and not like.backend.on_host else seed
     seed, xp = enter(seed), like.backend.namespace
     if is_scalar(seed) and like.shape == ():
         return like.full(seed)
     if not is_array(seed):
-        raise TypeError(f"{what} must be an array of shape {like.shape}, got {seed!r}")
-    if (found := common_backend([seed], what)) is not like.backend:
-        raise TypeError(f"{what} is a {found.name} array, but its value is {like.backend.name}'s")
+        raise TypeError(f"must be an array of shape {like.shape}, got {seed!r}")
+    if (found := common_backend([seed])) is not like.backend:
+        raise TypeError(f"is a {found.name} array, but its value is {like.backend.name}'s")
     if tuple(seed.shape) != like.shape:
-        raise ValueError(f"{what} has shape {tuple(seed.shape)}, but needs {like.shape}")
+        raise ValueError(f"has shape {tuple(seed.shape)}, but needs {like.shape}")
     devices = device_of(seed), like.device
     if None not in devices and devices[0] != devices[1]:
-        raise ValueError(f"{what} is on {devices[0]}, but its value is on {devices[1]}")
+        raise ValueError(f"is on {devices[0]}, but its value is on {devices[1]}")
     if xp._info(seed.dtype).kind not in ("real", xp._info(like.dtype).kind):
-        raise TypeError(f"{what} has dtype {seed.dtype}, but its value has {like.dtype}")
+        raise TypeError(f"has dtype {seed.dtype}, but its value has {like.dtype}")
     return seed if seed.dtype == like.dtype else unwrap(cast_to(xp, wrap(seed), like.dtype))
 
 

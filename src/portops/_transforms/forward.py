@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from portops._core.backend import Backend, is_scalar
@@ -15,7 +16,7 @@ from portops._core.trace import Box, Trace
 from portops._core.tree import flatten, flatten_like, unflatten
 from portops._debug import checks
 from portops._transforms import boundary
-from portops._transforms.traps import check_escapes
+from portops._transforms.traps import check_escapes, positional_names
 
 
 class Dual(Box):
@@ -73,12 +74,20 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
     seeds = flatten_like(structure, tuple(tangents), "jvp: tangents")
     moving = [at for at, seed in enumerate(seeds) if seed is not None]
     arrays = [*leaves, *(seed for seed in seeds if not is_scalar(seed))]
-    entered = boundary.differentiable([leaves[at] for at in moving], arrays, "jvp")
+
+    def names() -> list[str]:
+        return list(map(positional_names(f, primals).__getitem__, moving))
+
+    def name(index: int) -> str:
+        return f"jvp: the tangent of {names()[index]}"
+
+    entered = boundary.differentiable([leaves[at] for at in moving], arrays, "jvp", names)
     entered = list(map(checks.varying, entered)) if SETTINGS.get().debug else entered
     with ForwardTrace() as trace:
-        for at, value in zip(moving, entered, strict=True):
+        trace.site = boundary.site_of([*entered, *leaves]) or trace.site
+        for index, (at, value) in enumerate(zip(moving, entered, strict=True)):
             if (like := boundary.outline(value)) is not None:
-                seeds[at] = boundary.match(seeds[at], like, "jvp: a tangent")
+                seeds[at] = boundary.match(seeds[at], like, partial(name, index))
                 dual = Dual(trace, like.backend, value, seeds[at])
                 leaves[at] = boundary.standing_for(leaves[at], dual)
         args = unflatten(structure, map(boundary.as_tracer, leaves))

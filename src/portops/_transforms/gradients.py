@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from portops._core.backend import is_array
+from portops._core.derivatives import ModeNotOfferedError
 from portops._core.dtypes import Array
 from portops._core.namespace import OPS
 from portops._core.tracer import Tracer
-from portops._core.tree import Structure, flatten, flatten_like, tree_map, unflatten
+from portops._core.tree import Structure, flatten, flatten_like, paths, tree_map, unflatten
 from portops._core.warn import Warner
 from portops._transforms import boundary
-from portops._transforms.batch import vmap
 from portops._transforms.forward import jvp
 from portops._transforms.reverse import Recording
 from portops._transforms.transformed import Transformed
-from portops._transforms.traps import any_written, check_escapes, check_writes
+from portops._transforms.traps import any_written, check_escapes, check_writes, positional_names
+from portops._transforms.vectorize import checked_chunk_size, vmap
 
+T = TypeVar("T")
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
@@ -35,8 +38,11 @@ def _is_number(leaf: Any) -> bool:
 class _Options:
     """What a transform, the `caller`, was given besides the function."""
 
-    def __init__(self, caller: str, argnums: Argnums, has_aux: bool) -> None:
+    def __init__(
+        self, caller: str, argnums: Argnums, has_aux: bool, chunk_size: int | None = None
+    ) -> None:
         self.caller, self.argnums, self.has_aux, self.warner = caller, argnums, has_aux, Warner()
+        self.chunk_size = checked_chunk_size(caller, chunk_size)
 
 
 class _Call:
@@ -59,7 +65,11 @@ class _Call:
         self.leaves, self.structure = flatten(tuple([args[at] for at in self.positions]))
         # A number takes its precision and its device from the arrays beside it.
         everything = flatten((args, kwargs))[0] if any(map(_is_number, self.leaves)) else ()
-        self.inputs = boundary.differentiable(self.leaves, everything, caller)
+        self.inputs = boundary.differentiable(self.leaves, everything, caller, self._names)
+
+    def _names(self) -> list[str]:
+        roots = positional_names(self.f, [None] * len(self.args))
+        return [x for at in self.positions for x in paths(flatten(self.args[at])[1], roots[at])]
 
     def __call__(self, tracers: list[Any]) -> tuple[Any, Any]:
         traced = unflatten(self.structure, map(boundary.standing_for, self.leaves, tracers))
@@ -160,7 +170,7 @@ def _grad(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
     return (gradient, aux) if options.has_aux else gradient
 
 
-def _stacked(linear: Callable[[list[Any]], list[Any]], outlines: list[Any], index: int) -> Any:
+def _stacked(linear: Function, outlines: list[Any], index: int, chunk_size: int | None) -> Any:
     """Apply `linear` to every one-hot array in slot `index`, and stack what it gives for each."""
     like = outlines[index]
     xp, size = like.backend.namespace, math.prod(like.shape)
@@ -170,16 +180,21 @@ def _stacked(linear: Callable[[list[Any]], list[Any]], outlines: list[Any], inde
             [boundary.enter(seed) if at == index else None for at in range(len(outlines))]
         )
 
+    def apply_at(position: Array) -> list[Any]:
+        return apply(xp.astype(xp.equal(xp.reshape(positions, like.shape), position), like.dtype))
+
     if not like.shape:
         return apply(like.full(1))
-    basis = xp.reshape(xp.eye(size, dtype=like.dtype, device=like.device), (size, *like.shape))
+    positions = xp._flat_index((size,), dtype=xp._index_dtype(like.device), device=like.device)
     return [
         None if rows is None else xp.reshape(rows, (*like.shape, *rows.shape[1:]))
-        for rows in vmap(apply)(basis)
+        for rows in vmap(apply_at, chunk_size=chunk_size)(positions)
     ]
 
 
-def _by_columns(pull: Function, outputs: list[Any], inputs: list[Any]) -> list[Any]:
+def _by_columns(
+    pull: Function, outputs: list[Any], inputs: list[Any], chunk_size: int | None
+) -> list[Any]:
     """Return the blocks of a Jacobian with one pass for each element of the inputs.
 
     A pullback is linear, so its own pullback is the JVP. That needs no second call of the
@@ -194,7 +209,9 @@ def _by_columns(pull: Function, outputs: list[Any], inputs: list[Any]) -> list[A
         order = (*range(count, block.ndim), *range(count))
         return OPS["permute_dims"](block, order)
 
-    columns = [like and _stacked(pushforward.pull, inputs, at) for at, like in enumerate(inputs)]
+    columns = [
+        x and _stacked(pushforward.pull, inputs, at, chunk_size) for at, x in enumerate(inputs)
+    ]
     return [
         output
         and [
@@ -212,7 +229,9 @@ def _jacobian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> A
     out_structure, aux_structure = recording.structure.children
     count = len(flatten_like(out_structure, None, ""))
     results, aux = recording.results[:count], recording.results[count:]
-    results = boundary.differentiable(results, call.inputs, f"{call.caller}: a result")
+    results = boundary.differentiable(
+        results, call.inputs, call.caller, lambda: [*paths(out_structure, "the result")]
+    )
     outputs = [boundary.outline(x) for x in results]
     inputs = [boundary.outline(x) for x in call.inputs]
 
@@ -222,10 +241,13 @@ def _jacobian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> A
     if _any_complex(outputs) and _any_complex(inputs):
         raise TypeError(f"{call.caller}: complex results of complex inputs need vjp or jvp")
     tall = _size(outputs) > max(2 * _size(inputs), _FEW_ROWS) and not _any_complex(inputs)
-    if tall or _any_complex(outputs):
-        blocks = _by_columns(pull, outputs, inputs)
-    else:
-        blocks = [like and _stacked(pull, outputs, at) for at, like in enumerate(outputs)]
+    blocks, size = None, options.chunk_size
+    if _any_complex(outputs):
+        blocks = _by_columns(pull, outputs, inputs, size)
+    elif tall:
+        with contextlib.suppress(ModeNotOfferedError):  # by a foreign routine's rule
+            blocks = _by_columns(pull, outputs, inputs, size)
+    blocks = blocks or [x and _stacked(pull, outputs, at, size) for at, x in enumerate(outputs)]
     result = unflatten(out_structure, [row and call.like_arguments(row) for row in blocks])
     return (result, call.auxiliary(aux_structure, aux)) if call.has_aux else result
 
@@ -238,12 +260,15 @@ def _any_complex(outlines: list[Any]) -> bool:
     return any(like and like.backend.dtypes[like.dtype].kind == "complex" for like in outlines)
 
 
-def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def jacobian(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *, chunk_size: int | None = None
+) -> Function:
     """Make a function that returns the Jacobian of `f`, of shape ``(*out.shape, *x.shape)``.
 
     For nested results, each leaf holds its Jacobians in the structure of the argument.
     `argnums` and `has_aux` are as in `grad`. `f` is called once. Either the arguments or the
-    results may be complex, but not both.
+    results may be complex, but not both. With `chunk_size`, only so many rows or columns are worked
+    out at a time, which bounds the memory taken besides the result's.
 
     Examples
     --------
@@ -251,11 +276,15 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
     array([[2., 0.],
            [0., 4.]])
     """
-    return Transformed(_jacobian, f, _Options("jacobian", argnums, has_aux))
+    return Transformed(_jacobian, f, _Options("jacobian", argnums, has_aux, chunk_size))
 
 
-def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def hessian(
+    f: Function, argnums: Argnums = 0, has_aux: bool = False, *, chunk_size: int | None = None
+) -> Function:
     """Make a function that returns the Hessian of `f`: the Jacobian of its Jacobian.
+
+    The options are those of `jacobian`.
 
     Examples
     --------
@@ -263,7 +292,7 @@ def hessian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])
     """
-    return Transformed(_hessian, f, _Options("hessian", argnums, has_aux))
+    return Transformed(_hessian, f, _Options("hessian", argnums, has_aux, chunk_size))
 
 
 def _hessian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> Any:
@@ -289,7 +318,7 @@ def _hvp(f: Function, options: _Options, x: Any, v: Any, /, *args: Any, **kwargs
     return jvp(lambda x: _grad(f, options, x, *args, **kwargs), (x,), (v,))[1]
 
 
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: T) -> T:
     """Return `x`, an array or a nested container, as a constant to every derivative.
 
     Examples

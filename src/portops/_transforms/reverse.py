@@ -12,12 +12,12 @@ from portops._core.op import Op
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._core.tracer import Tracer
-from portops._core.tree import flatten, flatten_like, unflatten
+from portops._core.tree import flatten, flatten_like, paths, unflatten
 from portops._debug import checks
 from portops._transforms import boundary
 from portops._transforms.tape import REGIONS, Backpropagation, Edge, Node, ReverseTrace, Taped
 from portops._transforms.transformed import Transformed
-from portops._transforms.traps import check_escapes
+from portops._transforms.traps import check_escapes, positional_names
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +33,7 @@ class Recording:
         self._inputs: list[tuple[Node, Any]] = []
         tracers: list[Any] = []
         with ReverseTrace() as trace:
+            trace.site = boundary.site_of(inputs) or trace.site
             for value in inputs:
                 self._inputs.append((node := Node(), like := boundary.outline(value)))
                 box = like and Taped(trace, like.backend, value, (node, 0))
@@ -65,11 +66,16 @@ def _with_pullback(
     # Only the results' outlines are kept, so that dropping them frees them.
     outlines, what = list(map(boundary.outline, results)), f"{caller}: the cotangent"
 
+    def name(at: int) -> str:
+        return what + (
+            "" if len(outlines) == 1 else f" of {[*paths(recording.structure, 'out')][at]}"
+        )
+
     def pullback(cotangent: Any) -> Any:
         seeds = flatten_like(recording.structure, cotangent, what)
         for at, like in enumerate(outlines):
             if seeds[at] is not None:
-                seeds[at] = like and boundary.match(seeds[at], like, what)
+                seeds[at] = like and boundary.match(seeds[at], like, functools.partial(name, at))
         return rebuild(recording.pull(seeds))
 
     return unflatten(recording.structure, map(boundary.leave, results)), pullback
@@ -88,7 +94,7 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     (array([0.5 , 0.25]),)
     """
     leaves, structure = flatten(primals)
-    inputs = boundary.differentiable(leaves, (), "vjp")
+    inputs = boundary.differentiable(leaves, (), "vjp", lambda: positional_names(f, primals))
 
     def call(tracers: list[Any]) -> Any:
         return f(*unflatten(structure, map(boundary.standing_for, leaves, tracers)))
@@ -109,7 +115,9 @@ def op_vjp(op: Op[..., Any], args: Values, kwargs: dict[str, Any]) -> Any:
     if all(leaf is None for leaf in chosen):
         # Numbers are differentiated when there is no array; integers get their TypeError here.
         chosen[:1] = [next(filter(is_array, leaves), leaves[0])] if leaves else []
-    inputs = boundary.differentiable(chosen, (), f"{op.name}.vjp")
+    inputs = boundary.differentiable(
+        chosen, (), f"{op.name}.vjp", lambda: positional_names(op, args)
+    )
 
     def call(tracers: list[Any]) -> Any:
         merged = [old if new is None else new for old, new in zip(leaves, tracers, strict=True)]

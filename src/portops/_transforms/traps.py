@@ -33,6 +33,11 @@ def argument_names(function: Callable[..., Any], structure: Structure) -> list[s
     return [path for name, branch in pairs for path in paths(branch, name)]
 
 
+def positional_names(function: Callable[..., Any], args: Sequence[Any]) -> list[str]:
+    """Like `argument_names`, for the leaves of positional arguments."""
+    return argument_names(function, flatten((tuple(args), {}))[1])
+
+
 def any_written(arguments: Iterable[Any]) -> bool:
     """Tell whether one of the arguments has been written to."""
     return any(type(each) is Tracer and each._was_written() for each in arguments)
@@ -133,5 +138,5 @@ def check_escapes(warner: Warner | None, transform: str, results: Iterable[Any])
                 "escape",
                 f"the function returned a {type(result).__name__} that holds a traced array, "
                 f"which {transform} cannot turn back into an array; return arrays in tuples, "
-                "lists, dicts, named tuples or dataclasses",
+                "lists, dicts, named tuples or dataclasses, or see tree.register",
             )

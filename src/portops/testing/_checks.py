@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from portops._core.dtypes import DTYPES
+from portops._core.op import Op
 from portops._core.tree import flatten, tree_map
 from portops.testing._probe import arrays_in, on_tracers
 from portops.testing._targets import choose
@@ -41,6 +43,18 @@ def _captures_an_array(value: Any, seen: set[int]) -> bool:
         return isinstance(value, np.ndarray)
     ours = str(getattr(value, "__module__", "")).startswith("portops.")
     return not ours and any(_captures_an_array(leaf, seen) for leaf in flatten(named)[0])
+
+
+def _is_for_numpy_alone(op: Any) -> bool:
+    """Tell whether `op` wraps a foreign routine with only a VJP, and has no use for `xp`."""
+    if not (isinstance(op, Op) and op.is_foreign) or op.derivatives.jvps:
+        return False
+    read = [each.argval for each in dis.get_instructions(inspect.unwrap(op.forward))]
+    return not any(each == "xp" or (type(each) is tuple and "xp" in each) for each in read)
+
+
+def _of_libraries(*libraries: str) -> list[str]:
+    return [each.name for each in choose(None) if each.library in libraries] or ["numpy"]
 
 
 def _trial(
@@ -103,6 +117,10 @@ def check_op(
     device; leave the inputs unchanged; and neither copy to the host nor wait for the device.
     Without a GPU, the checks on devices need array-api-strict.
 
+    A primitive may have only a VJP, and rules that call foreign code. The derivatives that it then
+    lacks are left out. If it has no JVP and its forward does not use `xp`, the default back ends
+    are NumPy and those that it has stand-ins for.
+
     Parameters
     ----------
     op
@@ -137,6 +155,8 @@ def check_op(
     >>> po.testing.check_op(po.rsqrt, x, reference=lambda x: x**-0.5, backends=["numpy"])
     """
     trial = _trial("check_op", op, args, params, order=order, wrt=wrt, ulps=ulps)
+    if backends is None and _is_for_numpy_alone(op):
+        backends = _of_libraries("numpy", *op.stand_ins)  # type: ignore[attr-defined]
     _check("check_op", trial, reference, backends, dtypes, may_wait=False)
 
 
@@ -173,5 +193,5 @@ def check_grads(
     if _captures_an_array(f, set()):
         dtypes = ["float64"] if dtypes is None else dtypes
         if backends is None:
-            backends = [each.name for each in choose(None) if each.library == "numpy"] or ["numpy"]
+            backends = _of_libraries("numpy")
     _check("check_grads", trial, reference, backends, dtypes, may_wait=True)

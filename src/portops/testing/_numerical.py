@@ -92,10 +92,31 @@ def _find_wrong_element(probe: Probe, reverse: Probe, index: int, noise: float) 
     assert_close(actual, expected, bounds, reverse.describe(index), "the numerical derivative")
 
 
-def _check_first_order(probe: Probe, rng: np.random.Generator, noise: float) -> None:
+def _check_vjp_alone(probe: Probe, tangents: list[Array], reverse: Probe, noise: float) -> None:
+    for index in range(len(probe.moving)):
+        _find_wrong_element(probe, reverse, index, noise)
+    # That reached only so many elements, and this reaches them all.
+    weights, (slopes, bounds) = (
+        _flat(reverse.inputs[len(probe.inputs) :]),
+        _difference(probe, tangents, noise),
+    )
+    found, expected = inner(reverse.outputs, tangents)[0], inner([weights], [slopes])[0]
+    what = f"the {reverse.label} for argument {probe.arguments}, along a random direction,"
+    assert_close(
+        np.array(found), np.array(expected), abs(weights) @ bounds, what, "the numerical derivative"
+    )
+
+
+def _check_first_order(
+    probe: Probe, modes: set[str], rng: np.random.Generator, noise: float
+) -> None:
     scales = [_natural_scale(probe.inputs[at]) for at in probe.moving]
     tangents = [np.asarray(t * scale) for t, scale in zip(probe.tangents(rng), scales, strict=True)]
+    if "JVP" not in modes:
+        return _check_vjp_alone(probe, tangents, probe.reverse(probe.cotangents(rng)), noise)
     pushed = _check_jvp(probe, tangents, noise)
+    if "VJP" not in modes:
+        return None
     # The JVP is now known to be right, and this identity ties every element of the VJP to it.
     cotangents = probe.cotangents(rng)
     reverse = probe.reverse(cotangents)
@@ -113,13 +134,15 @@ def _check_first_order(probe: Probe, rng: np.random.Generator, noise: float) -> 
 
 
 def check_derivatives(probes: Sequence[Probe], rng: np.random.Generator) -> None:
-    """Check the JVP and VJP of each probe: in each input alone, then in all together."""
+    """Check each derivative among `probes`: in each input alone, then in all together."""
     size = 0.0
     for probe in probes:
+        if not (modes := {x.modes[0] for x in probes if x.modes and x.modes[1:] == probe.modes}):
+            continue
         size = max(size, magnitude(probe.outputs))
         epsilon = max(limits(probe.outputs[at].dtype.name)[0] for at in probe.floating)
         groups: list[tuple[int, ...]] = [(at,) for at in probe.moving]
         groups += [probe.moving] * (len(groups) > 1) + [probe.seeds] * bool(probe.seeds)
         with np.errstate(all="ignore"):
             for group in groups:
-                _check_first_order(replace(probe, moving=group), rng, 32 * epsilon * size)
+                _check_first_order(replace(probe, moving=group), modes, rng, 32 * epsilon * size)

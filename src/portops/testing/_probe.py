@@ -11,6 +11,7 @@ import numpy as np
 
 from portops._core.backend import is_array
 from portops._core.config import override
+from portops._core.derivatives import ModeNotOfferedError
 from portops._core.dtypes import Array
 from portops._core.tree import flatten
 from portops._transforms.forward import jvp
@@ -140,8 +141,18 @@ class Probe:
     def cotangents(self, rng: np.random.Generator) -> list[Array]:
         return [random_like(self.outputs[at], rng) for at in self.floating]
 
+    def _is_offered(self) -> bool:
+        try:
+            self.outputs  # noqa: B018
+        except MismatchError as error:  # any other comes again, where it is checked
+            return not isinstance(error.__cause__, ModeNotOfferedError)
+        return True
+
     def with_derivatives(self, order: int, rng: np.random.Generator) -> Iterator[Probe]:
-        """Yield this probe, then its derivatives up to `order` in every sequence of modes."""
+        """Yield this probe, then its derivatives up to `order` in every sequence of modes.
+
+        Those are left out that a foreign routine in it has no rules for.
+        """
         level = [self]
         yield self
         for _ in range(order if self.moving and self.floating else 0):
@@ -152,5 +163,6 @@ class Probe:
                     each.forward(each.tangents(rng)),
                     each.reverse(each.cotangents(rng)),
                 )
+                if derivative.modes == ("VJP",) or derivative._is_offered()
             ]
             yield from level

@@ -125,9 +125,7 @@ class Trial:
             self._run(self.value, TARGETS["numpy"], "float64")
             for probe in self.probes[1:3]:
                 self._run(probe, TARGETS["numpy"], "float64")
-            if len(self.probes) > 1:
-                lower = [probe for probe in self.probes if len(probe.modes) < self.order]
-                check_derivatives(lower, np.random.default_rng(1))
+            check_derivatives(self.probes, np.random.default_rng(1))
 
     def check_reference(self, reference: Callable[..., Any]) -> None:
         """Check the value against a function of NumPy arrays."""

@@ -35,6 +35,7 @@ from portops._core.operation import Derived, Tier, cache_beside
 from portops._core.results import finish, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Stage, next_level, suspended
+from portops._core.uses import Use
 from portops._core.walk import reachable
 from portops._primitives.views import broadcast_to, reshape
 
@@ -62,7 +63,7 @@ class Deferred(Box):
     def device(self) -> Device:
         return "cpu"
 
-    def reveal(self, use: str, *, smooth: bool) -> Array:
+    def reveal(self, use: Use) -> Array:
         return self.array()
 
     def array(self) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from portops._core import Array, Namespace, op
+from portops._core import Array, Namespace, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cofactors, determinants, log_determinants
 from portops._primitives.formats import is_complex, real_dtype
@@ -27,6 +27,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+@gives_several
 @op(name="linalg.slogdet", primitive=True, accepts="floating", fusible=False)
 def slogdet(xp: Namespace, x: Array, /) -> SlogdetResult:
     """Return the sign of each determinant and the logarithm of its magnitude.

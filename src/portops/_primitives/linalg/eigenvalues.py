@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from portops._core import Array, Namespace, op
+from portops._core import Array, Namespace, gives_several, op
 from portops._primitives.formats import complex_dtype, real_dtype
 from portops._primitives.linalg.matrices import (
     adjoint,
@@ -28,6 +28,7 @@ class EigResult(NamedTuple):
     eigenvectors: Array
 
 
+@gives_several
 @op(name="linalg.eigh", primitive=True, accepts="floating", fusible=False)
 def eigh(xp: Namespace, x: Array, /) -> EigResult:
     """Return the ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns.
@@ -90,6 +91,7 @@ def _(g: Array, xp: Namespace, x: Array) -> Array:
     )
 
 
+@gives_several
 @op(name="linalg.eig", primitive=True, accepts="floating", fusible=False)
 def eig(xp: Namespace, x: Array, /) -> EigResult:
     """Return the eigenvalues of each square matrix, and its unit eigenvectors as columns.

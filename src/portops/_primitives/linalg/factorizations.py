@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-from portops._core import Array, Namespace, Shape, op
+from portops._core import Array, Namespace, Shape, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cholesky_factors
 from portops._primitives.linalg.matrices import (
@@ -103,6 +103,7 @@ class QRResult(NamedTuple):
     R: Array
 
 
+@gives_several
 @op(name="linalg.qr", primitive=True, accepts="floating", fusible=False)
 def qr(xp: Namespace, x: Array, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Return `Q` with orthonormal columns and an upper triangular `R` with ``Q @ R == x``.

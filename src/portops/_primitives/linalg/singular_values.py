@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
+from portops._core import Array, Namespace, Shape, broadcast_shapes, gives_several, is_array, op
 from portops._primitives.formats import bits_of, is_complex, real_dtype
 from portops._primitives.linalg.factorizations import pull_basis, push_basis
 from portops._primitives.linalg.matrices import (
@@ -31,6 +31,7 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+@gives_several
 @op(name="linalg.svd", primitive=True, accepts="floating", fusible=False)
 def svd(xp: Namespace, x: Array, /, *, full_matrices: bool = True) -> SVDResult:
     """Return `U`, the descending singular values `S`, and `Vh`, with ``(U * S) @ Vh == x``.

@@ -1,0 +1,12 @@
+"""NumPy's functions for tracers, as thin adapters over ops. It is loaded on first use."""
+
+from portops._numpy import (  # noqa: F401 - each enters its adapters
+    calculus,
+    fft,
+    inspection,
+    polynomials,
+)
+from portops._numpy.dispatch import call_function, call_ufunc
+from portops._numpy.methods import assign, attribute
+
+__all__ = ["assign", "attribute", "call_function", "call_ufunc"]

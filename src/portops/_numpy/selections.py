@@ -1,0 +1,51 @@
+"""NumPy's functions of ``x[mask]``, where the mask cannot be counted."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from portops._core import normalize_axes
+from portops._core.selection import Selection, elementwise, refuse
+from portops._numpy.adapter import Adapter
+
+#: In these, each element of the result depends on the matching one of each argument.
+_ELEMENTWISE = {
+    *("where", "clip", "round", "fix", "real", "imag", "angle", "sinc", "i0", "nan_to_num"),
+    *("isclose", "isposinf", "isneginf", "isreal", "iscomplex", "astype", "copy", "conj"),
+    *("asarray", "array", "zeros_like", "ones_like", "empty_like", "full_like"),
+}
+#: These are elementwise in one argument, and take the others whole.
+_ELEMENTWISE_IN = {"interp": "x", "polyval": "x"}
+_REDUCTIONS = {
+    *("sum", "prod", "mean", "var", "std", "any", "all", "max", "min", "linalg.norm"),
+    *("nansum", "nanprod", "nanmean", "nanvar", "nanstd"),
+}
+
+
+def call(
+    adapter: Adapter, run: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """Call ``run(*args, **kwargs)`` on whole arrays, if that can give the same."""
+    name = adapter.name.removeprefix("ndarray.")
+    if name in _ELEMENTWISE and (name != "where" or len(args) == 3):
+        return elementwise(run, *args, **kwargs)
+    if name not in _ELEMENTWISE_IN and name not in _REDUCTIONS:
+        refuse()
+    signature = inspect.signature(adapter.function)
+    named = signature.bind(*args, **kwargs).arguments
+    first = _ELEMENTWISE_IN.get(name) or next(iter(named))
+    if type(x := named.pop(first)) is not Selection or named.get("out") is not None:
+        refuse()
+    if name in _ELEMENTWISE_IN:
+        return elementwise(lambda values: run(**{first: values}, **named), x)
+    own, axes = x.axis + x.ndim, normalize_axes(named.get("axis"), x.ndim)
+    if own not in axes and "where" not in named:
+        gone = 0 if named.get("keepdims") else sum(axis > own for axis in axes)
+        return Selection(run(x.values, **named), x.mask, x.axis + gone)
+    # Of no elements there is no largest, and it could not be known whether to raise.
+    lacks_initial = name in ("max", "min") and named.get("initial") is None
+    if lacks_initial or "where" in named or "where" not in signature.parameters:
+        refuse()
+    return run(x.values, **named, where=x.condition)

@@ -1,0 +1,12 @@
+"""`numpy.fft`, which inside a transform also takes lists of tracers."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from numpy.fft import *  # noqa: F403
+else:
+    import numpy.fft as _numpys
+
+    from portops._numpy.offered import fill as _fill
+
+    _fill(globals(), _numpys)
