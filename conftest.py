@@ -7,10 +7,13 @@ import pytest
 
 import portops as po
 import portops.fft
-import portops.linalg  # so that every op is defined
+import portops.linalg
 from portops._core.cache import definitions_changed
 from portops._fuse.cuda.target import Cuda
 from portops._fuse.llvm.target import Cpu
+
+for _name in po.__all__:  # so that every op is defined
+    getattr(po, _name)
 
 # SciPy reads this when it is first imported, and only then accepts other libraries' arrays.
 os.environ.setdefault("SCIPY_ARRAY_API", "1")

@@ -9,6 +9,7 @@ from portops._core.config import config, using_config
 from portops._core.define import elementwise, linear_op, op, reduction
 from portops._core.dtypes import Array
 from portops._core.hooks import hooks as _hooks
+from portops._core.namespace import LAZY as _HOMES
 from portops._core.namespace import Namespace
 from portops._core.namespace import where_else as _where_else
 from portops._core.op import Op
@@ -45,7 +46,6 @@ from portops._ops.losses import (
 )
 from portops._ops.noise import dropout, gumbel_softmax
 from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
-from portops._ops.order_statistics import median, quantile
 from portops._ops.rrelu import rrelu
 from portops._ops.self_gated import mish, silu
 from portops._ops.softmax import log_softmax, softmax
@@ -184,22 +184,24 @@ if TYPE_CHECKING:
     from portops import testing as testing
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
+    from portops._ops.order_statistics import median, quantile
 else:
     # These are imported on first use, to keep `import portops` quick.
-    _HOMES = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "api")
-    _HOMES |= dict.fromkeys(("fixed_point", "root"), "implicit")
+    _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
+    _LOOPS |= dict.fromkeys(("fixed_point", "root"), "_loops.implicit")
+    _HOMES.update(dict.fromkeys(("median", "quantile"), "_ops.order_statistics"))
     _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
 
     def __getattr__(name: str) -> object:
-        if name in _HOMES:
-            globals()[name] = getattr(_imported(f"portops._loops.{_HOMES[name]}"), name)
+        if home := _HOMES.get(name) or _LOOPS.get(name):
+            globals()[name] = getattr(_imported(f"portops.{home}"), name)
             return globals()[name]
         if name in _MODULES:
             return _imported(f"portops.{name}")
         raise AttributeError(f"module 'portops' has no attribute {name!r}{_where_else(name)}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, *_MODULES})
+        return sorted({*globals(), *_HOMES, *_LOOPS, *_MODULES})
 
 
 del TYPE_CHECKING

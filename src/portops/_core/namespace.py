@@ -22,6 +22,9 @@ OPS: dict[str, Any] = {}
 #: Members that need `xp` because they may get no array, such as "zeros".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
+#: The module of each op that is defined on first use, to keep the import quick.
+LAZY: dict[str, str] = {}
+
 _SUBMODULES = ("linalg", "fft", "random", "special")
 _CONSTANTS = {"e": 2.718281828459045, "pi": 3.141592653589793, "newaxis": None}
 _CONSTANTS |= {"inf": float("inf"), "nan": float("nan")}
@@ -30,9 +33,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def load_extension(name: str) -> None:
-    """Define the ops of "linalg" or "fft", which wait until used to keep the import quick."""
-    if name in ("linalg", "fft"):
-        imported(f"portops.{name}")
+    """Define the ops of "linalg" or "fft", or one of those in `LAZY`."""
+    if name in ("linalg", "fft") or name in LAZY:
+        imported(f"portops.{LAZY.get(name, name)}")
 
 
 def where_else(name: str) -> str:
@@ -94,6 +97,8 @@ class Namespace:
 
     def __getattr__(self, name: str) -> Any:
         path = self._prefix + name
+        if path in LAZY:
+            load_extension(path)
         if path in OPS and path not in FUNCTIONS:
             found = self._bind(OPS[path])
         elif path in FUNCTIONS:
@@ -113,7 +118,7 @@ class Namespace:
 
     def __dir__(self) -> list[str]:
         dtypes = [name for name in DTYPES if hasattr(self.native, name)]
-        paths = [*OPS, *FUNCTIONS, *_SUBMODULES, *_CONSTANTS, *dtypes]
+        paths = [*(OPS.keys() | LAZY.keys()), *FUNCTIONS, *_SUBMODULES, *_CONSTANTS, *dtypes]
         names = [path.removeprefix(self._prefix) for path in paths if path.startswith(self._prefix)]
         return sorted(name for name in names if name.isidentifier() and not name.startswith("_"))
 
