@@ -52,6 +52,7 @@ def reference_pages():
         return [entry for entry in entries(po) if entry[1].split(".")[1] in packages]
 
     core = section("Transforms", [name for name, _ in within("_transforms")])
+    core += section("Containers", [name for name, _ in entries(po.tree)])
     core += section("Loops and branches", [name for name, _ in within("_loops")])
     core += section("Fusion", [name for name, _ in within("_fuse")])
     core += section("Defining ops, and settings", [name for name, _ in within("_core")])
