@@ -138,7 +138,7 @@ class _Candidate:
             shape, chunks = node.inputs[1].shape, node.attr.chunks
             in_order = () if target.has_atomics else indexed_axes(node)
         axes = [axis for axis, size in enumerate(shape) if size != 1]
-        self.node, self.chunks = node, chunks
+        self.node, self.chunks, self.target = node, chunks, target
         self.scans = node.attr[0].step if node.kind is Kind.SCAN else 0
         self.scatters = node.kind is Kind.WRITE and node.attr.axis is not None
         self.extents = tuple([shape[axis] for axis in axes])
@@ -195,10 +195,13 @@ class _Candidate:
 
     def has_room_in(self, group: Group) -> bool:
         reads = {leaf for leaf, _ in self.leaves if leaf not in group.members} - group.reads
-        writes = self.node.kind is Kind.WRITE and sum(x.kind is Kind.WRITE for x in group.members)
+        count, writes = len(group.reads) + len(reads), 0
+        if self.node.kind is Kind.WRITE:
+            writes = sum(x.kind is Kind.WRITE for x in group.members)
         return (
             len(group.work) + len(self.work - group.work) <= _MAX_INSTRUCTIONS
-            and max(len(group.reads) + len(reads), writes) <= _MAX_ARGUMENTS
+            and max(count, writes) <= _MAX_ARGUMENTS
+            and count + writes <= self.target.max_operands
         )
 
     def join(self, group: Group, axes: list[int]) -> None:

@@ -163,6 +163,8 @@ class Abilities(Protocol):
     has_fma: bool
     #: Whether threads may add to the same element. If not, they share out its terms in chunks.
     has_atomics: bool
+    #: How many arrays one kernel may read and write in place, together.
+    max_operands: int
     #: How many separate lines a scan needs, to keep the processor busy.
     scan_lines: int
 
