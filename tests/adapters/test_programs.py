@@ -20,6 +20,8 @@ def fills_arrays_that_it_makes(x):
     steps = np.zeros((3, 2))
     for at in range(3):
         steps[at] = np.array([x[at] ** 2, at])
+    steps.ravel()[::5] += x[:2]
+    steps.reshape(2, 3)[1] *= (x > 1.5) ** 2 + ((x > 3) << 1)
     total = np.ones(())
     alias = total
     total += np.sum(steps * np.eye(3, 2))
@@ -84,6 +86,7 @@ def test_constants_serve_where_numpys_results_did():
         assert isinstance(numpy.max(labels), numpy.integer)
         assert_array_equal(numpy.gcd(labels, 4), [2, 4, 2])
         assert numpy.max(z) == 2j
+        assert numpy.sort(labels).flags.c_contiguous
         assert numpy.percentile(labels, 50, weights=X, method="inverted_cdf") == 2
         return sum(weights[label] * x[labels == label].sum() for label in numpy.unique(labels))
 
@@ -99,6 +102,23 @@ def test_an_array_that_is_made_from_a_buffer_is_a_copy():
 
     assert_array_equal(po.grad(f)(X), 1)
     assert_array_equal(po.fuse(po.grad(f))(X), 1)
+
+
+def test_a_write_that_misses_a_plain_array_in_use_gets_a_warning():
+    def scaled(plain, x):
+        traced = np.asarray(plain)
+        traced *= x
+        return np.sum(traced)
+
+    with pytest.warns(RuntimeWarning, match="write is lost"):
+        po.grad(lambda x: scaled(X, x))(2.0)
+
+    def fills(x):
+        traced = np.asarray(numpy.ones(2))
+        traced[0] = x
+        return np.sum(traced)
+
+    assert po.grad(fills)(2.0) == 1
 
 
 @pytest.mark.parametrize("module", [numpy, np])

@@ -53,6 +53,12 @@ def reduces(x, y):
     y[1] = x[x[:, 0] > 0].sum(axis=0) + np.max(x[mask], initial=-9)
 
 
+def works_along_rows(x, y):
+    rows = x[:, 0] > 0
+    y[rows] = po.softmax(x[rows] @ y[:3], axis=1) * [1, 2, 3] + np.median(x[rows], 1)[:, None]
+    x[rows, 0] = po.logsumexp(y[rows], axis=1) + y[rows] @ y[0] + np.linalg.norm(y[x > 0])
+
+
 def looks_up(x, y):
     labels = (abs(x) * 2).astype(int)
     y[labels < 3] = y[0][labels[labels < 3]]
@@ -66,7 +72,7 @@ def changes_the_mask_after_reading(x, y):
 
 
 PROGRAMS = [scales, works_only_where_it_can, uses_numpys_functions, picks_rows, picks_columns]
-PROGRAMS += [reduces, looks_up, changes_the_mask_after_reading]
+PROGRAMS += [reduces, works_along_rows, looks_up, changes_the_mask_after_reading]
 
 
 def returning(program):
@@ -96,6 +102,9 @@ REFUSED = [
     lambda x, y: x[x > 0] + y[x < 0],
     lambda x, y: (x[x > 0] + y.ravel()).sum(),
     lambda x, y: (x[x > 0][:, None] * x[x > 0]).sum(),
+    lambda x, y: x[x > 0] @ x[x > 0],
+    lambda x, y: x[x > 0].T,
+    lambda x, y: po.max(x[x > 0]),
     lambda x, y: len(x[x > 0]),
     lambda x, y: x[x > 0].size,
     lambda x, y: x[x > 0][0],

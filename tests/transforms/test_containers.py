@@ -59,7 +59,19 @@ class Model:
     power: int = po.tree.static(default=2)
 
 
+@dataclass
+class Aliased:
+    w: object
+
+    def __post_init__(self):
+        self.same, self.call = self.w, self.times
+
+    def times(self, x):
+        return self.w * x
+
+
 CONTAINERS = [
+    (Aliased, lambda p: p.call(p.same)),
     (lambda x: Named("a", w=x), lambda p: p["w"] ** (2 * len(p.name))),
     (lambda x: OwnAttributes(w=x), lambda p: p.w * p["w"]),
     (lambda x: Mirrored(w=x), lambda p: p.w * p["w"]),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.integrate
 import scipy.linalg
 from numpy.testing import assert_allclose
 
@@ -81,3 +82,38 @@ def test_the_checks_need_a_vjp():
 def test_a_routine_that_fails_on_zeros_is_told_of_defshape():
     with pytest.raises(np.linalg.LinAlgError, match=r"Singular.*on zeros.*solve\.defshape"):
         po.explain(solver(shapes=False), A, B)
+
+
+def test_a_python_float_is_a_result_like_any_other():
+    @po.op(primitive=True)
+    def area(xp, a, /):
+        return scipy.integrate.quad(np.cos, 0, a)[0]
+
+    area.defvjp("a")(lambda g, a: g * np.cos(a))
+    for gradient in (po.grad(area), po.fuse(po.grad(lambda a: area(a) ** 2 / (2 * np.sin(1))))):
+        assert_allclose(gradient(np.array(1.0)), np.cos(1))
+    assert area(np.float32(1)).dtype == np.float32
+
+
+@pytest.mark.parametrize("primitive", [False, True])
+def test_a_result_that_hides_its_arrays_is_refused(primitive):
+    hidden = po.op(primitive=primitive)(lambda xp, x: {"y": x * x})
+    hidden.defsymmetric("x")(lambda t: t)
+    for transform in (po.vjp, lambda f, x: po.jvp(f, (x,), (x,))):
+        with pytest.raises(TypeError, match="dict of arrays"):
+            transform(hidden, B)
+
+
+def test_a_routine_may_reuse_its_buffer():
+    buffer = np.zeros(2)
+    square = po.op(primitive=True)(lambda xp, x: np.multiply(x, x, out=buffer))
+    square.defvjp("x")(lambda g, x: np.multiply(2 * x, g, out=buffer))
+    for outer in (lambda f: f, po.fuse):
+        assert_allclose(outer(po.vmap(square))(A), A * A)
+        assert_allclose(outer(po.jacobian(square))(B), np.diag(2 * B))
+
+
+def test_a_result_that_is_empty_on_zeros_is_not_trusted():
+    positives = po.op(primitive=True)(lambda xp, x: x[x > 0])
+    with pytest.raises(TypeError, match=r"depends on the data.*defshape"):
+        po.explain(lambda x: np.mean(positives(x)), B)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from portops._core.dtypes import Shape
 from portops._core.namespace import OPS
 from portops._core.shapes import inverse_order
+from portops._core.warn import warn_caller
 
 if TYPE_CHECKING:
     from portops._core.tracer import Tracer
@@ -24,13 +25,25 @@ class Memory:
     """Shared by a tracer and all its views."""
 
     writes = 0
+    #: A weak reference to the plain array that the tracer was made of, without a copy.
+    lender: Callable[[], Any] | None = None
+
+    def warn_of_lost_write(self) -> None:
+        """Warn if code may still look at the plain array, which the write did not reach."""
+        lender, self.lender = self.lender, None
+        if lender is not None and lender() is not None:
+            warn_caller(
+                "the function writes to a traced array that was made of a plain one, which is "
+                "never changed, so the write is lost there; use the traced array from now on, or "
+                "make a copy with portops.numpy.array"
+            )
 
 
 class Window(NamedTuple):
     """A view as a part of `base`. That of a view's view has the same base, so none is a chain."""
 
     base: Tracer
-    #: The shape that `base` is taken in: its own, or with axes split.
+    #: The shape that `base` is taken in: its own, or one that a reshape gives a view in.
     shape: Shape
     #: What the view holds of each of those axes.
     ranges: tuple[range, ...]
@@ -141,7 +154,15 @@ def reshaped(base: Tracer, view: Tracer) -> Link | None:
     """Return the link of a view that has the elements of `base` in their order, if it has one."""
     new_cuts = {1, *itertools.accumulate(view.shape, operator.mul)}
     only_splits_axes = new_cuts.issuperset(itertools.accumulate(base.shape, operator.mul))
-    return partial(_reshaped, view.shape) if only_splits_axes and view.dtype == base.dtype else None
+    if view.dtype != base.dtype:
+        return None
+    if only_splits_axes:
+        return partial(_reshaped, view.shape)
+    return partial(_merged, view.shape) if base._is_row_major else None
+
+
+def _merged(shape: Shape, parent: Tracer, window: Window) -> Window:
+    return _whole(parent, shape)
 
 
 def _reshaped(shape: Shape, parent: Tracer, window: Window) -> Window:

@@ -46,25 +46,24 @@ def _base_of(kind: type) -> Any:
 
 def _open_mapping(mapping: Any) -> Opened:
     items = dict(_base_of(type(mapping)).items(mapping))
-    # Those that offer their items as attributes are their own `__dict__`, or keep each twice.
-    own = getattr(mapping, "__dict__", {}) if type(mapping).__dictoffset__ else {}
-    twice = own is mapping or tuple([x for x in own if x in items and own[x] is items[x]])
     factory = mapping.default_factory if isinstance(mapping, defaultdict) else None
-    return tuple(items), items.values(), (factory, twice)
+    return tuple(items), items.values(), (factory, _is_own_attributes(mapping))
+
+
+def _is_own_attributes(container: Any) -> bool:
+    return bool(type(container).__dictoffset__) and vars(container) is container
 
 
 # No constructor of the user's is called: it may check or convert what now holds derivatives.
 def _build_mapping(kind: Any, keys: Any, children: list[Any], settings: Any) -> Any:
-    base, (factory, twice) = _base_of(kind), settings
-    mapping, items = base.__new__(kind), dict(zip(keys, children, strict=True))
-    for key, child in items.items():
+    base, (factory, is_own_attributes) = _base_of(kind), settings
+    mapping = base.__new__(kind)
+    for key, child in zip(keys, children, strict=True):
         base.__setitem__(mapping, key, child)
     if base is defaultdict:
         object.__setattr__(mapping, "default_factory", factory)
-    if twice is True:
+    if is_own_attributes:
         object.__setattr__(mapping, "__dict__", mapping)
-    elif twice:
-        vars(mapping).update({name: items[name] for name in twice})
     return mapping
 
 
@@ -127,13 +126,11 @@ def form_of(kind: type) -> Form | None:
     return _MAPPING if issubclass(kind, dict) else _SEQUENCE if issubclass(kind, list) else None
 
 
-def other_attributes(instance: Any, opened: Opened) -> dict[str, Any]:
-    """Return the attributes of a container that are neither its children nor its settings."""
-    keys, _, settings = opened
-    if hasattr(type(instance), "__dataclass_fields__"):
-        known = instance.__dataclass_fields__
-    elif (known := settings[1] if keys is not None else ()) is True:
+def other_attributes(instance: Any) -> dict[str, Any]:
+    """Return the attributes of a container that are not its fields."""
+    if _is_own_attributes(instance):
         return {}
+    known = getattr(type(instance), "__dataclass_fields__", ())
     state: Any = object.__getstate__(instance) or {}
     state = {**(state[0] or {}), **state[1]} if type(state) is tuple else state  # it has slots
     # A cached property is left to be worked out again, from fields that may now be traced.

@@ -1,16 +1,39 @@
-"""The rules of a user's primitive may call code that takes no tracers, as its forward does."""
+"""A user's primitive, whose forward and rules may call code that knows nothing of portops."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from portops._core.backend import Backend, device_of, is_array
+from portops._core.backend import Backend, backend_of, device_of, is_array
 from portops._core.derivatives import Rules
 from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._core.operation import Operation
+from portops._core.plan import Run
+from portops._core.results import map_outputs
 from portops._core.signature import Values
-from portops._core.trace import Trace
+from portops._core.trace import Box, Trace
+from portops._core.tracer import Tracer
+
+
+def giving_own_arrays(op: Op[..., Any], backend: Backend, run: Run) -> Run:
+    """Return `run`, made to give a Python float as an array, and no buffer that it will reuse."""
+    copies = op.is_looped_over and not op.view and backend.has_views
+    xp = backend.eager
+
+    def own(result: Any, values: Values) -> Any:
+        if type(result) in (float, complex):
+            arrays = list(filter(is_array, values))
+            like = next((x for x in arrays if xp._info(x.dtype).inexact), None)
+            if like is None:
+                return xp.asarray(result, device=device_of(arrays[0]) if arrays else None)
+            return xp.scalar_like(result, xp.real(like))
+        if copies and backend_of(result) is backend and not isinstance(result, (Box, Tracer)):
+            return result.copy("K") if backend.target else xp.astype(result, result.dtype)
+        return result
+
+    return lambda *values: map_outputs(partial(own, values=values), run(*values))
 
 
 def _as_primitive(rules: Rules) -> Op[..., Any]:

@@ -15,7 +15,7 @@ from portops._core.namespace import Namespace
 from portops._core.op import F, Op, Options, P, R
 from portops._core.operation import Tier
 from portops._core.plan import Run
-from portops._core.selection import Selection, elementwise, refuse
+from portops._core.selection import Selection, elementwise
 from portops._core.shapes import broadcast_shapes, normalize_axes, reduced_shape
 from portops._core.signature import Rule, Values
 from portops._core.tree import flatten, flatten_like, is_container, tree_map, unflatten
@@ -44,6 +44,7 @@ class _Broadcasting(ArrayOp[P, R]):
     """An op whose arrays broadcast against each other."""
 
     default_accepts = "floating"
+    is_looped_over = False
 
     def defpartials(self, **partials: Callable[..., Any]) -> None:
         """Declare both derivatives at once, by each argument's partial derivative.
@@ -81,8 +82,8 @@ class Elementwise(_Broadcasting[P, R]):
 
     derivatives_type = _ElementwiseDerivatives
 
-    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
-        return elementwise(self, *args, **kwargs)
+    def on_selections(self, *values: Any) -> Any:
+        return elementwise(partial(self.parameters.call, _ignoring_xp(self), None), *values)
 
 
 class LibraryFunction(Elementwise[P, R]):
@@ -169,11 +170,6 @@ class Reduction(_Broadcasting[P, R]):
         self.axis_at = self.parameters.names.index("axis")
         self.keepdims_at = self.parameters.names.index("keepdims")
         self.checked += [self.axis_at, self.keepdims_at]
-
-    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
-        if not (self.builtin and hasattr(np.ndarray, self.name)):
-            refuse()
-        return getattr(args[0], self.name)(*args[1:], **kwargs)  # which leaves elements out
 
     def input_shape(self, values: Values) -> tuple[int, ...]:
         """Return the shape that is reduced."""

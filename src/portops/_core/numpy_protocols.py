@@ -41,6 +41,9 @@ class LikeNdarray:
         hint = "; for x.at[i].set(v), write x[i] = v" if name == "at" else ""
         raise AttributeError(f"a traced array has no attribute {name!r}{hint}")
 
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *_layer().attribute_names()})
+
     def __round__(self, digits: int | None = None) -> Any:
         rounded: Any = np.round(self, digits or 0)
         return int(rounded) if digits is None else rounded

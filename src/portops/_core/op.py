@@ -40,6 +40,11 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
+#: The ops that NumPy's arrays have as methods, which can leave elements out...
+_MASKED: tuple[str, ...] = ("sum", "prod", "mean", "var", "std", "any", "all")
+#: ...and all those whose results for one line along `axis` depend on no other.
+_ALONG_LINES = (*_MASKED, "max", "min", "argmax", "argmin", "logsumexp", "linalg.vector_norm")
+_ALONG_LINES += ("median", "softmax", "log_softmax", "normalize", "sort", "cumulative_sum")
 _NAMED_ERRORS = (TypeError, ValueError, IndexError, OverflowError, NotImplementedError)
 
 
@@ -64,6 +69,8 @@ class Op(Operation, Generic[P, R]):
     derivatives_type = Derivatives
     #: The positions of the parameters of which no plan assumes more than the type, arrays aside.
     keyed_by_type: tuple[int, ...] = ()
+    #: Whether `vmap` calls it once for each member, if it is a primitive with no batching rule.
+    is_looped_over = True
     #: Whether a container may stand for an array, if the op is a user's.
     takes_containers = True
     #: The class that it was made with, once `__call__` has given it one of its own.
@@ -170,7 +177,7 @@ class Op(Operation, Generic[P, R]):
     def plan_call(self, given: Values) -> Plan:
         """Check a call, and return the plan for all that have its key."""
         if Selection in map(type, given):
-            return Plan(partial(self.parameters.call, self.on_selections, None))
+            return Plan(self.on_selections)
         nested = [at for at, each in enumerate(given) if is_container(type(each))]
         if nested and self.takes_containers and not self.builtin:
             return Plan(self._looking_into(nested))
@@ -191,9 +198,16 @@ class Op(Operation, Generic[P, R]):
 
         return run
 
-    def on_selections(self, xp: None, /, *args: Any, **kwargs: Any) -> Any:
+    def on_selections(self, *values: Any) -> Any:
         """Run a call in which ``x[mask]`` has a length that is not known."""
-        refuse()
+        x, named = values[0], dict(zip(self.parameters.names[1:], values[1:], strict=False))
+        is_alone = type(x) is Selection and not any(map(is_array, named.values()))
+        if not (self.builtin and is_alone and self.name in _ALONG_LINES):
+            refuse()
+        found = x.along_other_axes(lambda whole: self(whole, **named), named["axis"])
+        if found is None and self.name not in _MASKED:
+            refuse()
+        return getattr(x, self.name)(**named) if found is None else found
 
     def normalize(self, backend: Backend, values: Values) -> Values:
         """Check the parameters, and return them as the forward and the rules will see them."""
@@ -249,6 +263,12 @@ class Op(Operation, Generic[P, R]):
         return self.stand_ins.get(backend.name) or self.implementations.get(backend.name)
 
     def runner(self, backend: Backend, values: Values) -> Run:
+        run = self._forward_for(backend, values)
+        if self.is_foreign:
+            return imported("portops._core.foreign").giving_own_arrays(self, backend, run)
+        return run
+
+    def _forward_for(self, backend: Backend, values: Values) -> Run:
         own = self.own_function(backend)
         # No rule covers the steps of a composite, so they are checked as a caller's would be.
         xp = backend.namespace if self.tier is Tier.COMPOSITE and not own else backend.eager

@@ -11,9 +11,12 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn, Self
 
+import numpy as np
+
 from portops._core.dtypes import DType
 from portops._core.namespace import OPS, Namespace
 from portops._core.numpy_protocols import LikeNdarray
+from portops._core.shapes import normalize_axes
 from portops._core.trace import same_values, value_needed
 from portops._core.tracer import Tracer
 from portops._core.warn import frames_to_caller
@@ -21,8 +24,8 @@ from portops._core.warn import frames_to_caller
 _REFUSAL = (
     "the shape of boolean indexing (getitem or setitem) depends on the data, which is not "
     "supported under fuse, under vmap or in a loop's body. There x[mask] can only go through "
-    "elementwise work, into sum or mean, or into y[mask] = ... with the same mask; otherwise "
-    "select with where instead"
+    "elementwise work, into sum, mean or max(initial=...), or into y[mask] = ... with the same "
+    "mask; otherwise select with where instead"
 )
 
 
@@ -100,7 +103,22 @@ class Selection(LikeNdarray):
         view = self.values[items]
         return Selection(view, self.mask, leading - 1 - view.ndim)
 
+    def __matmul__(self, other: Any) -> Selection:
+        if self.axis == -1 or type(other) is Selection or not 0 < np.ndim(other) <= 2:
+            refuse()
+        return Selection(self.values @ other, self.mask, self.axis + 2 - np.ndim(other))
+
+    def along_other_axes(self, function: Callable[[Tracer], Tracer], axis: Any) -> Selection | None:
+        """Apply a function of each line along `axis`, unless those have the selected axis."""
+        own, axes = self.axis + self.ndim, normalize_axes(axis, self.ndim)
+        if own in axes:
+            return None
+        result = function(self.values)
+        gone = sum(each > own for each in axes) if result.ndim < self.ndim else 0
+        return Selection(result, self.mask, self.axis + gone)
+
     shape = size = property(refuse)
+    __rmatmul__ = refuse
     __len__ = __iter__ = __bool__ = __array__ = __setitem__ = __float__ = __int__ = refuse
 
     def __repr__(self) -> str:
@@ -122,9 +140,9 @@ def elementwise(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
     def whole(value: Any) -> Any:
         if type(value) is Selection:
             return value.values if value.lines_up_with(first.mask, first.axis) else refuse()
-        shape = getattr(value, "shape", ())
+        shape = np.shape(value) if type(value) is list else getattr(value, "shape", ())
         is_long = type(shape) is tuple and len(shape) >= -first.axis and shape[first.axis] != 1
-        return refuse() if is_long or type(value) in (list, tuple) else value
+        return refuse() if is_long or type(value) is tuple else value
 
     def selected(result: Any) -> Selection:
         return Selection(result, first.mask, first.axis)

@@ -46,16 +46,23 @@ def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
     return compare
 
 
-def _arithmetic(name: str) -> tuple[Callable[[Tracer, Any], Array], ...]:
+def _arithmetic(name: str, ufunc: Any = None) -> tuple[Callable[[Tracer, Any], Array], ...]:
+    """A `ufunc` stands in where there are booleans, which NumPy converts and the op refuses."""
+
+    def apply(a: Any, b: Any) -> Array:
+        if ufunc and np.dtypes.BoolDType in (type(getattr(each, "dtype", None)) for each in (a, b)):
+            return ufunc(a, b)
+        return OPS[name](a, b)
+
     def in_place(self: Tracer, other: Any) -> Array:
-        result = OPS[name](self, _operand(self, other))
+        result = apply(self, _operand(self, other))
         if self._immutable or not self._backend.has_views:
             return as_numpy_gives(result)
         return self._update(result, name)
 
     return (
-        lambda self, other: as_numpy_gives(OPS[name](self, _operand(self, other))),
-        lambda self, other: as_numpy_gives(OPS[name](_operand(self, other), self)),
+        lambda self, other: as_numpy_gives(apply(self, _operand(self, other))),
+        lambda self, other: as_numpy_gives(apply(_operand(self, other), self)),
         in_place,
     )
 
@@ -67,7 +74,16 @@ class Tracer(LikeNdarray):
     other's writes, as in NumPy, or else raise when they are read after one; see `aliasing`.
     """
 
-    __slots__ = ("_age", "_backend", "_immutable", "_memory", "_origin", "_value", "_writes_seen")
+    __slots__ = (
+        "_age",
+        "_backend",
+        "_immutable",
+        "_is_row_major",
+        "_memory",
+        "_origin",
+        "_value",
+        "_writes_seen",
+    )
     _weak = False
     # These two are set along with `_memory`.
     _origin: Origin | Window | Picked | None
@@ -79,6 +95,8 @@ class Tracer(LikeNdarray):
         self._memory: Memory | None = None
         #: Whether it stands for a number, so that ``+=`` makes a new one.
         self._immutable = False
+        #: Whether NumPy's array would surely be so, which makes a view of any reshape of it.
+        self._is_row_major = False
 
     def _read(self) -> Any:
         """Return the current value: a box or a plain array."""
@@ -87,7 +105,7 @@ class Tracer(LikeNdarray):
                 raise RuntimeError(
                     "this array shares memory with one that has since been written to, and "
                     "portops cannot follow a write through this kind of view; take the view "
-                    "after the write, or copy with xp.asarray(x, copy=True)"
+                    "after the write, copy with xp.asarray(x, copy=True), or write to x.flat"
                 )
             self._value, self._writes_seen = window.read()._value, self._memory.writes
         return self._value
@@ -119,6 +137,8 @@ class Tracer(LikeNdarray):
         else:
             window.write(updated)
         self._value, self._writes_seen = value, memory.writes
+        if memory.lender is not None:
+            memory.warn_of_lost_write()
 
     def _was_written(self) -> bool:
         return self._memory is not None and self._memory.writes > 0
@@ -298,13 +318,13 @@ class Tracer(LikeNdarray):
     __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
     __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow", np.power)
     __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
     __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
     __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
     __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift")
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("bitwise_left_shift", np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("bitwise_right_shift", np.right_shift)
 
 
 def unwrap(value: Any) -> Any:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any, NamedTuple, TypeAlias
 
+from portops._core.backend import is_array
 from portops._core.containers import FORMS, Keys, form_of, other_attributes
 from portops._core.trace import Box
 from portops._core.tracer import Tracer
@@ -29,6 +30,8 @@ class Branch(NamedTuple):
     attributes: Attributes | None = None
     #: The attributes that were chosen to be the last of `children`. None stands for all of them.
     chosen: tuple[str | None, ...] = ()
+    #: The attributes that are a child's index under another name, or a function bound to it all.
+    aliases: tuple[tuple[str, Any], ...] = ()
 
 
 #: None marks a leaf. It can be hashed if the settings in it can.
@@ -54,7 +57,7 @@ def _collect(tree: Any, leaves: list[Any], choose: _Chooser | None) -> Structure
     if (form := FORMS.get(kind) or form_of(kind)) is None:
         leaves.append(tree)
         return None
-    keys, below, settings = opened = form.open(tree)
+    keys, below, settings = form.open(tree)
     children: list[Structure] = []
     for child in below:
         if FORMS.get(type(child), True) is None:
@@ -64,13 +67,30 @@ def _collect(tree: Any, leaves: list[Any], choose: _Chooser | None) -> Structure
             children.append(_collect(child, leaves, choose))
     is_plain = settings is None and (keys is None or _TEXT.issuperset(map(type, keys)))
     spelling = None if is_plain else _spelling((keys, settings))
-    if not (form.has_attributes and (others := other_attributes(tree, opened))):
+    if not (form.has_attributes and (others := other_attributes(tree))):
         return Branch(kind, keys, tuple(children), settings, spelling)
-    attributes = Attributes(**others)
+    aliases = _aliases(tree, keys, list(below), others)
+    attributes = Attributes(**{name: x for name, x in others.items() if name not in aliases})
+    choose = choose if vars(attributes) else None
     chosen = {} if choose is None else choose(attributes)
     children += [_collect(x, leaves, None) for x in chosen.values()]  # one may lead back here
     left = attributes if vars(attributes) else None
-    return Branch(kind, keys, tuple(children), settings, spelling, left, tuple(chosen))
+    rest = left, tuple(chosen), tuple(aliases.items())
+    return Branch(kind, keys, tuple(children), settings, spelling, *rest)
+
+
+def _aliases(tree: Any, keys: Keys, children: list[Any], others: dict[str, Any]) -> dict[str, Any]:
+    """Find the attributes that must follow the container's new contents."""
+    found: dict[str, Any] = {}
+    for name, value in others.items():
+        if type(value) is MethodType and value.__self__ is tree:
+            found[name] = value.__func__
+        # Equal numbers may be one object by chance, so those must also have one name.
+        is_unique = is_array(value) or (is_container(type(value)) and type(value) is not tuple)
+        for at, child in enumerate(children):
+            if child is value and (is_unique or (keys and keys[at] == name)):
+                found.setdefault(name, at)
+    return found
 
 
 #: The commonest structures, by length.
@@ -134,20 +154,22 @@ def paths(structure: Structure, root: str) -> Iterator[str]:
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
-    kind, keys, below, settings, _, attributes, chosen = structure
+    kind, keys, below, settings, _, attributes, chosen, aliases = structure
     if kind is tuple and not any(below):
         return tuple(islice(leaves, len(below)))
     children = []
     for branch in below:
         children.append(_build(branch, leaves) if branch else next(leaves))
     form: Any = FORMS.get(kind) or form_of(kind)
-    if attributes is None and not chosen:
+    if attributes is None and not chosen and not aliases:
         return form.build(kind, keys, children, settings)
     count = len(children) - len(chosen)
     container = form.build(kind, keys, children[:count], settings)
     members = dict(zip(chosen, children[count:], strict=True))
     if others := members.pop(None, attributes):
         members |= vars(others)
+    for alias, target in aliases:
+        members[alias] = children[target] if type(target) is int else MethodType(target, container)
     for name, member in members.items():
         object.__setattr__(container, name, member)  # type: ignore[arg-type]
     return container

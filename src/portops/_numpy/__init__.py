@@ -7,6 +7,6 @@ from portops._numpy import (  # noqa: F401 - each enters its adapters
     polynomials,
 )
 from portops._numpy.dispatch import call_function, call_ufunc
-from portops._numpy.methods import assign, attribute
+from portops._numpy.methods import assign, attribute, attribute_names
 
-__all__ = ["assign", "attribute", "call_function", "call_ufunc"]
+__all__ = ["assign", "attribute", "attribute_names", "call_function", "call_ufunc"]

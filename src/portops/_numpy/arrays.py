@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -132,10 +133,15 @@ def moved_here(value: Any, dtype: Any = None) -> Array:
         return po.stack(promoted(*[moved_here(each, dtype) for each in value]))
     if backend_of(value) is None and not site.backend.on_host:
         value = np.asarray(value)  # other libraries have their own defaults
+    given = value
     if (around := stage()) is not None and backend_of(value) is site.backend:
         value = wrap(around.lift(value))  # so that it stays live, whatever is done to it
     result = wrap(site.xp.asarray(value, dtype=native(dtype), device=site.device))
     site.backend.dtypes[result.dtype]  # raises unless ops take it
+    if type(given) is np.ndarray and site.backend.on_host and result.dtype == given.dtype:
+        result._own_memory().lender = weakref.ref(
+            given.base if type(given.base) is np.ndarray else given
+        )
     return result
 
 

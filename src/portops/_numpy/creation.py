@@ -44,6 +44,12 @@ def _check_device(device: Any) -> None:
         raise ValueError(f"the traced arrays are on {SITE.get().device}, not on {device}")
 
 
+def _laid_out(new: Array, default: str | None, order: Any) -> Array:
+    """Note whether NumPy would give a new array in row-major order."""
+    new._is_row_major = (order if order in ("C", "F") else default) == "C"
+    return new
+
+
 @creation
 def array(
     object: Raw,
@@ -60,15 +66,16 @@ def array(
         result = cast(object, dtype)
     else:
         result = moved_here(object, dtype)
-    is_same = result is object and not object._immutable
-    if copy is False and not is_same and not isinstance(object, np.ndarray):
+    is_same = not object._immutable if result is object else isinstance(object, np.ndarray)
+    if copy is False and not is_same:
         raise ValueError("this conversion needs a copy, but copy is False")
     if copy and not isinstance(object, (Tracer, list, tuple)):
         result = po.astype(result, result.dtype)  # the caller may overwrite a plain array
     if copy or not is_same:
-        result = result.copy()
-    elif order in ("C", "F") and (result.ndim > 1 or result._memory is not None):
-        result = perhaps_view(result, result)
+        result = _laid_out(result.copy(), "C" if isinstance(object, (list, tuple)) else None, order)
+    elif order == "F" or (order == "C" and not result._is_row_major):
+        is_vector = result.ndim < 2 and (result._memory is None or result._origin is None)
+        result = result if is_vector else perhaps_view(result, result)
     return result[(None,) * (ndmin - result.ndim)] if result.ndim < ndmin else result
 
 
@@ -113,7 +120,7 @@ def require(a: Raw, dtype: Any = None, requirements: Any = None) -> Array:
 
 @creation
 def copy(a: Raw, order: Layout = "K", subok: Leeway = False) -> Array:
-    return array(a, subok=subok)
+    return array(a, order=order, subok=subok)
 
 
 @adapts(gives_scalars=False)
@@ -128,19 +135,19 @@ def full(
 ) -> Array:
     _check_device(device)
     if is_scalar(fill_value) and dtype is not None:
-        return arrays.full(ints(shape), fill_value, dtype)
+        return _laid_out(arrays.full(ints(shape), fill_value, dtype), None, order)
     fill = cast(moved_here(fill_value), dtype)
-    return po.astype(po.broadcast_to(fill, ints(shape)), fill.dtype)
+    return _laid_out(po.astype(po.broadcast_to(fill, ints(shape)), fill.dtype), None, order)
 
 
 @adapts("empty", creates=True, gives_scalars=False)
 def zeros(shape: Any, dtype: Any = None, order: Layout = "C", *, device: Any = None) -> Array:
-    return full(shape, False, float if dtype is None else dtype, device=device)
+    return full(shape, False, float if dtype is None else dtype, order or "C", device=device)
 
 
 @creation
 def ones(shape: Any, dtype: Any = None, order: Layout = "C", *, device: Any = None) -> Array:
-    return full(shape, True, float if dtype is None else dtype, device=device)
+    return full(shape, True, float if dtype is None else dtype, order or "C", device=device)
 
 
 @creation
@@ -157,7 +164,7 @@ def full_like(
     if not isinstance(a, Tracer) and type(a) is not np.ndarray:
         a = array(a, copy=None, subok=subok)
     shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
-    return full(shape, fill_value, dtype, device=device)
+    return full(shape, fill_value, dtype, order, device=device)
 
 
 @adapts("empty_like", creates=True, gives_scalars=False)
@@ -202,7 +209,7 @@ def eye(
     device: Any = None,
 ) -> Array:
     _check_device(device)
-    return cast(_diagonal_numbers(N, M) == k, dtype or float)
+    return _laid_out(cast(_diagonal_numbers(N, M) == k, dtype or float), "C", order)
 
 
 @creation

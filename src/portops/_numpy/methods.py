@@ -10,7 +10,7 @@ import numpy as np
 
 import portops as po
 from portops._core import Array
-from portops._core.selection import Selection
+from portops._core.selection import Selection, refuse
 from portops._core.uses import ITEM, LIST
 from portops._numpy import creation, indexing, shapes, sorting
 from portops._numpy.adapter import ADAPTERS, Layout, Leeway, Operand, Raw, adapts
@@ -172,12 +172,22 @@ def _call(name: str, *args: Any, **kwargs: Any) -> Any:
     return call_adapter(ADAPTERS[f"ndarray.{name}"], partial(_on_plain, name), args, kwargs)
 
 
+def attribute_names() -> list[str]:
+    """Return the names for which `attribute` serves any tracer."""
+    methods = [name.removeprefix("ndarray.") for name in ADAPTERS if name.startswith("ndarray.")]
+    return [*ATTRIBUTES, *[name for name in methods if not name.startswith("_")]]
+
+
 def attribute(x: Array, name: str) -> Any:
     """Return an attribute of NumPy's arrays for a tracer, or raise with the reason."""
     if name in ATTRIBUTES:
         return ATTRIBUTES[name](x)
     if f"ndarray.{name}" in ADAPTERS:
         return partial(_call, name, x)
+    if type(x) is Selection:
+        refuse()
+    if type(x._read()) is np.ndarray and name != "resize":  # no transform is following it
+        return getattr(np.asarray(x), name)
     reason = REFUSED.get(f"ndarray.{name}", NO_ADAPTER)
     raise AttributeError(f"a traced array has no attribute {name!r}: {reason}")
 

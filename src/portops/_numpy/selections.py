@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from portops._core import normalize_axes
+import portops as po
 from portops._core.selection import Selection, elementwise, refuse
 from portops._numpy.adapter import Adapter
 
@@ -18,9 +18,11 @@ _ELEMENTWISE = {
 }
 #: These are elementwise in one argument, and take the others whole.
 _ELEMENTWISE_IN = {"interp": "x", "polyval": "x"}
-_REDUCTIONS = {
-    *("sum", "prod", "mean", "var", "std", "any", "all", "max", "min", "linalg.norm"),
-    *("nansum", "nanprod", "nanmean", "nanvar", "nanstd"),
+#: These work on each line along `axis` by itself.
+_ALONG_LINES = {
+    *("sum", "prod", "mean", "var", "std", "any", "all", "max", "min", "ptp", "median"),
+    *("nansum", "nanprod", "nanmean", "nanvar", "nanstd", "nanmax", "nanmin", "nanmedian"),
+    *("argmax", "argmin", "count_nonzero", "cumsum", "cumprod", "linalg.norm"),
 }
 
 
@@ -31,7 +33,7 @@ def call(
     name = adapter.name.removeprefix("ndarray.")
     if name in _ELEMENTWISE and (name != "where" or len(args) == 3):
         return elementwise(run, *args, **kwargs)
-    if name not in _ELEMENTWISE_IN and name not in _REDUCTIONS:
+    if name not in _ELEMENTWISE_IN and name not in _ALONG_LINES:
         refuse()
     signature = inspect.signature(adapter.function)
     named = signature.bind(*args, **kwargs).arguments
@@ -40,12 +42,14 @@ def call(
         refuse()
     if name in _ELEMENTWISE_IN:
         return elementwise(lambda values: run(**{first: values}, **named), x)
-    own, axes = x.axis + x.ndim, normalize_axes(named.get("axis"), x.ndim)
-    if own not in axes and "where" not in named:
-        gone = 0 if named.get("keepdims") else sum(axis > own for axis in axes)
-        return Selection(run(x.values, **named), x.mask, x.axis + gone)
+    if "where" not in named:
+        found = x.along_other_axes(lambda values: run(values, **named), named.get("axis"))
+        if found is not None:
+            return found
+    if name == "linalg.norm" and named.get("ord") is None:
+        return run(po.where(x.condition, x.values, 0), **named)
     # Of no elements there is no largest, and it could not be known whether to raise.
-    lacks_initial = name in ("max", "min") and named.get("initial") is None
+    lacks_initial = name.endswith(("max", "min")) and named.get("initial") is None
     if lacks_initial or "where" in named or "where" not in signature.parameters:
         refuse()
     return run(x.values, **named, where=x.condition)

@@ -40,7 +40,9 @@ def reshape(
 
 @array_adapter
 def ravel(a: Array, order: str = "C") -> Array:
-    if a.ndim == 1 and (a._memory is None or a._origin is None):
+    if (a._is_row_major and order == "C") or (
+        a.ndim == 1 and (a._memory is None or a._origin is None)
+    ):
         return reshape(a, -1, order)
     return perhaps_view(reshape(a.copy(), a.size, order), a)  # NumPy copies what has gaps
 

@@ -14,10 +14,10 @@ from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.keys import describe, is_constant
 from portops._core.kinds import Elementwise, Reduction
 from portops._core.op import Op
-from portops._core.results import map_outputs, wrap
+from portops._core.results import list_outputs, map_outputs, wrap
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
-from portops._core.trace import Box, suspended
+from portops._core.trace import Box, suspended, value_needed
 
 _KNOWN: PlanCache[Any] = PlanCache(4096)
 
@@ -61,11 +61,19 @@ def _blank_results(op: Op[..., Any], values: Values) -> Any:
     return map_outputs(lambda x: blank(shape, x.dtype), op.run_unfused(numpy, tuple(ones)))
 
 
+def _has_empty(values: Values) -> bool:
+    return any(is_array(each) and 0 in each.shape for each in values)
+
+
 def _probed(op: Op[..., Any], backend: Backend, values: Values, zeros: Callable[..., Any]) -> Any:
     """Run a user's primitive that declares no shape rule."""
     given = tuple([zeros(x) if is_array(x) else blank_like(x) for x in values])
     try:
-        return op.run_unfused(backend, given)
+        out = op.run_unfused(backend, given)
+        # Work on an empty result would be dropped, and with it the check of its shape.
+        if _has_empty(list_outputs(out)) and not _has_empty(given):
+            raise value_needed(f"a result of {op.name} is empty, so its shape depends on the data")
+        return out
     except Exception as error:
         advice = (
             f"{op.name} was run on zeros, to learn the shapes of its results for fuse or a loop; "

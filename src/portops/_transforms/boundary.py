@@ -137,6 +137,17 @@ def is_inexact(value: Any) -> bool:
     return backend.dtypes[value.dtype].inexact
 
 
+def have_derivatives(op: Any, outs: Sequence[Any]) -> bool:
+    """Tell whether one of an op's results is floating-point. Raise for one that hides such."""
+    for out in () if op.builtin else outs:
+        if is_container(type(out)) and any(map(is_inexact, flatten(out)[0])):
+            raise TypeError(
+                f"a result of the op is a {type(out).__name__} of arrays, which cannot be "
+                "differentiated; return an array, or a flat tuple of arrays"
+            )
+    return any(map(is_inexact, outs))
+
+
 def scalar_to_array(scalar: Any, neighbours: Iterable[Any], caller: str) -> Array:
     """Make a 0-d array of a Python number, so that it changes no neighbour's dtype."""
     arrays = [each for each in without_numpy_scalars(neighbours) if is_array(each)]

@@ -35,7 +35,7 @@ class ForwardTrace(Trace):
         out = op.apply(backend, below)
         outs = list_outputs(out)
         positions = op.derivatives.varying(own)
-        if not positions or not any(map(boundary.is_inexact, outs)):
+        if not positions or not boundary.have_derivatives(op, outs):
             return out
         given = tuple([values[position].tangent for position in positions])
         tangents = op.derivatives.push(backend, positions, given, outs, below)

@@ -27,7 +27,7 @@ from portops._core.walk import reachable
 from portops._debug.held import Witness
 from portops._primitives.arithmetic import add
 from portops._primitives.casting import astype
-from portops._transforms.boundary import is_inexact
+from portops._transforms.boundary import have_derivatives, is_inexact
 
 #: The levels at which the `checkpoint` calls now running began, outermost first.
 REGIONS: ContextVar[tuple[int, ...]] = ContextVar("portops_checkpoints", default=())
@@ -94,7 +94,7 @@ class Step:
     def pullback_for(self, below: list[Any], outs: Values) -> Pullback | None:
         """Return the op's pullback, or None if no derivative passes through these results."""
         pullback = self.op.derived(Pullback, self.own, len(below), len(outs))
-        return pullback if pullback.positions and any(map(is_inexact, outs)) else None
+        return pullback if pullback.positions and have_derivatives(self.op, outs) else None
 
     def tape(self, *values: Any) -> Any:
         """Run the op, leave a node for it, and box its results."""

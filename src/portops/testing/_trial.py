@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from portops._core.backend import backend_of, device_of, is_array
 from portops._core.dtypes import DTYPES, Array
 from portops._core.op import Op
-from portops._core.tree import flatten, unflatten
+from portops._core.tree import flatten, paths, unflatten
 from portops.testing._compare import (
     MismatchError,
     assert_close,
@@ -76,10 +77,11 @@ class Trial:
         labels = [*_positional_names(function, len(args)), *params]
         keys = [*range(len(args)), *params]
         for key, label, value in zip(keys, labels, [*args, *params.values()], strict=True):
-            for index, _ in enumerate(arrays_in(value)):
+            leaves, structure = flatten(value)
+            for path in itertools.compress(paths(structure, label), map(is_array, leaves)):
                 if is_floating(inputs[len(names)]) and (wrt is None or {key, label} & {*wrt}):
                     moving.append(len(names))
-                names.append(label if is_array(value) else f"{label}[{index}]")
+                names.append(path)
         if unknown := set(wrt or ()) - {*keys, *labels}:
             raise ValueError(f"wrt names {unknown.pop()!r}, but {self.name} was given {labels}")
         self.value = Probe(self._flat_call, inputs, tuple(names), tuple(moving))
