@@ -70,6 +70,7 @@ from portops._ops.structure import (
 )
 from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
+from portops._primitives import squares as _squares  # noqa: F401 - adds to ops
 from portops._primitives.arithmetic import (
     add,
     divide,

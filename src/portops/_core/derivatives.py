@@ -61,6 +61,8 @@ class Derivatives:
     detached = False
     #: What to say of a rule that it lacks, if there is more to say than that.
     missing: str | None = None
+    #: Whether the VJP rules get None, rather than zeros, for a result that nothing used.
+    sees_unused = False
 
     def __init__(self, op: Op[..., Any]) -> None:
         self.op = op
@@ -132,7 +134,7 @@ class Derivatives:
         """The body of a `Pullback`, as one function so that it can become one kernel."""
         values = flat[2 * count :]
         wide, cotangents, outs = self._widened(xp, values, flat[:count], flat[count : 2 * count])
-        if count > 1:
+        if count > 1 and not self.sees_unused:
             device = device_of(next(g for g in cotangents if g is not None))
             cotangents = tuple(
                 xp.zeros(out.shape, dtype=out.dtype, device=device) if g is None else g
@@ -221,7 +223,7 @@ class Rules(Derived):
         likes: Callable[[Values], Sequence[Any]],
     ) -> None:
         super().__init__(origin.name, function, origin)
-        self.likes = likes
+        self.likes, self.nan_advice = likes, origin.nan_advice
         self._is_of_foreign: bool = origin.is_foreign or getattr(origin, "_is_of_foreign", False)
 
     def under(self, trace: Any, backend: Backend, values: Values) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from portops._core.backend import BY_TYPE, backend_of
 from portops._core.dtypes import Key, Spec
 from portops._core.selection import Selection
-from portops._core.trace import ACTIVE, Box
+from portops._core.trace import ACTIVE, Box, Provenance
 from portops._core.tracer import Tracer
 
 #: Two values of one of these types can stand for each other if they are equal.
@@ -46,7 +46,9 @@ def describe(value: Any) -> Key:
     if kind is Tracer:
         backend, held = value._backend, value._value if value._memory is None else value._read()
         # A box of the innermost trace goes straight to it, so there the type below counts too.
-        below = isinstance(held, Box) and held.trace is ACTIVE.get() and type(held.value)
+        # One that remembers its provenance does not, since the op may be rewritten.
+        is_innermost = isinstance(held, Box) and held.trace is ACTIVE.get()
+        below = is_innermost and (type(held.value) if held.provenance is None else Provenance)
         device = backend.has_current_device and value.device.id
         return backend, type(held), below, held.dtype, backend.target and held.shape, device
     if kind is float or kind is Selection:

@@ -59,10 +59,16 @@ class Operation:
     fusible = True
     #: Whether a result may share memory with an argument.
     shares_memory = False
+    #: What `debug=True` adds when its derivative makes NaN.
+    nan_advice = ""
     #: Whether it is one of portops' own, which live as long as the process.
     builtin = False
     #: The functions that a user has put in the place of its forward, by back end.
     stand_ins: dict[str, Callable[..., Any]]
+    #: ``remember(op, out, values)`` gives the boxes among its results their `provenance`.
+    remember: Callable[..., None] | None = None
+    #: If an argument has one, each ``rewrite(trace, backend, values)`` may give the result instead.
+    rewrites: tuple[Callable[..., Any], ...] = ()
 
     def __init__(self, name: str, tier: Tier) -> None:
         self.name, self.tier, self.stand_ins = name, tier, {}
@@ -96,12 +102,28 @@ class Operation:
     def under(self, trace: Any, backend: Backend, values: Values) -> Any:
         """Show this operation to `trace`, as one step or as the ops that it calls."""
         if self.tier in _ONE_STEP or (backend.name in self.stand_ins and trace is trace.stage):
-            return trace.process(self, backend, values)
+            for rewrite in self.rewrites if self.rewrites and _has_provenance(values) else ():
+                if (out := rewrite(trace, backend, values)) is not None:
+                    return out
+            out = trace.process(self, backend, values)
+            if self.remember is not None:
+                self.remember(self, out, values)
+            return out
         return run_traced(backend, self.evaluate, values)
 
     def plan_under(self, trace: Trace, backend: Backend, values: Values) -> Run | None:
         """Return a function that does the work of `under` for values like these, if one helps."""
-        return trace.plan(self, backend, values) if self.tier in _ONE_STEP else None
+        if self.tier not in _ONE_STEP or (self.rewrites and _has_provenance(values)):
+            return None
+        run, remember = trace.plan(self, backend, values), self.remember
+        if remember is None:
+            return run
+
+        def remembering(*values: Any) -> Any:
+            remember(self, out := run(*values), values)
+            return out
+
+        return remembering
 
     def plan(self, backend: Backend, values: Values) -> Plan:
         """Return the plan for plain values like these."""
@@ -185,6 +207,13 @@ class Operation:
 
 _PLAIN = frozenset({np.ndarray, type(None)})
 _ONE_STEP = (Tier.PRIMITIVE, Tier.RULED)
+
+
+def _has_provenance(values: Values) -> bool:
+    for value in values:  # noqa: SIM110 - a generator would cost more than the test
+        if isinstance(value, Box) and value.provenance is not None:
+            return True
+    return False
 
 
 class Derived(Operation):

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class Trace:
     name: ClassVar[str]
     #: Whether this trace, or one around it, rules out shapes that depend on data.
     fixed_shapes = False
+    #: Whether its boxes have derivatives.
+    differentiates = False
     #: Set on the outermost trace once code has asked a tracer for ``__array_namespace__()``.
     #: Untraced it would have got NumPy itself, whose functions give scalars, not 0-d arrays.
     gives_scalars = False
@@ -146,15 +148,24 @@ class Stage(Trace):
         return function()
 
 
+class Provenance(NamedTuple):
+    """The op that made a box, and what a later op needs to know of that call."""
+
+    op: Operation
+    values: tuple[Any, ...]
+
+
 class Box:
     """An immutable array that a trace follows. `value` is what the trace below it sees."""
 
-    __slots__ = ("backend", "dtype", "shape", "trace", "value")
+    __slots__ = ("backend", "dtype", "provenance", "shape", "trace", "value")
     backend: Backend
     trace: Trace
     value: Any
     shape: Shape
     dtype: DType
+    #: None, but for the results of the few ops that have `Operation.remember`, and views of them.
+    provenance: Provenance | None
     #: Whether it stands for a Python scalar.
     _weak = False
     #: Returns the tracer of such a box.

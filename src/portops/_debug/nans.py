@@ -31,7 +31,10 @@ def explain_nans(xp: Any, op: Operation, values: Values, out: Array) -> None:
     if any(carried):
         note_for(out).nan = min(filter(None, carried))
     elif is_made and not _was_asked_for(op, values):
-        message = f"{site_of(op)} made NaN from inputs that have none"
+        site = site_of(op)
+        message = f"{site} made NaN from inputs that have none"
+        if site.in_derivative and (advice := site.nan_advice):
+            message += f". {advice}"
         note_for(out).nan = Fault(next_level(), message)
 
 

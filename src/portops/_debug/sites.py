@@ -17,6 +17,7 @@ class Site(NamedTuple):
     op: str
     line: str
     in_derivative: bool = False
+    nan_advice: str = ""
 
     def __str__(self) -> str:
         return f"{'the derivative of ' * self.in_derivative}{self.op} at {self.line}"
@@ -31,8 +32,8 @@ def site_of(op: Operation) -> Site:
         return site
     *inner, caller = frames_to_caller()
     ops = [frame.f_locals["_op"] for frame in inner if "_op" in frame.f_code.co_varnames]
-    name = (ops[-1] if ops else op).name.lstrip("_")
-    return Site(name, f"{caller.f_code.co_filename}:{caller.f_lineno}")
+    called, line = ops[-1] if ops else op, f"{caller.f_code.co_filename}:{caller.f_lineno}"
+    return Site(called.name.lstrip("_"), line, nan_advice=op.nan_advice or called.nan_advice)
 
 
 @contextmanager

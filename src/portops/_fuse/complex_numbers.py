@@ -126,6 +126,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "positive": lambda xp, z: tuple(z),
     "negative": lambda xp, z: (-z.real, -z.imag),
     "conj": lambda xp, z: (z.real, -z.imag),
+    "_imaginary": lambda xp, z: (z.imag, z.real),  # of a real number
     "abs": lambda xp, z: xp.hypot(*z),
     "sign": _sign,
     "exp": _exp,

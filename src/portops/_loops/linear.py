@@ -43,7 +43,7 @@ def _separated(site: Site, vector: Any, likes: Sequence[Any]) -> list[Any]:
         for _ in range(1 + _is_complex(site, like)):
             part = wrap(vector)[start : (start := start + size_of(like))]
             parts.append(xp.astype(xp.reshape(part, tuple(like.shape)), like.dtype))
-        arrays.append(parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1])
+        arrays.append(parts[0] if len(parts) == 1 else parts[0] + xp._imaginary(xp.real(parts[1])))
     return arrays
 
 

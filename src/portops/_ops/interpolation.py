@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from portops._core import Array, Namespace, elementwise, exported, op
 from portops._primitives.formats import is_complex
 
@@ -53,16 +51,14 @@ _on_segment.defpartials(
 @elementwise(accepts="real floating")
 def _from_parts(xp: Namespace, real: Array, imag: Array, /) -> Array:
     """Return ``real + 1j * imag``, with its real part unspoilt where `imag` is not finite."""
-    turned = xp.where(xp.isnan(imag), complex(0, math.nan), 1j * imag)
-    for end in (-math.inf, math.inf):
-        turned = xp.where(imag == end, complex(0, end), turned)
-    return real + turned
+    return real + xp._imaginary(imag)
 
 
 # PyTorch's complex sums multiply by 1, which spoils an infinity too.
 _from_parts.implement("torch")(lambda xp, real, imag: xp.native.complex(real, imag))
 _from_parts.defsymmetric("real")(lambda t: t + 0j)
-_from_parts.defsymmetric("imag")(lambda t: 1j * t)
+_from_parts.defjvp("imag")(lambda t, xp: xp._imaginary(t))
+_from_parts.defvjp("imag")(lambda g, xp: -xp.imag(g))
 
 
 @op(accepts="floating", composite=True, lift_scalars=True)

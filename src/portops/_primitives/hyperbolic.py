@@ -119,7 +119,10 @@ def _(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        return xp._asin_slope(1j * x)
+        # The product loses the sign of a real part of -0, which tells the sides of the cut.
+        # The slope is even, so the right half-plane serves for both.
+        right = xp.where(xp.signbit(xp.real(x)), -x, x)
+        return xp.where(xp.isinf(x), 0, xp._asin_slope(1j * right))
     return 1 / xp.where(xp.abs(x) > LARGE, xp.abs(x), xp.sqrt(1 + x * x))
 
 

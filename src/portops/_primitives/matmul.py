@@ -28,6 +28,7 @@ from portops._graph.graph import Graph, Node
 from portops._graph.lowering import NoKernelError, lowering, require_program
 from portops._graph.matrices import is_thin, sum_of_terms
 from portops._primitives.formats import is_complex
+from portops._primitives.long_products import block_length, in_blocks
 from portops._primitives.views import with_shape
 
 
@@ -75,16 +76,27 @@ def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
     A 1-d `x1` is a row and a 1-d `x2` is a column. In its derivatives zero wins over inf and
     NaN: term by term on NumPy and in CuPy's kernels, and elsewhere where a whole row or column
-    is zero, as it is when an example is masked out.
+    is zero, as it is when an example is masked out. On the CPU, long float32 sums are added in
+    blocks, so that their error does not grow with their length.
     """
+    # A GPU's library shares a long sum among many threads, each with its own total.
+    if xp._backend.target != "cuda" and (length := block_length(xp, x1, x2)):
+        return _long_product(xp, x1, x2, length)
     return xp.native.matmul(x1, x2)
 
 
+def _long_product(xp: Namespace, x1: Array, x2: Array, length: int) -> Array:
+    total = in_blocks(xp, *as_matrices(xp, x1, x2), length)
+    return with_shape(xp, total, product_shape(x1.shape, x2.shape))
+
+
 @matmul.implement("numpy")
-def _numpy_matmul(x1: Array, x2: Array, /) -> Array:
+def _numpy_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     if x1.size < 1024 and x2.size < 1024:
         return x1 @ x2
     x1, x2 = _for_blas(x1), _for_blas(x2)
+    if length := block_length(xp, x1, x2):
+        return _long_product(xp, x1, x2, length)
     if x1.ndim > 2 and x2.ndim <= 2 and x1.size and x1.flags.c_contiguous:
         rows = x1.reshape(-1, x1.shape[-1])  # one large product is quicker than many small ones
         return (rows @ x2).reshape(x1.shape[:-1] + x2.shape[1:])
@@ -126,8 +138,8 @@ def _shared_by(xp: Namespace, mask: Array, x: Array) -> Array:
 
 
 @chain_matmul.implement("numpy")
-def _(x1: Array, x2: Array, /) -> Array:
-    product = _numpy_matmul(x1, x2)
+def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    product = _numpy_matmul(xp, x1, x2)
     if not np.count_nonzero(np.isnan(product)):
         return product
 
@@ -135,7 +147,7 @@ def _(x1: Array, x2: Array, /) -> Array:
         return left.astype(np.float32) @ right.astype(np.float32) > 0
 
     finite1, finite2 = np.isfinite(x1), np.isfinite(x2)
-    clean = np.where(finite1, x1, 0) @ np.where(finite2, x2, 0)
+    clean = _numpy_matmul(xp, np.where(finite1, x1, 0), np.where(finite2, x2, 0))
     if product.dtype.kind == "c":
         return np.where(meets(~finite1, x2 != 0) | meets(x1 != 0, ~finite2), product, clean)
     for sign in (1, -1):  # a NaN counts as both infinities

@@ -19,6 +19,7 @@ def vector_norm(
     `ord` 0 counts the elements that are not zero; ``inf`` and ``-inf`` give the largest and
     the smallest magnitude, whose ties share the slope. The gradient is 0 where the norm is 0,
     and in each element that is 0. Infinite elements act as equal ones that grow without bound.
+    The square of a 2-norm is smooth at 0.
     """
 
     if ord == 0:

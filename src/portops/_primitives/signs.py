@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from portops._core import Array, Namespace, elementwise, library_function
@@ -14,7 +16,7 @@ from portops._primitives.formats import complex_dtype, is_complex
 
 @library_function(accepts="any")
 def abs(xp: Namespace, x: Array, /) -> Array:
-    """Return the magnitude. The slope at 0 is 0."""
+    """Return the magnitude. The slope at 0 is 0, and its square is smooth there."""
     return xp.native.abs(x)
 
 
@@ -111,9 +113,28 @@ imag.defjvp("x")(lambda t, xp: xp.imag(t))
 imag.derivatives.same_as_library = True
 
 
-@imag.defvjp("x")
-def _(g: Array, xp: Namespace) -> Array:
-    return xp.astype(g, complex_dtype(xp, g)) * -1j
+imag.defvjp("x")(lambda g, xp: xp._imaginary(-g))
+
+
+@elementwise(accepts="real floating", primitive=True, widen=False)
+def _imaginary(xp: Namespace, x: Array, /) -> Array:
+    """Return ``1j * x``, whose real part is 0 even where `x` is not finite."""
+    turned = xp.astype(x, complex_dtype(xp, x)) * 1j
+    for special in (math.inf, -math.inf, math.nan):
+        found = xp.isnan(x) if math.isnan(special) else x == special
+        turned = xp.where(found, complex(0, special), turned)
+    return turned
+
+
+@_imaginary.implement("numpy", "cupy")
+def _(xp: Namespace, x: Array, /) -> Array:
+    result = xp.native.zeros_like(x, dtype=complex_dtype(xp, x))
+    result.imag = x
+    return result
+
+
+_imaginary.defjvp("x")(lambda t, xp: xp._imaginary(t))
+_imaginary.defvjp("x")(lambda g, xp: -xp.imag(g))
 
 
 @library_function(accepts="real floating")

@@ -125,7 +125,7 @@ def std(
 ) -> Array:
     """Return the square root of `var`, even if that is out of range.
 
-    Where all the values are equal, every derivative is 0.
+    Where all the values are equal, every derivative is 0; its square has those of `var`.
     """
     residuals, drift, unit = _residuals(xp, x, axis)
     freedom = _degrees_of_freedom(x.shape, axis, correction)

@@ -35,8 +35,16 @@ def tan(xp: Namespace, x: Array, /) -> Array:
     return xp.native.tan(x)
 
 
-# Far from the real axis the tangent rounds to ``1j``, and the sum would cancel.
-tan.defpartials(x=lambda xp, x, out: xp._tanh_slope(1j * x) if is_complex(xp, x) else 1 + out * out)
+@elementwise(widen=False)
+def _complex_tan_slope(xp: Namespace, x: Array, /) -> Array:
+    """Far from the real axis the tangent rounds to ``1j``, and ``1 + tan(x) ** 2`` would cancel."""
+    return xp.where(xp.isinf(xp.imag(x)), 0, xp.square(xp.chain_divide(1.0, xp.cos(x))))
+
+
+tan.defpartials(
+    x=lambda xp, x, out: xp._complex_tan_slope(x) if is_complex(xp, x) else 1 + out * out
+)
+_complex_tan_slope.defpartials(x=lambda xp, x, out: 2 * xp.chain(xp.tan(x), out))
 round_once_on_numpy(tan)
 lower_elementwise(tan, floats="tan")
 
@@ -81,7 +89,7 @@ atan.defexpansion(lambda xp, x: xp.atan2(x, 1.0))
 @elementwise(widen=False)
 def _atan_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        return xp._atanh_slope(1j * x)
+        return xp.where(xp.isinf(x), 0, xp.divide(xp.divide(1, x - 1j), x + 1j))
     return xp.where(xp.abs(x) > LARGE, 1 / x / x, 1 / (1 + x * x))
 
 

@@ -221,7 +221,10 @@ class _Backward(FunctionOp):
             if residuals.keys().isdisjoint(equation.results):
                 return equation.op.apply(backend, args)
             outs, own = tuple(map(residuals.get, equation.results)), trace.unboxed(args)[0]
-            return _KnownStep(equation.op, backend, own, outs).tape(*args) if own else outs
+            outs = _KnownStep(equation.op, backend, own, outs).tape(*args) if own else outs
+            if own and equation.several and equation.op.remember is not None:
+                equation.op.remember(equation.op, outs, args)
+            return outs
 
         inputs = [Node() for _ in self.positions]
         with ReverseTrace() as trace:

@@ -51,6 +51,7 @@ class Staged(Box):
     def __init__(self, trace: Recorder, variable: Variable, value: Any = None) -> None:
         self.trace, self.backend, self.variable, self.value = trace, trace.backend, variable, value
         self.shape, self.dtype = variable.shape, _FLOAT if self._weak else variable.dtype
+        self.provenance = None
 
     @property
     def device(self) -> Device:

@@ -34,7 +34,7 @@ class Batched(Box):
 
     def __init__(self, trace: Trace, backend: Backend, value: Any) -> None:
         self.trace, self.backend, self.value = trace, backend, value
-        self.shape, self.dtype = tuple(value.shape[1:]), value.dtype
+        self.shape, self.dtype, self.provenance = tuple(value.shape[1:]), value.dtype, None
 
     def reveal(self, use: Use) -> Array:
         raise TypeError(

@@ -24,11 +24,12 @@ class Dual(Box):
 
     def __init__(self, trace: Trace, backend: Backend, value: Any, tangent: Any) -> None:
         self.trace, self.backend, self.value, self.tangent = trace, backend, value, tangent
-        self.shape, self.dtype = value.shape, value.dtype
+        self.shape, self.dtype, self.provenance = value.shape, value.dtype, None
 
 
 class ForwardTrace(Trace):
     name = "jvp"
+    differentiates = True
 
     def process(self, op: Operation, backend: Backend, values: Values) -> Any:
         own, below = self.unboxed(values)

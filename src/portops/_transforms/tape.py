@@ -77,7 +77,7 @@ class Taped(Box):
 
     def __init__(self, trace: Trace, backend: Backend, value: Any, edge: Edge) -> None:
         self.trace, self.backend, self.value, self.edge = trace, backend, value, edge
-        self.shape, self.dtype = value.shape, value.dtype
+        self.shape, self.dtype, self.provenance = value.shape, value.dtype, None
 
 
 class Step:
@@ -149,6 +149,7 @@ _UNSEEN = object()
 
 class ReverseTrace(Trace):
     name = "grad or vjp"
+    differentiates = True
 
     def __init__(self) -> None:
         self.debug = SETTINGS.get().debug

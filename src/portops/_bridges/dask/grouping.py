@@ -53,6 +53,7 @@ class Deferred(Box):
         self, trace: Grouping, op: Op[..., Any], values: Values, chunks: Chunks, dtype: DType
     ) -> None:
         self.trace, self.backend, self.value = trace, trace.backend, None
+        self.provenance = None
         self.op, self.values, self.chunks = op, values, chunks
         self.shape, self.dtype = tuple(map(sum, chunks)), dtype
         self.order = next_level()

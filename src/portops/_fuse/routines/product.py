@@ -30,6 +30,7 @@ _LEAST_WORK = 2**13  # multiplications; for fewer, NumPy's call is the cheaper
 _MOST_WORK, _LONG_SIDE = 2**29, 256  # from here on BLAS gains by copying both factors
 _LEAST_ROWS, _MOST_ROWS = 48, 512  # in a block, for each of which the strip is copied again
 _MOST_PARTS = 32
+_LONGEST_FLOAT32_PART = 256 * DEPTH  # in a longer one, rounding errors would pile up
 
 
 class _Numbers(NamedTuple):
@@ -114,7 +115,8 @@ def plan(library: Run, a: Array, b: Array, *, zero_wins: bool) -> Run:
     # Few results with many terms are summed in parts. The cores do not decide how many.
     few = matrices * strips * -(-rows // _MOST_ROWS)
     shortest = min(max(rows * columns // 8, DEPTH), 8 * DEPTH)  # or adding them up would show
-    length, parts = _pieces(terms, min(_MOST_PARTS // few, terms // shortest))
+    fewest = -(-terms // _LONGEST_FLOAT32_PART) if dtype == np.float32 else 1
+    length, parts = _pieces(terms, max(min(_MOST_PARTS // few, terms // shortest), fewest))
     wanted = -(-2 * (os.cpu_count() or 1) // (matrices * strips * parts))
     blocks = max(min(wanted, rows // _LEAST_ROWS), -(-rows // _MOST_ROWS))
     height, blocks = _pieces(rows, blocks, tile.height)

@@ -8,6 +8,7 @@ from portops._core import Array, Namespace, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cofactors, determinants, log_determinants
 from portops._primitives.formats import is_complex, real_dtype
+from portops._primitives.linalg.equilibration import scaled, units
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -56,7 +57,9 @@ def _log_slope(xp: Namespace, x: Array, singular: Array) -> Array:
 def _(t: Array, xp: Namespace, x: Array, out: tuple[Array, Array]) -> tuple[Array, Array]:
     sign, _ = out
     change = xp.sum(xp.chain(t, _log_slope(xp, x, sign == 0)), axis=(-2, -1))
-    return (1j * sign * xp.imag(change) if is_complex(xp, x) else None), xp.real(change)
+    return xp.chain(sign, xp._imaginary(xp.imag(change))) if is_complex(xp, x) else None, xp.real(
+        change
+    )
 
 
 @slogdet.defvjp("x")
@@ -72,7 +75,8 @@ def _(g: tuple[Array, Array], xp: Namespace, x: Array, out: tuple[Array, Array])
 def det(xp: Namespace, x: Array, /) -> Array:
     """Return each determinant. Its derivatives are right at singular matrices too.
 
-    The first two cost O(n^3), and each further order `n` times more.
+    The first two cost O(n^3), and each further order `n` times more. They keep their digits
+    when rows or columns are in different units.
     """
     return from_library(xp, "det")(x)
 
@@ -108,9 +112,12 @@ def _cofactors(xp: Namespace, x: Array, /) -> Array:
     usable = xp.all(xp.isfinite(direct), axis=(-2, -1), keepdims=True)
     if xp._on_host and usable.all():
         return direct
-    u, s, vh, phase = _diagonalized(xp, x)
+    rows, columns = units(xp, x)
+    exponents = -(rows + columns)
+    u, s, vh, phase = _diagonalized(xp, scaled(xp, x, exponents))
     all_but_one = xp.prod(s[..., :-1], axis=-1, keepdims=True) * _ratio(xp, s[..., -1:], s)
-    return xp.where(usable, direct, phase * xp.conj(xp.matmul(u * all_but_one[..., None, :], vh)))
+    limit = phase * xp.conj(xp.matmul(u * all_but_one[..., None, :], vh))
+    return xp.where(usable, direct, scaled(xp, limit, exponents))
 
 
 def _diagonalized(xp: Namespace, x: Array) -> tuple[Array, Array, Array, Array]:
@@ -128,6 +135,43 @@ def _ratio(xp: Namespace, small: Array, large: Array) -> Array:
 @op(fusible=False)
 def _cofactors_along(xp: Namespace, x: Array, step: Array, /) -> Array:
     """Return the derivative of the cofactors along `step`: the Hessian of `det` times `step`."""
+    if 0 in x.shape or 0 in step.shape:
+        return x * step
+    rows, columns = units(xp, x)
+    exponents = -(rows + columns)
+    x, step = scaled(xp, x, exponents), scaled(xp, step, exponents)
+    # A line of the result does not depend on that line of the step. In the smallest units, the
+    # rounding errors of letting it cancel would swamp the rest, so there it is left out.
+    row, column = _least(xp, rows, -2), _least(xp, columns, -1)
+    steps = xp.stack([step, *[xp.where(each, 0, step) for each in (row, column, row | column)]])
+    each = _along_in_one_unit(xp, x, steps)
+    outside, inside = (xp.where(row, each[at + 1, ...], each[at, ...]) for at in (0, 2))
+    return scaled(xp, xp.where(column, inside, outside), exponents)
+
+
+def _least(xp: Namespace, exponents: Array, axis: int) -> Array:
+    """Mark the first of the least exponents along `axis`."""
+    is_least = exponents == xp.min(exponents, axis=axis, keepdims=True)
+    return is_least & (xp.cumulative_sum(xp.astype(is_least, exponents.dtype), axis=axis) == 1)
+
+
+def _along_in_one_unit(xp: Namespace, x: Array, step: Array) -> Array:
+    """Use the inverse, which minds least what is left of the units, unless its terms cancel."""
+    determinant = xp.linalg.det(x)
+    slope = _log_slope(xp, x, xp.abs(determinant) < xp.finfo(x.dtype).smallest_normal)
+    cofactors = determinant[..., None, None] * slope
+    trace = xp.sum(xp.chain(step, slope), axis=(-2, -1), keepdims=True)
+    direct = xp.chain(trace, cofactors) - chained(xp, slope, transposed(xp, step), cofactors)
+    # This condition number has no units. For a random matrix it is about ``n ** 1.5``.
+    condition = xp.sum(xp.abs(x * slope), axis=(-2, -1), keepdims=True)
+    in_range = xp.all(xp.isfinite(cofactors), axis=(-2, -1), keepdims=True)
+    usable = in_range & (condition <= 8 * x.shape[-1] ** 1.5)
+    if xp._on_host and usable.all():
+        return direct
+    return xp.where(usable, direct, _along_by_svd(xp, x, step))
+
+
+def _along_by_svd(xp: Namespace, x: Array, step: Array) -> Array:
     u, s, vh, phase = _diagonalized(xp, x)
     turned = chained(xp, adjoint(xp, u), step, adjoint(xp, vh))
     # The product of all singular values but two, dividing only by what is at least as large.

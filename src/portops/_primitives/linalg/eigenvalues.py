@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, gives_several, op
-from portops._primitives.formats import complex_dtype, real_dtype
+from portops._primitives.formats import complex_dtype, float_format, real_dtype
+from portops._primitives.linalg import ties
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
     check_square,
     diagonal_matrix,
     from_library,
-    gaps,
     hermitian_part,
     run_dask_by_matrix,
 )
@@ -34,9 +34,11 @@ def eigh(xp: Namespace, x: Array, /) -> EigResult:
     """Return the ascending eigenvalues of each Hermitian matrix, and its eigenvectors as columns.
 
     It reads both triangles, as ``(x + x^H) / 2``, so its gradient is Hermitian. The eigenvectors
-    of a repeated eigenvalue have no derivative: using one gives inf or NaN, or huge values if
-    rounding has split it, while the others are unaffected. A complex eigenvector's phase is
-    arbitrary, and the derivative is right for any function that does not depend on it.
+    of eigenvalues that agree within rounding have no derivative: using one gives NaN. The others
+    keep their first derivatives, but their second ones may be NaN. For a function of a matrix, use
+    `hermitian_function`, `expm`, `logm` or `sqrtm`, whose derivatives are right there too.
+    A complex eigenvector's phase is arbitrary, and the derivative is right for any function that
+    does not depend on it.
     """
     return EigResult(*from_library(xp, "eigh")(hermitian_part(xp, x)))
 
@@ -50,24 +52,34 @@ run_dask_by_matrix(eigh, EigResult)
 def _(t: Array, xp: Namespace, out: Pair) -> Pair:
     w, v = out
     turned = chained(xp, adjoint(xp, v), hermitian_part(xp, t), v)
-    mixing = xp.chain_divide(turned, gaps(xp, w))
+    mixing = xp.chain_divide(turned, ties.gaps(xp, w, v))
     return xp.real(xp.linalg.diagonal(turned)), chained(xp, v, mixing)
 
 
 @eigh.defvjp("x")
 def _(g: Pair, xp: Namespace, out: Pair) -> Array:
     w, v = out
-    mixing = xp.chain_divide(chained(xp, transposed(xp, v), g[1]), gaps(xp, w))
-    turned = mixing + diagonal_matrix(xp, g[0])
+    if g[1] is None:
+        return _pull_eigenvalues(xp, g[0], w, v)
+    gaps = ties.gaps(xp, w, v)
+    turned = xp.chain_divide(chained(xp, transposed(xp, v), g[1]), gaps)
+    if g[0] is not None:
+        turned = turned + diagonal_matrix(xp, ties.weights_beside_vectors(xp, g[0], w, gaps))
     return hermitian_part(xp, chained(xp, conjugate(xp, v), turned, transposed(xp, v)))
+
+
+def _pull_eigenvalues(xp: Namespace, g: Array, w: Array, v: Array) -> Array:
+    weighted = xp.chain(conjugate(xp, v), ties.weights_alone(xp, g, w)[..., None, :])
+    return hermitian_part(xp, chained(xp, weighted, transposed(xp, v)))
 
 
 @op(name="linalg.eigvalsh", primitive=True, accepts="floating", fusible=False)
 def eigvalsh(xp: Namespace, x: Array, /) -> Array:
     """Return the ascending eigenvalues of each Hermitian matrix, read as ``(x + x^H) / 2``.
 
-    At a repeated eigenvalue the gradient is finite, and right for any function that treats the
-    copies alike. A second derivative that involves them is inf or NaN.
+    Where eigenvalues agree within rounding the gradient is finite, and right for any function that
+    treats them alike. A second derivative that involves them is NaN: for a sum of ``f(w)``, take
+    the trace of `hermitian_function` instead.
     """
     return from_library(xp, "eigvalsh")(hermitian_part(xp, x))
 
@@ -85,10 +97,7 @@ def _(t: Array, xp: Namespace, x: Array) -> Array:
 
 @eigvalsh.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
-    v = xp.linalg.eigh(x).eigenvectors
-    return hermitian_part(
-        xp, chained(xp, xp.chain(conjugate(xp, v), g[..., None, :]), transposed(xp, v))
-    )
+    return _pull_eigenvalues(xp, g, *xp.linalg.eigh(x))
 
 
 @gives_several
@@ -98,8 +107,8 @@ def eig(xp: Namespace, x: Array, /) -> EigResult:
 
     Both are complex, in no set order. The derivative keeps the phase of each eigenvector's
     largest entry, as LAPACK does. Repeated eigenvalues behave as in `eigh`, but may make any
-    second derivative NaN. A matrix that lacks a full set of eigenvectors has no derivative, and
-    gives huge values or raises.
+    second derivative NaN. An eigenvalue that lacks a full set of eigenvectors, within rounding,
+    has no derivative, and gives NaN or raises. `expm`, `logm` and `sqrtm` are right there too.
     """
     results = from_library(xp, "eig")(x)
     return EigResult(*[xp.astype(each, complex_dtype(xp, x), copy=False) for each in results])
@@ -121,28 +130,50 @@ def _column_dot(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.sum(xp.chain(a, b), axis=-2, keepdims=True)
 
 
+def _eig_gaps(xp: Namespace, x: Array, w: Array, v: Array) -> tuple[Array, Array]:
+    """Return what `ties.gaps` would for a general matrix, and which eigenvalues are defective."""
+    x, fixed, v = (xp._stop_gradient(each) for each in (x, w, v))
+    left, right = xp.abs(xp.linalg.inv(v)), xp.abs(v)
+    # How far each eigenvalue moves if every entry of `x` is rounded, in whatever units it has.
+    reach = xp.sum(xp.chain(transposed(xp, left), chained(xp, xp.abs(x), right)), axis=-2)
+    errors = xp.maximum(reach * ties.rounding(xp, x, x.shape[-1]), ties.uncertainty(xp, fixed, v))
+    # A huge error would tie an eigenvalue with all the others, so both must reach across a gap.
+    plain = ties.differences(xp, w)
+    tied = xp.abs(plain) <= xp.minimum(errors[..., None, :], errors[..., :, None])
+    gaps = xp.where(tied, xp.nan, ties.gaps(xp, w, v))
+    # Nearly parallel eigenvectors have a huge inverse.
+    is_parallel = ~(xp.max(left, axis=-1) < float_format(xp, x)[0] ** -0.25)
+    return gaps, is_parallel & xp.any(xp.isnan(gaps), axis=-1)
+
+
 @eig.defjvp("x")
-def _(t: Array, xp: Namespace, out: Pair) -> Pair | None:
+def _(t: Array, xp: Namespace, x: Array, out: Pair) -> Pair | None:
     w, v = out
     if 0 in v.shape:
         return None
     turned = xp._solve(v, chained(xp, xp.astype(t, v.dtype, copy=False), v))
-    moved = chained(xp, v, xp.chain_divide(turned, gaps(xp, w)))
+    gaps, defective = _eig_gaps(xp, x, w, v)
+    moved = chained(xp, v, xp.chain_divide(turned, gaps))
     stretch, turn = _column_dot(xp, xp.conj(v), moved), _column_dot(xp, _phase_gauge(xp, v), moved)
     drift = xp.real(stretch) + (turn - xp.real(turn))
-    return xp.linalg.diagonal(turned), moved - xp.chain(v, drift)
+    return ties.nan_where(xp, defective, xp.linalg.diagonal(turned)), moved - xp.chain(v, drift)
 
 
 @eig.defvjp("x")
-def _(g: Pair, xp: Namespace, out: Pair) -> Array | None:
+def _(g: Pair, xp: Namespace, x: Array, out: Pair) -> Array | None:
     w, v = out
     if 0 in v.shape:
         return None
-    drift = _column_dot(xp, g[1], v)
-    stretch, turn = xp.real(drift), drift - xp.real(drift)
-    moved = g[1] - xp.chain(xp.conj(v), stretch) - xp.chain(_phase_gauge(xp, v), turn)
-    mixing = xp.chain_divide(chained(xp, transposed(xp, v), moved), gaps(xp, w))
-    turned = mixing + diagonal_matrix(xp, g[0])
+    gaps, defective = _eig_gaps(xp, x, w, v)
+    weights = xp.zeros_like(w) if g[0] is None else ties.nan_where(xp, defective, g[0])
+    if g[1] is None:
+        turned = diagonal_matrix(xp, ties.weights_alone(xp, weights, w))
+    else:
+        drift = _column_dot(xp, g[1], v)
+        stretch, turn = xp.real(drift), drift - xp.real(drift)
+        moved = g[1] - xp.chain(xp.conj(v), stretch) - xp.chain(_phase_gauge(xp, v), turn)
+        mixing = xp.chain_divide(chained(xp, transposed(xp, v), moved), gaps)
+        turned = mixing + diagonal_matrix(xp, ties.weights_beside_vectors(xp, weights, w, gaps))
     return xp._solve(transposed(xp, v), chained(xp, turned, transposed(xp, v)))
 
 
@@ -154,3 +185,6 @@ def eigvals(xp: Namespace, x: Array, /) -> Array:
 
 for _op in (eigh, eigvalsh, eig, eigvals):
     _op.defcheck(check_square)
+    _op.nan_advice = ties.ADVICE
+for _op in (eigh, eig):
+    _op.remember, _op.derivatives.sees_unused = ties.remember_vectors, True

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-from portops._core import Array, Namespace, Shape, gives_several, op
+from portops._core import Array, Namespace, Shape, device_of, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cholesky_factors
+from portops._primitives.formats import is_complex
+from portops._primitives.linalg import ties
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -108,13 +110,19 @@ class QRResult(NamedTuple):
 def qr(xp: Namespace, x: Array, /, *, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
     """Return `Q` with orthonormal columns and an upper triangular `R` with ``Q @ R == x``.
 
-    Derivatives exist if the first ``min(m, n)`` columns of `x` are independent; otherwise a
-    nonzero cotangent gives huge values or NaN. The further columns of a complete `Q` are
-    arbitrary but for their span, and the derivative is right for any function of that span.
+    Derivatives exist if the first ``min(m, n)`` columns of `x` are independent. If one lies
+    within rounding of the span of the earlier ones, what depends on its column of `Q` or its row
+    of `R` has the derivative NaN; `pinv` and `lstsq` are smooth among matrices of one rank.
+    The further columns of a complete `Q` are arbitrary but for their span, and the derivative is
+    right for any function of that span.
     """
     return QRResult(*from_library(xp, "qr")(x, mode=mode))
 
 
+qr.nan_advice = (
+    "If columns are dependent, Q has no derivative: use portops.linalg.pinv or lstsq, or polar "
+    "for the nearest orthonormal columns"
+)
 qr.defbatch(lambda size, x, mode: qr(x, mode=mode))
 run_dask_by_matrix(qr, QRResult)
 
@@ -133,24 +141,56 @@ def _(x: Array, mode: str) -> Any:
     return [((*stack, m, k), x.dtype), ((*stack, k, n), x.dtype)]
 
 
-def _divided_by(xp: Namespace, x: Array, triangle: Array, *, lower: bool) -> Array:
-    """Return ``x @ inv(triangle)``. A zero pivot gives NaN, unless what it divides is zero."""
-    singular = xp.linalg.diagonal(triangle)[..., None, :] == 0
-    regular = xp.where(singular & on_diagonal(xp, x.shape[-1], x), 1, triangle)
+def _dependent(xp: Namespace, r: Array, rows: int) -> Array:
+    """Tell from a square `r` which columns lie within rounding of the earlier ones' span."""
+    sizes = xp.abs(xp._stop_gradient(r))
+    pivots = xp.linalg.diagonal(sizes)
+    if 0 in r.shape:
+        return pivots == 0
+    return pivots <= xp.max(sizes, axis=-2) * ties.rounding(xp, sizes, rows)
+
+
+def _undetermined(xp: Namespace, dependent: Array, q: Array) -> Array:
+    """Tell which of those leave a column of `q` open. The last of a real square `q` never is."""
+    rows, k = q.shape[-2:]
+    if rows != k or is_complex(xp, q) or ties.is_none(xp, dependent):
+        return dependent
+    return dependent & (xp.arange(k, device=device_of(q)) < k - 1)
+
+
+def _divided_by(
+    xp: Namespace, x: Array, triangle: Array, dependent: Array, lost: Array, *, lower: bool
+) -> Array:
+    """Return ``x @ inv(triangle)``, with 1 for the pivots of `dependent` columns.
+
+    Those that are `lost` give NaN, unless what they divide is zero.
+    """
+    regular = triangle
+    if not ties.is_none(xp, dependent):
+        regular = xp.where(dependent[..., None, :] & on_diagonal(xp, x.shape[-1], x), 1, triangle)
     y = adjoint(xp, xp._solve_triangular(adjoint(xp, regular), adjoint(xp, x), lower=not lower))
-    return xp.chain(y, xp.where(singular, xp.nan, xp.ones_like(singular, dtype=y.dtype)))
+    if ties.is_none(xp, lost):
+        return y
+    # Each column of `y` has a say in those that are solved for after it.
+    nans = ties.nan_where(xp, lost[..., None, :], xp.where(lost[..., None, :], y, 0))
+    return y + chained(xp, nans, (xp.tril if lower else xp.triu)(xp.ones_like(triangle)))
 
 
 @qr.defjvp("x")
 def _(t: Array, xp: Namespace, out: tuple[Array, Array]) -> tuple[Array, Array]:
     k = min(t.shape[-2:])
     q, r = out[0][..., :k], out[1][..., :k, :]
-    moved = _divided_by(xp, t[..., :k], r[..., :k], lower=False)
+    dependent = _dependent(xp, r[..., :k], t.shape[-2])
+    lost = _undetermined(xp, dependent, q)
+    moved = _divided_by(xp, t[..., :k], r[..., :k], dependent, lost, lower=False)
     inside = chained(xp, adjoint(xp, q), moved)
     turn = lower_half(xp, inside)
     turn = turn - adjoint(xp, turn)
     escape = moved - chained(xp, q, inside) if t.shape[-2] > k else None
     dr = xp.triu(chained(xp, adjoint(xp, q), t) - chained(xp, turn, r))
+    if not ties.is_none(xp, lost):  # a row of zeros in `r` would win over its column's NaN
+        nans = xp.where(lost, xp.sum(moved, axis=-2), 0)
+        dr = xp.triu(dr + nans[..., None])
     return push_basis(xp, out[0], turn, escape), zero_padded(xp, dr, out[1].shape)
 
 
@@ -162,5 +202,9 @@ def _(g: tuple[Array, Array], xp: Namespace, x_shape: Shape, out: tuple[Array, A
     turn, escape = pull_basis(xp, basis, g[0], k)
     turn = turn - chained(xp, gr, adjoint(xp, r))
     moved = push_basis(xp, q, lower_half(xp, turn - adjoint(xp, turn)), escape)
-    leading = _divided_by(xp, moved, adjoint(xp, r[..., :k]), lower=True)
+    dependent = _dependent(xp, r[..., :k], x_shape[-2])
+    lost = _undetermined(xp, dependent, q)
+    if not ties.is_none(xp, lost):  # a row of `r` that is used depends on its column of `q`
+        moved = xp.where((lost & xp.any(gr != 0, axis=-1))[..., None, :], xp.nan, moved)
+    leading = _divided_by(xp, moved, adjoint(xp, r[..., :k]), dependent, lost, lower=True)
     return chained(xp, q, gr) + zero_padded(xp, leading, x_shape)

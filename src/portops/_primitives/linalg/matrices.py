@@ -52,12 +52,6 @@ def lower_half(xp: Namespace, x: Array) -> Array:
     return xp.where(on_diagonal(xp, x.shape[-1], x), 0.5 * x, xp.tril(x))
 
 
-def gaps(xp: Namespace, values: Array) -> Array:
-    """Return ``values[j] - values[i]`` at ``(i, j)``, to divide by: the diagonal is inf."""
-    differences = values[..., None, :] - values[..., :, None]
-    return xp.where(on_diagonal(xp, values.shape[-1], values), xp.inf, differences)
-
-
 def chained(xp: Namespace, *matrices: Array) -> Array:
     """Multiply matrices from the left, where zero wins over inf and NaN."""
     return reduce(xp.chain_matmul, matrices)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, gives_several, is_array, op
-from portops._primitives.formats import bits_of, is_complex, real_dtype
+from portops._primitives.formats import bits_of, float_format, is_complex, real_dtype
+from portops._primitives.linalg import ties
 from portops._primitives.linalg.factorizations import pull_basis, push_basis
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
     diagonal_matrix,
     from_library,
-    gaps,
     hermitian_part,
     on_diagonal,
     run_dask_by_matrix,
@@ -36,11 +36,14 @@ class SVDResult(NamedTuple):
 def svd(xp: Namespace, x: Array, /, *, full_matrices: bool = True) -> SVDResult:
     """Return `U`, the descending singular values `S`, and `Vh`, with ``(U * S) @ Vh == x``.
 
-    The vectors of a repeated singular value have no derivative, nor have those of a zero one
-    unless `x` is real and square: using one gives inf or NaN, or huge values after rounding,
-    while the others are unaffected. The common phase of a complex pair of vectors is arbitrary,
-    as are the vectors that `full_matrices` adds but for their span. The derivative is right for
-    any function that does not depend on those choices.
+    The vectors of singular values that agree within rounding have no derivative, nor have those of
+    a zero one unless `x` is real and square: using one gives NaN. The others keep their first
+    derivatives, but their second ones may be NaN. `polar`, `pinv` and `hermitian_function` are
+    right at repeated values too.
+
+    The common phase of a complex pair of vectors is arbitrary, as are the vectors that
+    `full_matrices` adds but for their span. The derivative is right for any function that does not
+    depend on those choices.
     """
     return SVDResult(*from_library(xp, "svd")(x, full_matrices=bool(full_matrices)))
 
@@ -68,19 +71,36 @@ def _sums(xp: Namespace, s: Array, vectors: Array) -> Array:
     return xp.where(on_diagonal(xp, s.shape[-1], s), xp.inf, sums)
 
 
+def _zero_has_no_vectors(xp: Namespace, u: Array, vh: Array) -> bool:
+    return u.shape[-2] != vh.shape[-1] or is_complex(xp, u)
+
+
+def _divisors(xp: Namespace, s: Array, left: Array, right: Array) -> Triple:
+    """Return the values' differences, their sums and themselves, with NaN for rounding errors."""
+    k, sums = s.shape[-1], _sums(xp, s, left)
+    bases = left[..., :k], right[..., :k]
+    gaps = ties.gaps(xp, s, *bases)
+    size = max(left.shape[-2], right.shape[-2])
+    if xp._on_host and ties.is_none(xp, s <= s[..., :1] * ties.rounding(xp, s, size)):
+        return gaps, sums, s
+    errors = ties.uncertainty(xp, s, *bases)
+    return gaps, ties.unless_noise(xp, sums, errors), xp.where(s <= errors, xp.nan, s)
+
+
 @svd.defjvp("x")
 def _(t: Array, xp: Namespace, out: Triple) -> Triple:
     left, s, right = out[0], out[1], adjoint(xp, out[2])
     k = s.shape[-1]
     turned = chained(xp, adjoint(xp, left[..., :k]), t, right[..., :k])
-    together = xp.chain_divide(hermitian_part(xp, turned), gaps(xp, s))
-    apart = xp.chain_divide(skew_part(xp, turned), _sums(xp, s, left))
+    gaps, sums, sizes = _divisors(xp, s, left, right)
+    together = xp.chain_divide(hermitian_part(xp, turned), gaps)
+    apart = xp.chain_divide(skew_part(xp, turned), sums)
 
     def escape(t: Array, own: Array, other: Array, turned: Array) -> Array | None:
         if own.shape[-2] == k:
             return None
         outside = chained(xp, t, other[..., :k]) - chained(xp, own[..., :k], turned)
-        return xp.chain_divide(outside, s[..., None, :])
+        return xp.chain_divide(outside, sizes[..., None, :])
 
     du = push_basis(xp, left, together + apart, escape(t, left, right, turned))
     escape_right = escape(adjoint(xp, t), right, left, adjoint(xp, turned))
@@ -92,17 +112,34 @@ def _(t: Array, xp: Namespace, out: Triple) -> Triple:
 def _(g: Triple, xp: Namespace, out: Triple) -> Array:
     left, s, right = conjugate(xp, out[0]), out[1], transposed(xp, out[2])
     k = s.shape[-1]
-    turn_u, escape_u = pull_basis(xp, left, g[0], k)
-    turn_v, escape_v = pull_basis(xp, right, adjoint(xp, g[2]), k)
-    together = xp.chain_divide(turn_u + turn_v, gaps(xp, s))
-    apart = xp.chain_divide(turn_u - turn_v, _sums(xp, s, left))
-    turned = hermitian_part(xp, together) + skew_part(xp, apart) + diagonal_matrix(xp, g[1])
     u, vh = left[..., :k], adjoint(xp, right[..., :k])
-    result = chained(xp, u, turned, vh)
+    if g[0] is None and g[2] is None:
+        weights = ties.weights_alone(xp, g[1], s, zero_counts=_zero_has_no_vectors(xp, u, vh))
+        return chained(xp, xp.chain(u, weights[..., None, :]), vh)
+    gu, gs, gvh = (
+        xp.zeros_like(x) if each is None else each for each, x in zip(g, out, strict=True)
+    )
+    turn_u, escape_u = pull_basis(xp, left, gu, k)
+    turn_v, escape_v = pull_basis(xp, right, adjoint(xp, gvh), k)
+    gaps, sums, sizes = _divisors(xp, s, left, right)
+    together = xp.chain_divide(turn_u + turn_v, gaps)
+    apart = xp.chain_divide(turn_u - turn_v, sums)
+    weights = diagonal_matrix(xp, ties.weights_beside_vectors(xp, gs, s, gaps))
+    result = chained(xp, u, hermitian_part(xp, together) + skew_part(xp, apart) + weights, vh)
+
+    def over_values(escape: Array) -> Array:
+        if sizes is s or 0 in escape.shape:
+            return xp.chain_divide(escape, s[..., None, :])
+        # A cotangent that has a tiny value as a factor, as that of ``(U * S) @ Vh`` has, can be
+        # divided by it however it was rounded.
+        bound = xp.max(xp.abs(gs), axis=-1, keepdims=True) * float_format(xp, s)[0] ** -0.5
+        cancels = xp.max(xp.abs(escape), axis=-2) < s * bound
+        return xp.chain_divide(escape, xp.where(cancels, s, sizes)[..., None, :])
+
     if escape_u is not None:
-        result = result + chained(xp, xp.chain_divide(escape_u, s[..., None, :]), vh)
+        result = result + chained(xp, over_values(escape_u), vh)
     if escape_v is not None:
-        result = result + chained(xp, u, adjoint(xp, xp.chain_divide(escape_v, s[..., None, :])))
+        result = result + chained(xp, u, adjoint(xp, over_values(escape_v)))
     return result
 
 
@@ -110,9 +147,9 @@ def _(g: Triple, xp: Namespace, out: Triple) -> Array:
 def svdvals(xp: Namespace, x: Array, /) -> Array:
     """Return the descending singular values of each matrix.
 
-    At a repeated value the gradient is finite, and right for any function that treats the copies
-    alike; a second derivative that involves them is inf or NaN. At a zero one it is the slope
-    on one side.
+    Where values agree within rounding the gradient is finite, and right for any function that
+    treats them alike. A second derivative that involves them is NaN: see `polar` and
+    `hermitian_function`. At a zero value the gradient is the slope on one side.
     """
     return from_library(xp, "svdvals")(x)
 
@@ -122,6 +159,8 @@ svdvals.defbatch(lambda size, x: svdvals(x))
 run_dask_by_matrix(svdvals)
 svd.defcheck(check_matrices)
 svdvals.defcheck(check_matrices)
+svd.nan_advice = svdvals.nan_advice = ties.ADVICE
+svd.remember, svd.derivatives.sees_unused = ties.remember_vectors, True
 
 
 @svdvals.defjvp("x")
@@ -132,8 +171,9 @@ def _(t: Array, xp: Namespace, x: Array) -> Array:
 
 @svdvals.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
-    u, _, vh = xp.linalg.svd(x, full_matrices=False)
-    return conjugate(xp, chained(xp, xp.chain(u, g[..., None, :]), vh))
+    u, s, vh = xp.linalg.svd(x, full_matrices=False)
+    weights = ties.weights_alone(xp, g, s, zero_counts=_zero_has_no_vectors(xp, u, vh))
+    return conjugate(xp, chained(xp, xp.chain(u, weights[..., None, :]), vh))
 
 
 def negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:

@@ -1,0 +1,202 @@
+"""Eigenvalues and singular values that agree within rounding.
+
+The vectors of such values are arbitrary but for their span. A derivative that needs more than the
+span cannot be recovered from them, and must be NaN rather than a quotient of rounding errors.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from portops._core import Array, Namespace, elementwise
+from portops._core.backend import Backend
+from portops._core.operation import Operation
+from portops._core.results import run_traced
+from portops._core.signature import Values
+from portops._core.trace import Box, Provenance, Trace
+from portops._graph.lowering import lowering
+from portops._primitives.arithmetic import multiply
+from portops._primitives.formats import by_precision, float_format
+from portops._primitives.linalg.matrices import on_diagonal
+from portops._primitives.matmul import matmul
+from portops._primitives.provenance import before_moves, made_by, moved_alike
+from portops._primitives.views import zero_padded
+
+#: What `debug=True` adds when the derivative of a decomposition makes NaN.
+ADVICE = (
+    "If values repeat, their vectors have no derivative: for a function of a matrix, use "
+    "portops.linalg.hermitian_function, expm, logm, sqrtm or polar"
+)
+
+
+def rounding(xp: Namespace, x: Array, size: int) -> float:
+    """Return the relative error to allow for in decomposing a matrix of this `size`.
+
+    float32 has few digits to spare, so it gets a smaller margin. Large matrices are decomposed in
+    blocks, and their errors stop growing.
+    """
+    return float_format(xp, x)[0] * by_precision(xp, x, 1, 8) * (4 + 2 * math.sqrt(min(size, 256)))
+
+
+def is_none(xp: Namespace, mask: Array) -> bool:
+    """Tell whether a mask can be looked at, and is all false."""
+    return xp._on_host and not np.count_nonzero(mask)
+
+
+def uncertainty(xp: Namespace, values: Array, *bases: Array) -> Array:
+    """Return how far rounding may have moved each value, given its vectors as columns.
+
+    That depends on the largest value, unless the vectors lie along axes, as in a diagonal matrix.
+    """
+    sizes = xp.abs(xp._stop_gradient(values))
+    if 0 in sizes.shape:
+        return sizes
+    mixed = sum(xp.count_nonzero(basis, axis=-2) for basis in bases) > len(bases)
+    scale = xp.where(mixed, xp.max(sizes, axis=-1, keepdims=True), sizes)
+    return scale * rounding(xp, sizes, max(basis.shape[-2] for basis in bases))
+
+
+def _larger(xp: Namespace, errors: Array) -> Array:
+    return xp.maximum(errors[..., None, :], errors[..., :, None])
+
+
+def differences(xp: Namespace, values: Array) -> Array:
+    """Return ``values[j] - values[i]`` at ``(i, j)``, to divide by: the diagonal is inf."""
+    every = values[..., None, :] - values[..., :, None]
+    return xp.where(on_diagonal(xp, values.shape[-1], values), xp.inf, every)
+
+
+def unless_noise(xp: Namespace, divisors: Array, errors: Array) -> Array:
+    """Put NaN for each sum or difference of two values that is within their `errors`."""
+    return xp.where(xp.abs(divisors) <= _larger(xp, errors), xp.nan, divisors)
+
+
+def gaps(xp: Namespace, values: Array, *bases: Array) -> Array:
+    """Return the `differences` of values, with NaN where rounding could have made one."""
+    plain = differences(xp, values)
+    if xp._on_host and values.size:  # checking the whole stack at once is cheaper
+        widest = np.abs(values).max() * rounding(xp, values, max(x.shape[-2] for x in bases))
+        if np.abs(plain).min() > widest:
+            return plain
+    return unless_noise(xp, plain, uncertainty(xp, values, *bases))
+
+
+def nan_where(xp: Namespace, mask: Array, x: Array) -> Array:
+    """Return `x` with NaN where `mask` holds, except that zero wins."""
+    if is_none(xp, mask):
+        return x
+    return xp.chain(x, xp.where(mask, xp.nan, xp.ones_like(mask, dtype=x.dtype)))
+
+
+def _arbitrary(xp: Namespace, values: Array, zero_counts: bool) -> Array:
+    """Tell which values are exactly equal to another, or are zero if that counts."""
+    repeated = xp.any(differences(xp, xp._stop_gradient(values)) == 0, axis=-1)
+    return repeated | (values == 0) if zero_counts else repeated
+
+
+def weights_beside_vectors(xp: Namespace, g: Array, values: Array, divisors: Array) -> Array:
+    """Return the cotangent of the values, for a function that uses their vectors too.
+
+    If it weighs equal values differently it depends on the choice of their vectors, even where
+    the vectors' own cotangent is zero, as it is for a matrix logarithm at the identity.
+    """
+    if is_none(xp, xp.isnan(divisors)):
+        return g
+    spread = xp.abs(g[..., None, :] - g[..., :, None])
+    unequal = spread > _larger(xp, xp.abs(g)) * math.sqrt(float_format(xp, g)[0])
+    return nan_where(xp, xp.any(unequal & (differences(xp, values) == 0), axis=-1), g)
+
+
+@elementwise(accepts="any", discrete=("mask",), primitive=True, widen=False, fusible=False)
+def _without_slope(xp: Namespace, x: Array, mask: Array, /) -> Array:
+    """Return `x`, with the slope NaN where `mask`, which has the same shape, holds."""
+    return x
+
+
+_without_slope.shares_memory, _without_slope.nan_advice = True, ADVICE
+_without_slope.defsymmetric("x")(lambda t, xp, mask: nan_where(xp, mask, t))
+lowering(_without_slope, computes=False)(lambda g, x: x)
+
+
+def as_factor(xp: Namespace, factor: Array, arbitrary: Array) -> Array:
+    """Return what multiplies vectors, of which some are `arbitrary` and so have the slope NaN.
+
+    A zero would win over that NaN, which is right only if it stays zero nearby. So its own slope
+    becomes NaN, unless that is zero too.
+    """
+    lost = arbitrary & (factor == 0)
+    return xp._without_slope(xp.broadcast_to(factor, tuple(lost.shape)), lost)
+
+
+def weights_alone(xp: Namespace, g: Array, values: Array, *, zero_counts: bool = False) -> Array:
+    """Return the cotangent of the values, as the factor of their vectors in a VJP."""
+    if xp is xp._backend.eager:  # nothing will differentiate this rule
+        return g
+    return as_factor(xp, g, _arbitrary(xp, values, zero_counts))
+
+
+def remember_vectors(op: Operation, out: Any, values: Values) -> None:
+    """Serve as `Operation.remember` for `eigh`, `eig` and `svd`."""
+    is_svd = len(out) == 3
+    spectrum = plain = out[1] if is_svd else out[0]
+    if not (isinstance(spectrum, Box) and spectrum.trace.differentiates):
+        return
+    if spectrum.backend.on_host and spectrum.is_known():
+        while isinstance(plain, Box):
+            plain = plain.value
+        if plain is not None:
+            ordered = np.sort(plain)
+            if not (ordered[..., 1:] == ordered[..., :-1]).any() and (not is_svd or plain.all()):
+                return
+    # The vectors of a zero singular value are arbitrary too, unless the matrix is real and square.
+    x = values[0]
+    is_plain = x.shape[-2] == x.shape[-1] and x.dtype == spectrum.dtype
+    zero_counts = is_svd and not is_plain
+    for vectors, axis in [(out[0], -1), (out[2], -2)] if is_svd else [(out[1], -1)]:
+        if isinstance(vectors, Box):
+            vectors.provenance = Provenance(op, (spectrum.value, axis, zero_counts))
+
+
+def _marks(shape: Any, xp: Namespace, spectrum: Array, axis: int, zero_counts: bool) -> Array:
+    """Return an array of the vectors' `shape` that is 1 in those that are arbitrary, else 0."""
+    marks = xp.astype(_arbitrary(xp, spectrum, zero_counts), xp.float32)
+    marks = zero_padded(xp, marks, (*marks.shape[:-1], shape[axis]))
+    return xp.broadcast_to(marks[..., None, :] if axis == -1 else marks[..., None], shape)
+
+
+def _in_product(at: int, xp: Namespace, factor: Array, marks: Array) -> Array:
+    return as_factor(xp, factor, marks != 0)
+
+
+def _in_matmul(at: int, xp: Namespace, factor: Array, marks: Array) -> Array:
+    """Do as `as_factor` for each row or column of `factor` that multiplies one whole vector."""
+    if min(factor.ndim, marks.ndim) < 2:
+        return factor
+    own, other = (-2, -1) if at == 0 else (-1, -2)
+    arbitrary = xp.matrix_transpose(xp.all(marks != 0, axis=own, keepdims=True))
+    lost = arbitrary & xp.all(factor == 0, axis=other, keepdims=True)
+    return as_factor(xp, factor, lost)
+
+
+def _guard_factor(op: Operation, guard: Any, trace: Trace, backend: Backend, values: Values) -> Any:
+    """Apply `as_factor` in a product of vectors with something else that is differentiated."""
+    found = [getattr(made_by(x), "remember", None) is remember_vectors for x in values]
+    if sum(found) != 1 or not all(map(trace.owns, values)):
+        return None
+    at, changed = found.index(True), list(values)
+    vectors, moves = before_moves(values[at])
+    if vectors.trace is not trace:
+        return None
+    assert vectors.provenance is not None
+    marks = run_traced(backend, partial(_marks, tuple(vectors.shape)), vectors.provenance.values)
+    marks = moved_alike(backend, marks, moves)
+    changed[1 - at] = run_traced(backend, partial(guard, at), (values[1 - at], marks))
+    return trace.process(op, backend, tuple(changed))
+
+
+multiply.rewrites += (partial(_guard_factor, multiply, _in_product),)
+matmul.rewrites += (partial(_guard_factor, matmul, _in_matmul),)

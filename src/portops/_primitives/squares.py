@@ -1,0 +1,134 @@
+"""The square of a magnitude is smooth, though the magnitude has a kink at 0.
+
+Step by step its Hessian there would be 0. So `abs`, `hypot`, the 2-norm and `std` remember their
+arguments, and a square of their result takes its derivatives from those.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from portops._core import Array, Namespace, Shape, elementwise, op
+from portops._core.backend import Backend
+from portops._core.operation import Operation
+from portops._core.shapes import reduced_shape
+from portops._core.signature import Values
+from portops._core.trace import Box, Provenance, Trace
+from portops._primitives.arithmetic import multiply, square
+from portops._primitives.matmul import conjugate
+from portops._primitives.norms import _norm
+from portops._primitives.polar import hypot
+from portops._primitives.powers import pow
+from portops._primitives.provenance import before_moves, made_by, moved_alike
+from portops._primitives.signs import abs
+from portops._primitives.statistics import std, var
+
+
+def _plain_square(xp: Namespace, size: Array) -> Array:
+    return xp.square(xp._stop_gradient(size))  # or this square would be rewritten too
+
+
+@elementwise(widen=False)
+def _squared_abs(xp: Namespace, size: Array, x: Array, /) -> Array:
+    """Return the square of `size`, which is ``abs(x)``."""
+    return _plain_square(xp, size)
+
+
+_squared_abs.defconstant("size")
+_squared_abs.defpartials(x=lambda xp, x: conjugate(xp, x + x))
+
+
+@elementwise(widen=False)
+def _squared_hypot(xp: Namespace, size: Array, x1: Array, x2: Array, /) -> Array:
+    """Return the square of `size`, which is ``hypot(x1, x2)``."""
+    return _plain_square(xp, size)
+
+
+_squared_hypot.defconstant("size")
+_squared_hypot.defpartials(x1=lambda x1: 2 * x1, x2=lambda x2: 2 * x2)
+
+
+@op
+def _squared_norm(xp: Namespace, size: Array, x: Array, axis: Shape, /) -> Array:
+    """Return the square of `size`, which is the 2-norm of a real `x` over `axis`."""
+    return _plain_square(xp, size)
+
+
+_squared_norm.defconstant("size")
+
+
+@_squared_norm.defvjp("x")
+def _(g: Array, xp: Namespace, x: Array, axis: Shape) -> Array:
+    return xp.chain(xp.reshape(2 * g, reduced_shape(tuple(x.shape), axis, True)), x)
+
+
+@_squared_norm.defjvp("x")
+def _(t: Array, xp: Namespace, x: Array, axis: Shape, size_shape: Shape) -> Array:
+    return xp.reshape(2 * xp.sum(xp.chain(t, x), axis=axis), size_shape)
+
+
+def _remember(magnitude: Operation, out: Any, values: Values) -> None:
+    is_traced_float = isinstance(out, Box) and out.backend.dtypes[out.dtype].inexact
+    if is_traced_float and (magnitude is not _norm or _has_order_two(values)):
+        out.provenance = Provenance(magnitude, values)
+
+
+def _has_order_two(values: Values) -> bool:
+    return _is_two(values[_norm.parameters.names.index("ord")])
+
+
+def _is_two(number: Any) -> bool:
+    if isinstance(number, Box):  # of these, only an argument of `fuse` that is a float is known
+        is_known = number._weak and number.value is not None
+        return is_known and number.trace.observe(operator.eq, number, 2)  # type: ignore[attr-defined]
+    return type(number) in (int, float) and number == 2
+
+
+_MAGNITUDES = (abs, hypot, _norm, std)
+
+
+def _smooth_square(backend: Backend, size: Any) -> Any:
+    """Return the square of a magnitude, or None if `size` is not known to be one."""
+    if made_by(size) not in _MAGNITUDES:
+        return None
+    whole, moves = before_moves(size)
+    assert whole.provenance is not None
+    magnitude, values = whole.provenance
+    if magnitude is abs:  # only the elements that were picked need squaring
+        return _squared_abs.apply(backend, (size, moved_alike(backend, values[0], moves)))
+    if magnitude is hypot:
+        squared = _squared_hypot.apply(backend, (whole, *values))
+    elif magnitude is _norm:
+        squared = _squared_norm.apply(backend, (whole, *values[:2]))
+    else:
+        squared = var.apply(backend, values)
+    return moved_alike(backend, squared, moves)
+
+
+def _of_square(trace: Trace, backend: Backend, values: Values) -> Any:
+    return _smooth_square(backend, values[0])
+
+
+def _of_product(trace: Trace, backend: Backend, values: Values) -> Any:
+    return _smooth_square(backend, values[0]) if values[0] is values[1] else None
+
+
+def _of_power(trace: Trace, backend: Backend, values: Values) -> Any:
+    base, exponent = values
+    if made_by(base) not in _MAGNITUDES:
+        return None
+    # NumPy's scalars come as arrays. One that a stage holds may change before it is used.
+    is_scalar = type(exponent) is np.ndarray and not exponent.shape and trace.stage is None
+    if is_scalar and np.result_type(base.dtype, exponent) == base.dtype:
+        exponent = exponent.item()
+    return _smooth_square(backend, base) if _is_two(exponent) else None
+
+
+for _magnitude in _MAGNITUDES:
+    _magnitude.remember = _remember
+square.rewrites += (_of_square,)
+multiply.rewrites += (_of_product,)
+pow.rewrites += (_of_power,)
