@@ -46,9 +46,9 @@ def describe(value: Any) -> Key:
     if kind is Tracer:
         backend, held = value._backend, value._value if value._memory is None else value._read()
         # A box of the innermost trace goes straight to it, so there the type below counts too.
-        # One that remembers its provenance does not, since the op may be rewritten.
-        is_innermost = isinstance(held, Box) and held.trace is ACTIVE.get()
-        below = is_innermost and (type(held.value) if held.provenance is None else Provenance)
+        below: Any = isinstance(held, Box) and held.trace is ACTIVE.get() and type(held.value)
+        if below and held.provenance is not None:  # the op may be rewritten
+            below = below, Provenance
         device = backend.has_current_device and value.device.id
         return backend, type(held), below, held.dtype, backend.target and held.shape, device
     if kind is float or kind is Selection:

@@ -33,7 +33,7 @@ def units(xp: Namespace, x: Array) -> tuple[Array, Array]:
         # A line of zeros gets the least unit of the others.
         is_empty = xp.isinf(found)
         least = xp.min(xp.where(is_empty, xp.inf, found), axis=(-2, -1), keepdims=True)
-        return xp.where(is_empty, xp.where(xp.isinf(least), 0, least), xp.round(found))
+        return xp.round(xp.where(is_empty, xp.where(xp.isinf(least), 0, least), found))
 
     # Which side has the units is not known: try the rows, the columns, and a fit of both.
     fitted = plain = xp.zeros_like(logs[..., :1, :])
