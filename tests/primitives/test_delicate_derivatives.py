@@ -57,18 +57,18 @@ class TestRepeatedValues:
     def test_a_matrix_logarithm_is_nan(self, grad, x):
         def by_columns(x):
             w, v = linalg.eigh(x)
-            return po.sum((v * po.log(w)) @ v.T)
+            return ((v * po.log(w)) @ v.T)[0, 1]
 
         def by_diagonal(x):
             w, v = np.linalg.eigh(x)
-            return np.sum(v @ np.diag(np.log(w)) @ v.T)
+            return (v @ np.diag(np.log(w)) @ v.T)[0, 1]
 
         def by_svd(x):
             u, s, vh = linalg.svd(x)
-            return po.sum(u @ (po.log(s)[:, None] * vh))
+            return (u @ (po.log(s)[:, None] * vh))[0, 1]
 
         for f in (by_columns, by_diagonal, by_svd):
-            assert np.isnan(grad(f)(x)).any()
+            assert np.isnan(grad(f)(x)[1, 0])
 
     @pytest.mark.parametrize("x", [np.eye(3), SPLIT])
     def test_a_function_of_the_values_is_right(self, grad, x):
@@ -103,7 +103,7 @@ class TestRepeatedValues:
     @pytest.mark.parametrize("values", [linalg.eigvalsh, linalg.svdvals])
     def test_second_derivatives_of_the_values_are_nan(self, grad, x, values):
         slope = po.grad(lambda x: po.sum(po.log(values(x)) ** 2))
-        assert np.isnan(grad(lambda x: po.sum(slope(x) * WEIGHTS))(x)).any()
+        assert np.isnan(grad(lambda x: slope(x)[0, 1])(x)[0, 1])
 
     @pytest.mark.parametrize("x", [[[3.0, 5], [0, 3]], [[1.0, 4], [-1, 5]]])
     def test_a_jordan_block_is_nan(self, grad, x):
@@ -247,9 +247,10 @@ def test_the_hessian_of_det_has_no_units(x, rows, columns):
 @pytest.mark.parametrize("shape", [(2,), (2, 3), (6, 6)])
 def test_long_float32_products_keep_their_digits(way, shape):
     count = 400_003
-    data = np.ones((count, shape[0]), np.float32)
+    data = np.full((count, shape[0]), 0.7, np.float32)
     data[::2, 0] = 0
-    found = GRADIENTS[way](lambda w: po.mean(data @ w))(np.ones(shape, np.float32))
+    with po.using_config(jit=way != "plain"):
+        found = GRADIENTS[way](lambda w: po.mean(data @ w))(np.ones(shape, np.float32))
     assert_allclose(found.reshape(shape[0], -1).sum(1), data.mean(0, dtype=float), rtol=1e-5)
 
 
@@ -284,3 +285,9 @@ def test_slopes_vanish_at_complex_infinity(f):
 def test_an_infinite_slope_in_the_imaginary_part_leaves_the_real_one(transform):
     found = transform(po.grad(lambda z: po.sum(po.sqrt(po.imag(z)))))(np.array([1 + 0j, 4j]))
     assert_array_equal([found.real, found.imag], [[0, 0], [np.inf, 0.25]])
+
+
+def test_the_gradient_of_a_filter_over_a_long_float32_signal_keeps_its_digits():
+    signal = np.ones(1_000_003, np.float32)
+    found = po.grad(lambda w: np.mean(np.convolve(signal, w, "valid")))(np.ones(3, np.float32))
+    assert_allclose(found, 1, rtol=1e-5)

@@ -15,6 +15,8 @@ from portops._primitives.views import sliced, zero_padded
 
 #: A filter of up to this many weights is applied one weight at a time, which fuses.
 _FEW_WEIGHTS = 16
+#: A longer one is applied in parts, since BLAS's rounding errors grow with its length.
+_LONGEST_FLOAT32_FILTER = 2**14
 
 
 def _part(xp: Namespace, x: Array, start: int, length: int) -> Array:
@@ -85,6 +87,16 @@ def _in_steps(xp: Namespace, x: Array, w: Array, zero_wins: bool) -> Array:
     return total + _in_steps(xp, x[..., used:], w[..., used:], zero_wins)
 
 
+def _on_numpy(x: Array, w: Array) -> Array:
+    if len(w) <= _LONGEST_FLOAT32_FILTER or w.dtype not in (np.float32, np.complex64):
+        return np.convolve(x, w[::-1], "valid")  # NumPy's `correlate` would conjugate `w`
+    count, length = len(x) - len(w) + 1, _LONGEST_FLOAT32_FILTER
+    total = np.zeros(count, np.result_type(w.dtype, np.float64))
+    for start in range(0, len(w), length):
+        total += _on_numpy(x[start : start + length + count - 1], w[start : start + length])
+    return total.astype(w.dtype)
+
+
 @op(accepts="numeric", primitive=True)
 def _correlate(xp: Namespace, x: Array, w: Array, zero_wins: bool = False, /) -> Array:
     """Return ``out[i] = sum(x[i + j] * w[j] for each j)``, wherever `w` lies wholly within `x`.
@@ -93,8 +105,7 @@ def _correlate(xp: Namespace, x: Array, w: Array, zero_wins: bool = False, /) ->
     `zero_wins` over inf and NaN, as it does in `chain_matmul`.
     """
     if xp._on_host and x.size == x.shape[-1] and w.size == w.shape[-1]:
-        # NumPy's `correlate` would conjugate `w`.
-        result = np.convolve(x.reshape(-1), w.reshape(-1)[::-1], "valid")
+        result = _on_numpy(x.reshape(-1), w.reshape(-1))
         if not (zero_wins and np.isnan(result).any()):
             return result.reshape(*x.shape[:-1], -1)
     return _in_steps(xp, x, w, zero_wins)

@@ -119,10 +119,12 @@ def _(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        # The product loses the sign of a real part of -0, which tells the sides of the cut.
-        # The slope is even, so the right half-plane serves for both.
-        right = xp.where(xp.signbit(xp.real(x)), -x, x)
-        return xp.where(xp.isinf(x), 0, xp._asin_slope(1j * right))
+        # The product loses the sign of a real part of -0, which tells the sides of the cut. But
+        # the slope's imaginary part is negative just where both parts of `x` have one sign.
+        slope = xp._asin_slope(1j * x)
+        is_negative = xp.signbit(xp.real(x)) == xp.signbit(xp.imag(x))
+        slope = xp.where(xp.signbit(xp.imag(slope)) == is_negative, slope, xp.conj(slope))
+        return xp.where(xp.isinf(x), 0, slope)
     return 1 / xp.where(xp.abs(x) > LARGE, xp.abs(x), xp.sqrt(1 + x * x))
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace
 
-_BLOCK = 512  # terms that the library adds by itself
+_BLOCK = 1024  # terms that the library adds by itself
 _FEWEST_BLOCKS = 4
 
 

@@ -53,7 +53,8 @@ def _(t: Array, xp: Namespace, out: Pair) -> Pair:
     w, v = out
     turned = chained(xp, adjoint(xp, v), hermitian_part(xp, t), v)
     mixing = xp.chain_divide(turned, ties.gaps(xp, w, v))
-    return xp.real(xp.linalg.diagonal(turned)), chained(xp, v, mixing)
+    dw = ties.splitting(xp, xp.real(xp.linalg.diagonal(turned)), w, lambda: turned)
+    return dw, chained(xp, v, mixing)
 
 
 @eigh.defvjp("x")
@@ -63,14 +64,15 @@ def _(g: Pair, xp: Namespace, out: Pair) -> Array:
         return _pull_eigenvalues(xp, g[0], w, v)
     gaps = ties.gaps(xp, w, v)
     turned = xp.chain_divide(chained(xp, transposed(xp, v), g[1]), gaps)
-    if g[0] is not None:
-        turned = turned + diagonal_matrix(xp, ties.weights_beside_vectors(xp, g[0], w, gaps))
-    return hermitian_part(xp, chained(xp, conjugate(xp, v), turned, transposed(xp, v)))
+    turned = turned if g[0] is None else turned + diagonal_matrix(xp, g[0])
+    result = hermitian_part(xp, chained(xp, conjugate(xp, v), turned, transposed(xp, v)))
+    return result if g[0] is None else ties.with_vectors(xp, result, g[0], w, gaps)
 
 
 def _pull_eigenvalues(xp: Namespace, g: Array, w: Array, v: Array) -> Array:
-    weighted = xp.chain(conjugate(xp, v), ties.weights_alone(xp, g, w)[..., None, :])
-    return hermitian_part(xp, chained(xp, weighted, transposed(xp, v)))
+    weighted = xp.chain(conjugate(xp, v), g[..., None, :])
+    result = hermitian_part(xp, chained(xp, weighted, transposed(xp, v)))
+    return ties.without_vectors(xp, result, g, w)
 
 
 @op(name="linalg.eigvalsh", primitive=True, accepts="floating", fusible=False)
@@ -91,8 +93,10 @@ run_dask_by_matrix(eigvalsh)
 
 @eigvalsh.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array) -> Array:
-    v = xp.linalg.eigh(x).eigenvectors
-    return xp.real(xp.sum(xp.chain(conjugate(xp, v), chained(xp, t, v)), axis=-2))
+    w, v = xp.linalg.eigh(x)
+    moved = chained(xp, t, v)
+    dw = xp.real(xp.sum(xp.chain(conjugate(xp, v), moved), axis=-2))
+    return ties.splitting(xp, dw, w, lambda: hermitian_part(xp, chained(xp, adjoint(xp, v), moved)))
 
 
 @eigvalsh.defvjp("x")
@@ -146,6 +150,11 @@ def _eig_gaps(xp: Namespace, x: Array, w: Array, v: Array) -> tuple[Array, Array
     return gaps, is_parallel & xp.any(xp.isnan(gaps), axis=-1)
 
 
+def _is_moved(xp: Namespace, turned: Array) -> Array:
+    """Tell for each eigenvalue whether a step, in the basis of the vectors, touches it at all."""
+    return xp.any(turned != 0, axis=-1) | xp.any(turned != 0, axis=-2)
+
+
 @eig.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Pair) -> Pair | None:
     w, v = out
@@ -156,7 +165,8 @@ def _(t: Array, xp: Namespace, x: Array, out: Pair) -> Pair | None:
     moved = chained(xp, v, xp.chain_divide(turned, gaps))
     stretch, turn = _column_dot(xp, xp.conj(v), moved), _column_dot(xp, _phase_gauge(xp, v), moved)
     drift = xp.real(stretch) + (turn - xp.real(turn))
-    return ties.nan_where(xp, defective, xp.linalg.diagonal(turned)), moved - xp.chain(v, drift)
+    dw = ties.splitting(xp, xp.linalg.diagonal(turned), w, lambda: turned)
+    return xp.where(defective & _is_moved(xp, turned), xp.nan, dw), moved - xp.chain(v, drift)
 
 
 @eig.defvjp("x")
@@ -166,15 +176,16 @@ def _(g: Pair, xp: Namespace, x: Array, out: Pair) -> Array | None:
         return None
     gaps, defective = _eig_gaps(xp, x, w, v)
     weights = xp.zeros_like(w) if g[0] is None else ties.nan_where(xp, defective, g[0])
-    if g[1] is None:
-        turned = diagonal_matrix(xp, ties.weights_alone(xp, weights, w))
-    else:
+    turned = diagonal_matrix(xp, weights)
+    if g[1] is not None:
         drift = _column_dot(xp, g[1], v)
         stretch, turn = xp.real(drift), drift - xp.real(drift)
         moved = g[1] - xp.chain(xp.conj(v), stretch) - xp.chain(_phase_gauge(xp, v), turn)
-        mixing = xp.chain_divide(chained(xp, transposed(xp, v), moved), gaps)
-        turned = mixing + diagonal_matrix(xp, ties.weights_beside_vectors(xp, weights, w, gaps))
-    return xp._solve(transposed(xp, v), chained(xp, turned, transposed(xp, v)))
+        turned = turned + xp.chain_divide(chained(xp, transposed(xp, v), moved), gaps)
+    result = xp._solve(transposed(xp, v), chained(xp, turned, transposed(xp, v)))
+    if g[1] is None:
+        return ties.without_vectors(xp, result, weights, w)
+    return ties.with_vectors(xp, result, weights, w, gaps)
 
 
 @op(name="linalg.eigvals", composite=True, accepts="floating", fusible=False)

@@ -71,8 +71,10 @@ def _sums(xp: Namespace, s: Array, vectors: Array) -> Array:
     return xp.where(on_diagonal(xp, s.shape[-1], s), xp.inf, sums)
 
 
-def _zero_has_no_vectors(xp: Namespace, u: Array, vh: Array) -> bool:
-    return u.shape[-2] != vh.shape[-1] or is_complex(xp, u)
+def _pull_values(xp: Namespace, g: Array, u: Array, s: Array, vh: Array) -> Array:
+    result = chained(xp, xp.chain(u, g[..., None, :]), vh)
+    zero_counts = u.shape[-2] != vh.shape[-1] or is_complex(xp, u)
+    return ties.without_vectors(xp, result, g, s, zero_counts=zero_counts)
 
 
 def _divisors(xp: Namespace, s: Array, left: Array, right: Array) -> Triple:
@@ -105,7 +107,8 @@ def _(t: Array, xp: Namespace, out: Triple) -> Triple:
     du = push_basis(xp, left, together + apart, escape(t, left, right, turned))
     escape_right = escape(adjoint(xp, t), right, left, adjoint(xp, turned))
     dv = push_basis(xp, right, together - apart, escape_right)
-    return du, xp.real(xp.linalg.diagonal(turned)), adjoint(xp, dv)
+    ds = xp.real(xp.linalg.diagonal(turned))
+    return du, ties.splitting(xp, ds, s, lambda: hermitian_part(xp, turned)), adjoint(xp, dv)
 
 
 @svd.defvjp("x")
@@ -114,8 +117,7 @@ def _(g: Triple, xp: Namespace, out: Triple) -> Array:
     k = s.shape[-1]
     u, vh = left[..., :k], adjoint(xp, right[..., :k])
     if g[0] is None and g[2] is None:
-        weights = ties.weights_alone(xp, g[1], s, zero_counts=_zero_has_no_vectors(xp, u, vh))
-        return chained(xp, xp.chain(u, weights[..., None, :]), vh)
+        return _pull_values(xp, g[1], u, s, vh)
     gu, gs, gvh = (
         xp.zeros_like(x) if each is None else each for each, x in zip(g, out, strict=True)
     )
@@ -124,7 +126,7 @@ def _(g: Triple, xp: Namespace, out: Triple) -> Array:
     gaps, sums, sizes = _divisors(xp, s, left, right)
     together = xp.chain_divide(turn_u + turn_v, gaps)
     apart = xp.chain_divide(turn_u - turn_v, sums)
-    weights = diagonal_matrix(xp, ties.weights_beside_vectors(xp, gs, s, gaps))
+    weights = diagonal_matrix(xp, gs)
     result = chained(xp, u, hermitian_part(xp, together) + skew_part(xp, apart) + weights, vh)
 
     def over_values(escape: Array) -> Array:
@@ -140,7 +142,7 @@ def _(g: Triple, xp: Namespace, out: Triple) -> Array:
         result = result + chained(xp, over_values(escape_u), vh)
     if escape_v is not None:
         result = result + chained(xp, u, adjoint(xp, over_values(escape_v)))
-    return result
+    return ties.with_vectors(xp, result, gs, s, gaps)
 
 
 @op(name="linalg.svdvals", primitive=True, accepts="floating", fusible=False)
@@ -165,15 +167,15 @@ svd.remember, svd.derivatives.sees_unused = ties.remember_vectors, True
 
 @svdvals.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array) -> Array:
-    u, _, vh = xp.linalg.svd(x, full_matrices=False)
-    return xp.real(xp.sum(xp.chain(conjugate(xp, u), chained(xp, t, adjoint(xp, vh))), axis=-2))
+    u, s, vh = xp.linalg.svd(x, full_matrices=False)
+    moved = chained(xp, t, adjoint(xp, vh))
+    ds = xp.real(xp.sum(xp.chain(conjugate(xp, u), moved), axis=-2))
+    return ties.splitting(xp, ds, s, lambda: hermitian_part(xp, chained(xp, adjoint(xp, u), moved)))
 
 
 @svdvals.defvjp("x")
 def _(g: Array, xp: Namespace, x: Array) -> Array:
-    u, s, vh = xp.linalg.svd(x, full_matrices=False)
-    weights = ties.weights_alone(xp, g, s, zero_counts=_zero_has_no_vectors(xp, u, vh))
-    return conjugate(xp, chained(xp, xp.chain(u, weights[..., None, :]), vh))
+    return conjugate(xp, _pull_values(xp, g, *xp.linalg.svd(x, full_matrices=False)))
 
 
 def negligible(xp: Namespace, s: Array, x_shape: Shape, rtol: Any) -> Array:

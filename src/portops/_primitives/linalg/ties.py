@@ -7,20 +7,22 @@ span cannot be recovered from them, and must be NaN rather than a quotient of ro
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Namespace, elementwise
+from portops._core import Array, Namespace, broadcast_shapes, elementwise
 from portops._core.backend import Backend
 from portops._core.operation import Operation
 from portops._core.results import run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Provenance, Trace
+from portops._core.tracer import unwrap
 from portops._graph.lowering import lowering
-from portops._primitives.arithmetic import multiply
-from portops._primitives.formats import by_precision, float_format
+from portops._primitives.arithmetic import add, multiply
+from portops._primitives.formats import by_precision, float_format, is_complex
 from portops._primitives.linalg.matrices import on_diagonal
 from portops._primitives.matmul import matmul
 from portops._primitives.provenance import before_moves, made_by, moved_alike
@@ -98,45 +100,76 @@ def _arbitrary(xp: Namespace, values: Array, zero_counts: bool) -> Array:
     return repeated | (values == 0) if zero_counts else repeated
 
 
-def weights_beside_vectors(xp: Namespace, g: Array, values: Array, divisors: Array) -> Array:
-    """Return the cotangent of the values, for a function that uses their vectors too.
+def with_vectors(xp: Namespace, result: Array, g: Array, values: Array, divisors: Array) -> Array:
+    """Finish the VJP of a function that uses vectors, and gives the values the cotangent `g`.
 
     If it weighs equal values differently it depends on the choice of their vectors, even where
     the vectors' own cotangent is zero, as it is for a matrix logarithm at the identity.
     """
-    if is_none(xp, xp.isnan(divisors)):
-        return g
-    spread = xp.abs(g[..., None, :] - g[..., :, None])
-    unequal = spread > _larger(xp, xp.abs(g)) * math.sqrt(float_format(xp, g)[0])
-    return nan_where(xp, xp.any(unequal & (differences(xp, values) == 0), axis=-1), g)
+    lost = xp.isnan(g)
+    if not is_none(xp, xp.isnan(divisors)):
+        spread = xp.abs(g[..., None, :] - g[..., :, None])
+        unequal = spread > _larger(xp, xp.abs(g)) * math.sqrt(float_format(xp, g)[0])
+        lost = lost | xp.any(unequal & (differences(xp, values) == 0), axis=-1)
+    return _spoiled(xp, result, lost)
+
+
+def _spoiled(xp: Namespace, result: Array, lost: Array) -> Array:
+    """Make a matrix all NaN if a value is `lost`: the zeros in arbitrary vectors must not win."""
+    if is_none(xp, lost):
+        return result
+    return xp.where(xp.any(lost, axis=-1)[..., None, None], xp.nan, result)
+
+
+def splitting(xp: Namespace, tangent: Array, values: Array, turned: Callable[[], Array]) -> Array:
+    """Return the values' `tangent`, which is not exactly zero where the step splits equal ones.
+
+    ``turned()`` is the step in the basis of the vectors. Its diagonal alone may be zero, and would
+    then win over the vectors' NaN. What is added is far below rounding, and adds up to zero.
+    """
+    tied = differences(xp, values) == 0
+    if is_none(xp, tied):
+        return tangent
+    coupling = xp.where(tied, turned(), 0)
+    # Unequal weights keep the parts of a step from cancelling.
+    coupling = xp.triu(coupling + 0.7 * xp.matrix_transpose(coupling))
+    if is_complex(xp, coupling):
+        coupling = xp.real(coupling) + 0.6 * xp.imag(coupling)
+    apart = xp.sum(coupling, axis=-1) - xp.sum(coupling, axis=-2)
+    return tangent + apart * float_format(xp, tangent)[0] ** 2
 
 
 @elementwise(accepts="any", discrete=("mask",), primitive=True, widen=False, fusible=False)
 def _without_slope(xp: Namespace, x: Array, mask: Array, /) -> Array:
-    """Return `x`, with the slope NaN where `mask`, which has the same shape, holds."""
-    return x
+    """Return `x`, with the slope NaN where `mask` holds."""
+    shape = broadcast_shapes(tuple(x.shape), tuple(mask.shape))
+    return x if x.shape == shape else xp.broadcast_to(x, shape)
 
 
 _without_slope.shares_memory, _without_slope.nan_advice = True, ADVICE
 _without_slope.defsymmetric("x")(lambda t, xp, mask: nan_where(xp, mask, t))
-lowering(_without_slope, computes=False)(lambda g, x: x)
+lowering(_without_slope, computes=False)(lambda g, x, out: g.broadcast(x, out.shape))
 
 
-def as_factor(xp: Namespace, factor: Array, arbitrary: Array) -> Array:
-    """Return what multiplies vectors, of which some are `arbitrary` and so have the slope NaN.
+def _lost_slope(xp: Namespace, factor: Array, arbitrary: Array) -> Array:
+    """Return zeros to add to the product of `factor` with vectors, of which some are `arbitrary`.
 
-    A zero would win over that NaN, which is right only if it stays zero nearby. So its own slope
-    becomes NaN, unless that is zero too.
+    Those have the slope NaN. A zero in `factor` would win over it, which is right only if it stays
+    zero nearby. So there the slope of these zeros is NaN, unless that of `factor` is zero too.
     """
     lost = arbitrary & (factor == 0)
-    return xp._without_slope(xp.broadcast_to(factor, tuple(lost.shape)), lost)
+    return xp.where(lost, xp._without_slope(factor, lost), 0)
 
 
-def weights_alone(xp: Namespace, g: Array, values: Array, *, zero_counts: bool = False) -> Array:
-    """Return the cotangent of the values, as the factor of their vectors in a VJP."""
-    if xp is xp._backend.eager:  # nothing will differentiate this rule
-        return g
-    return as_factor(xp, g, _arbitrary(xp, values, zero_counts))
+def without_vectors(
+    xp: Namespace, result: Array, g: Array, values: Array, *, zero_counts: bool = False
+) -> Array:
+    """Finish the VJP of a function of the values alone, in which `g` is a factor of the vectors."""
+    result = _spoiled(xp, result, xp.isnan(g))
+    if not isinstance(unwrap(g), Box):  # `g` has no derivative
+        return result
+    lost = _lost_slope(xp, g, _arbitrary(xp, values, zero_counts))
+    return result + xp.sum(lost, axis=-1)[..., None, None]
 
 
 def remember_vectors(op: Operation, out: Any, values: Values) -> None:
@@ -169,34 +202,33 @@ def _marks(shape: Any, xp: Namespace, spectrum: Array, axis: int, zero_counts: b
 
 
 def _in_product(at: int, xp: Namespace, factor: Array, marks: Array) -> Array:
-    return as_factor(xp, factor, marks != 0)
+    return _lost_slope(xp, factor, marks != 0)
 
 
 def _in_matmul(at: int, xp: Namespace, factor: Array, marks: Array) -> Array:
-    """Do as `as_factor` for each row or column of `factor` that multiplies one whole vector."""
+    """Count each row or column of `factor` that is all zero and multiplies one whole vector."""
     if min(factor.ndim, marks.ndim) < 2:
-        return factor
+        return None
     own, other = (-2, -1) if at == 0 else (-1, -2)
     arbitrary = xp.matrix_transpose(xp.all(marks != 0, axis=own, keepdims=True))
-    lost = arbitrary & xp.all(factor == 0, axis=other, keepdims=True)
-    return as_factor(xp, factor, lost)
+    lost = _lost_slope(xp, factor, arbitrary & xp.all(factor == 0, axis=other, keepdims=True))
+    return xp.sum(lost, axis=(-2, -1), keepdims=True)
 
 
-def _guard_factor(op: Operation, guard: Any, trace: Trace, backend: Backend, values: Values) -> Any:
-    """Apply `as_factor` in a product of vectors with something else that is differentiated."""
+def _guarded(op: Operation, zeros: Any, trace: Trace, backend: Backend, values: Values) -> Any:
+    """Add `_lost_slope` to a product of vectors with something else that is differentiated."""
     found = [getattr(made_by(x), "remember", None) is remember_vectors for x in values]
     if sum(found) != 1 or not all(map(trace.owns, values)):
         return None
-    at, changed = found.index(True), list(values)
+    at = found.index(True)
     vectors, moves = before_moves(values[at])
-    if vectors.trace is not trace:
-        return None
     assert vectors.provenance is not None
     marks = run_traced(backend, partial(_marks, tuple(vectors.shape)), vectors.provenance.values)
     marks = moved_alike(backend, marks, moves)
-    changed[1 - at] = run_traced(backend, partial(guard, at), (values[1 - at], marks))
-    return trace.process(op, backend, tuple(changed))
+    if (lost := run_traced(backend, partial(zeros, at), (values[1 - at], marks))) is None:
+        return None
+    return add.apply(backend, (trace.process(op, backend, values), lost))
 
 
-multiply.rewrites += (partial(_guard_factor, multiply, _in_product),)
-matmul.rewrites += (partial(_guard_factor, matmul, _in_matmul),)
+multiply.rewrites += (partial(_guarded, multiply, _in_product),)
+matmul.rewrites += (partial(_guarded, matmul, _in_matmul),)
