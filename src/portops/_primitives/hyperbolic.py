@@ -122,7 +122,8 @@ def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
         # The product loses the sign of a real part of -0, which tells the sides of the cut. But
         # the slope's imaginary part is negative just where both parts of `x` have one sign.
         slope = xp._asin_slope(1j * x)
-        is_negative = xp.signbit(xp.real(x)) == xp.signbit(xp.imag(x))
+        side = x if xp._on_host else xp.asinh(x)  # some libraries' values ignore that sign
+        is_negative = xp.signbit(xp.real(side)) == xp.signbit(xp.imag(x))
         slope = xp.where(xp.signbit(xp.imag(slope)) == is_negative, slope, xp.conj(slope))
         return xp.where(xp.isinf(x), 0, slope)
     return 1 / xp.where(xp.abs(x) > LARGE, xp.abs(x), xp.sqrt(1 + x * x))
