@@ -119,7 +119,13 @@ def _(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        return xp._asin_slope(1j * x)
+        # The product loses the sign of a real part of -0, which tells the sides of the cut. But
+        # the slope's imaginary part is negative just where both parts of `x` have one sign.
+        slope = xp._asin_slope(1j * x)
+        side = x if xp._on_host else xp.asinh(x)  # some libraries' values ignore that sign
+        is_negative = xp.signbit(xp.real(side)) == xp.signbit(xp.imag(x))
+        slope = xp.where(xp.signbit(xp.imag(slope)) == is_negative, slope, xp.conj(slope))
+        return xp.where(xp.isinf(x), 0, slope)
     return 1 / xp.where(xp.abs(x) > LARGE, xp.abs(x), xp.sqrt(1 + x * x))
 
 
