@@ -185,11 +185,28 @@ if TYPE_CHECKING:
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
     from portops._ops.order_statistics import median, quantile
+    from portops._ops.special.exprel import exprel
+    from portops._ops.special.gamma_products import gamma, multigammaln
+    from portops._ops.special.incomplete.ops import (
+        betainc,
+        gammainc,
+        gammaincc,
+        log_gammainc,
+        log_gammaincc,
+    )
 else:
     # These are imported on first use, to keep `import portops` quick.
     _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
     _LOOPS |= dict.fromkeys(("fixed_point", "root"), "_loops.implicit")
     _HOMES.update(dict.fromkeys(("median", "quantile"), "_ops.order_statistics"))
+    _INCOMPLETE = ("gammainc", "gammaincc", "log_gammainc", "log_gammaincc", "betainc")
+    _INCOMPLETE += ("_betaincc", "_log_betainc", "_log_betaincc")
+    _INCOMPLETE += ("_gammainc_derivatives", "_betainc_derivatives")
+    _HOMES.update(dict.fromkeys(_INCOMPLETE, "_ops.special.incomplete.ops"))
+    _P_VALUES = ("_chdtr", "_chdtrc", "_fdtr", "_fdtrc", "_stdtr")
+    _HOMES.update(dict.fromkeys(_P_VALUES, "_ops.special.incomplete.sampling_distributions"))
+    _HOMES.update(dict.fromkeys(("gamma", "multigammaln"), "_ops.special.gamma_products"))
+    _HOMES.update(exprel="_ops.special.exprel")
     _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
 
     def __getattr__(name: str) -> object:
@@ -228,6 +245,7 @@ __all__ = [
     "atanh",
     "average",
     "batch_norm",
+    "betainc",
     "betaln",
     "binary_cross_entropy",
     "bincount",
@@ -279,6 +297,7 @@ __all__ = [
     "expand_dims",
     "explain",
     "expm1",
+    "exprel",
     "fft",
     "fixed_point",
     "flip",
@@ -287,6 +306,9 @@ __all__ = [
     "fori_loop",
     "full_like",
     "fuse",
+    "gamma",
+    "gammainc",
+    "gammaincc",
     "gaussian_kl_divergence",
     "gaussian_nll",
     "gelu",
@@ -327,6 +349,8 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "log_gammainc",
+    "log_gammaincc",
     "log_ndtr",
     "log_sigmoid",
     "log_softmax",
@@ -350,6 +374,7 @@ __all__ = [
     "minimum",
     "mish",
     "moveaxis",
+    "multigammaln",
     "multiply",
     "multiply_add",
     "namespace",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from fractions import Fraction
 
 from portops._core import Array, Namespace, elementwise
@@ -19,25 +20,28 @@ def stirling_remainder(xp: Namespace, x: Array) -> Array:
     return inverse * rational(xp, tables.STIRLING, inverse * inverse)
 
 
-def _unreflected_lgamma(xp: Namespace, x: Array) -> Wide:
+def _unreflected_lgamma(xp: Namespace, x: Array, log: Callable[[Wide], Wide]) -> Wide:
     """Return `lgamma` from ``-1 / 2`` on. Its roots are factors, so it is accurate beside them."""
     shifted = x < 0.5
     t = xp.where(shifted, x, x - 1)
     divisor = Wide(xp, 0.5 * t) + 1.75 + rational(xp, tables.LGAMMA, t)
     middle = (Wide(xp, t) - 1.0) * t / divisor
-    logarithm = Wide(xp, xp.abs(x)).log()
+    logarithm = log(Wide(xp, xp.abs(x)))
     large = (Wide(xp, x) - 0.5) * (logarithm - 1.0) + (tables.LOG_ROOT_2PI - Fraction(1, 2))
     small = (middle - logarithm).where(shifted, middle)
     return small.where(x < STIRLING_FROM, large + stirling_remainder(xp, x))
 
 
-def wide_lgamma(xp: Namespace, x: Array, offset: Array | None = None) -> Wide:
+def wide_lgamma(
+    xp: Namespace, x: Array, offset: Array | None = None, log: Callable[[Wide], Wide] = Wide.log
+) -> Wide:
     """Return `lgamma` before its last rounding.
 
     If `x` was rounded, `offset` may give the reflection its true distance from an integer.
+    `log` may give a better logarithm for Stirling's formula, which multiplies its error by `x`.
     """
     reflected = x < -0.5
-    direct = _unreflected_lgamma(xp, xp.where(reflected, -x, x))
+    direct = _unreflected_lgamma(xp, xp.where(reflected, -x, x), log)
     offset = xp.abs(x - xp.round(x) if offset is None else offset)
     square = offset * offset
     sine = Wide(xp, offset) + offset * square * rational(xp, tables.SINC, square)

@@ -16,8 +16,10 @@ _SAME_NAME = (
     *("erf", "erfc", "erfcx", "erfinv", "erfcinv", "ndtr", "log_ndtr", "ndtri"),
     *("digamma", "betaln", "i0e", "i1e", "logit", "xlogy", "xlog1py", "entr", "rel_entr"),
     *("exp2", "cbrt", "sinc", "i0", "i1"),
+    *("gamma", "exprel", "gammainc", "gammaincc", "log_gammainc", "log_gammaincc", "betainc"),
 )
 _RENAMED = {"gammaln": "lgamma", "psi": "digamma", "expit": "sigmoid", "log_expit": "log_sigmoid"}
+_RENAMED |= {name: f"_{name}" for name in ("betaincc", "chdtr", "chdtrc", "fdtr", "fdtrc", "stdtr")}
 
 
 def _as_floating(*values: Any) -> tuple[Namespace, list[Any]]:
@@ -53,6 +55,13 @@ def polygamma(n: int | Array, x: Array) -> Array:
     """Return `portops.polygamma` of the arguments."""
     xp, (x,) = _as_floating(x)
     return xp.polygamma(n, x)
+
+
+@exported("special.multigammaln")
+def multigammaln(a: Array, d: int) -> Array:
+    """Return `portops.multigammaln` of the arguments."""
+    xp, (a,) = _as_floating(a)
+    return xp.multigammaln(a, d)
 
 
 @exported("special._zeta")  # the name of the ufunc behind SciPy's function
