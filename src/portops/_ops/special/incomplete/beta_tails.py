@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from portops._core import Array, Namespace
 from portops._ops.special.incomplete import factors, sums
-from portops._ops.special.incomplete.tails import Direct, Tails, density_at_end
+from portops._ops.special.incomplete.tails import Direct, Tails, density_at_end, times_exp
 from portops._ops.special.incomplete.taylor import Powers, Taylor, up_to
 from portops._ops.special.wide import Wide
-from portops._ops.special.wide_functions import log_of_product, wide_exp
+from portops._ops.special.wide_functions import log_of_product
 
 
 class BetaTails(Tails):
@@ -67,7 +67,10 @@ class BetaTails(Tails):
             own, other = (p, q) if i else (q, p)
             if i + j > 1:
                 return -xp._polygamma_gap(own + 1, other, i + j - 1)
-            return (self._log(self.x) if i else log_y) + factors.digamma_rise(xp, own, other)
+            if i:
+                return factors.digamma_rise(xp, p, q, self._log(self.x), self.gap, self.y.high)
+            gap = xp.where(p < 1, xp.nan, -self.gap)  # the series leaves out the power of y
+            return factors.digamma_rise(xp, q, p, log_y, gap, self.x.high)
 
         return Taylor.of(xp, kept, derivative)
 
@@ -88,7 +91,8 @@ class BetaTails(Tails):
     def direct(self, kept: tuple[Powers, ...]) -> Direct:
         xp, (p, q, x, y) = self.xp, self._variables(kept)
         regular, by_series, product = self.valid & ~self.empty, self.p < 1, q * x
-        total = sums.series(regular & by_series, p, product, x) * p
+        series = sums.series(regular & by_series, p, product, x)
+        total = series * p
 
         size, gap = self.p + self.q, (p * y - product).starting_at(self.gap)
         spread = xp.maximum(self.p * y.value, product.value)
@@ -113,7 +117,7 @@ class BetaTails(Tails):
         near_end = p * decay.exp_of_change() * xp.exp(decay.value) / (total + 1.0) / x
         at_end = Taylor(xp, kept, dict.fromkeys(kept, xp.nan)).starting_at(xp.inf)
         hazard = at_end.where(self.empty, near_end.where(by_series, hazard))
-        return Direct(exponent, change, factor, log_factor, hazard)
+        return Direct(exponent, change, factor, log_factor, hazard, series)
 
     def _without_y(self, condition: Array) -> Wide:
         """Return the exponent, less ``q * log(y)`` where `condition` holds."""
@@ -137,9 +141,9 @@ class BetaTails(Tails):
                 left, right = left * -n / x.value, right * n / y.value
             return left if i else right if j else left + right
 
-        scale = wide_exp(xp, self.exponent - log_of_product(xp, self.x, self.y))
+        exponent = self.exponent - log_of_product(xp, self.x, self.y)
         change = self._change(kept, self._log(self.y)) + Taylor.of(xp, kept, in_point)
         smaller = (p * self._share(p, q)).where(self.p < self.q, q * self._share(q, p))
         shape = change.exp_of_change() * smaller
-        inside = shape.map(lambda each: xp.where(self.empty | (scale == 0), 0.0, scale * each))
+        inside = times_exp(shape, exponent, self.empty)
         return density_at_end(xp, kept, self.p, self.q).where(x.value == 0, inside)

@@ -7,20 +7,35 @@ into a relative error. So the large ones are formed in twice the precision.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 from portops._core import Array, Namespace
 from portops._ops.special import tables
 from portops._ops.special.gamma import STIRLING_FROM, stirling_remainder
+from portops._ops.special.incomplete.taylor import Taylor
 from portops._ops.special.rational import rational
 from portops._ops.special.zeta import bernoulli_weight
-from portops._primitives.formats import by_precision
+from portops._primitives.formats import bits_of, by_precision
 from portops._primitives.precision import polynomial
 
 
 def lgamma1p(xp: Namespace, a: Array) -> Array:
     """Return ``lgamma(1 + a)`` for `a` up to 2, without rounding the sum."""
     return a * (a - 1) / (0.5 * a + 1.75 + rational(xp, tables.LGAMMA, a))
+
+
+def lgamma1p_over(a: Taylor) -> Taylor:
+    """Return the series of ``lgamma(1 + a) / a``, for `a` up to 2."""
+
+    def horner(weights: Sequence[float]) -> Taylor:
+        total = a * weights[-1]
+        for weight in weights[-2:0:-1]:
+            total = (total + weight) * a
+        return total + weights[0]
+
+    top, bottom = map(horner, tables.LGAMMA[bits_of(a.xp, a.value)])
+    return (a - 1.0) / (a * 0.5 + 1.75 + top / bottom)
 
 
 def anchored(xp: Namespace, a: Array) -> tuple[Array, Array, Array]:
@@ -71,8 +86,11 @@ def log_rising(xp: Namespace, q: Array, p: Array, x: Array) -> Array:
     return p * xp.log((end + p) * x) + (leading - remainder - xp.log1p(growth))
 
 
-def digamma_rise(xp: Namespace, p: Array, q: Array) -> Array:
-    """Return ``digamma(1 + p + q) - digamma(1 + p)``, term by term so that nothing cancels."""
+def digamma_rise(xp: Namespace, p: Array, q: Array, log_x: Array, gap: Array, y: Array) -> Array:
+    """Return ``log_x + digamma(1 + p + q) - digamma(1 + p)``, term by term so that nothing cancels.
+
+    Near the mean that takes ``y = 1 - x`` and ``gap = p * y - q * x``. A `gap` of NaN is not used.
+    """
     start, weights = _asymptotic(xp, p, 1)
     end = p + start
     near, far = 1 / end, 1 / (end + q)
@@ -80,7 +98,10 @@ def digamma_rise(xp: Namespace, p: Array, q: Array) -> Array:
     total = near * far * (0.5 - slope)
     for k in range(start - 1, 0, -1):
         total = total + 1 / ((p + k) * (p + q + k))
-    return xp.multiply_add(q, total, xp.log1p(q * near))
+    joint = -(gap + start * y) * near  # ``x * (1 + q * near) - 1``
+    is_central = xp.abs(joint) < 0.5
+    logarithm = xp.log1p(xp.where(is_central, joint, q * near)) + xp.where(is_central, 0.0, log_x)
+    return xp.multiply_add(q, total, logarithm)
 
 
 def log_less_digamma(xp: Namespace, a: Array) -> Array:

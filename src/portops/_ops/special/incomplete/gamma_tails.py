@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from portops._core import Array, Namespace
+from portops._ops.special.exprel import _exprel_derivative, exprel
 from portops._ops.special.incomplete import factors, sums
-from portops._ops.special.incomplete.tails import Direct, Tails, density_at_end
+from portops._ops.special.incomplete.tails import Direct, Tails, density_at_end, times_exp
 from portops._ops.special.incomplete.taylor import Powers, Taylor
 from portops._ops.special.wide import Wide
-from portops._ops.special.wide_functions import log_of_product, wide_exp
+from portops._ops.special.wide_functions import log_of_product
 
 
 class GammaTails(Tails):
@@ -43,7 +46,8 @@ class GammaTails(Tails):
         zero = Taylor.line(xp, kept, xp.zeros_like(self.x))
         regular = self.valid & ~self.empty
         by_series = ~upper & (self.a < 1)
-        total = sums.series(regular & by_series, a, x, Taylor.line(xp, kept, 0.0)) * a
+        series = sums.series(regular & by_series, a, x, Taylor.line(xp, kept, 0.0))
+        total = series * a
 
         inverse, gap = zero.where(upper, a.inverse()), (x - a).where(upper, a - x)
         far_end = xp.where(upper, self.x, xp.inf)
@@ -61,14 +65,27 @@ class GammaTails(Tails):
         # Far out, the hazard is nearly 1. Its slopes come from what it lacks of that.
         hazard = ((rest - a) / x).starting_at(divisor.value / self.x).where(upper, divisor / x)
         hazard = (a * decay / (total + 1.0) / x).where(by_series, hazard)
-        limit = xp.where(upper, 1.0, xp.scalar_like(xp.inf, self.x))
-        at_end = zero.map(lambda _: limit)
-        unknown = xp.where(upper, 0.0, xp.scalar_like(xp.nan, self.x))
-        at_end.terms.update(dict.fromkeys(kept[1:], unknown))
+        at_zero = Taylor(xp, kept, dict.fromkeys(kept, xp.nan)).starting_at(xp.inf)
+        at_end = (zero + 1.0).where(self.x == xp.inf, at_zero)
+        hazard = at_end.where(self.empty, hazard)
         exponent = self.power.where(by_series, self.exponent)
-        return Direct(
-            exponent, self._change(kept), factor, log_factor, at_end.where(self.empty, hazard)
+        return Direct(exponent, self._change(kept), factor, log_factor, hazard, series)
+
+    def other_hazard(self, direct: Direct, quotient: Taylor) -> Taylor:
+        xp, kept = self.xp, quotient.kept
+        if not any(i for i, _ in kept):
+            return quotient
+        # The density and the upper tail both vanish with `a`, so the slopes of their quotient
+        # cancel. Here that factor is taken out: ``gamma(1 + a) / x**a`` is ``exp(a * rate)``.
+        a, x = Taylor.line(xp, kept, self.a, 1.0), Taylor.line(xp, kept, self.x, None, 1.0)
+        rate = factors.lgamma1p_over(a) - x.change_of_log().starting_at(xp.log(self.x))
+        power = a * rate
+        growth = power.composed(
+            exprel(power.value), lambda n: _exprel_derivative(power.value, n) / math.factorial(n)
         )
+        decay = (-x).exp_of_change() * xp.exp(-self.x)
+        hazard = decay / (rate * growth - direct.series.cut(kept)) / x
+        return hazard.where(~(self.flipped | self.empty) & (self.a < 0.25), quotient)
 
     def density(self, kept: tuple[Powers, ...]) -> Taylor:
         xp, a, x = self.xp, self.a, self.x
@@ -79,12 +96,12 @@ class GammaTails(Tails):
             slope = (1.0 if i else a - 1) / x
             for n in range(1, k):
                 slope = slope * -n / x
-            return ((a - x - 1) / x if i == 0 else slope) if k == 1 else slope
+            return ((a - 1 - x) / x if i == 0 else slope) if k == 1 else slope
 
-        scale = wide_exp(xp, self.exponent - log_of_product(xp, Wide(xp, x)))
+        exponent = self.exponent - log_of_product(xp, Wide(xp, x))
         change = self._change(kept) + Taylor.of(xp, kept, in_point)
         shape = change.exp_of_change() * Taylor.line(xp, kept, a, 1.0)
-        inside = shape.map(lambda each: xp.where(self.empty | (scale == 0), 0.0, scale * each))
+        inside = times_exp(shape, exponent, self.empty)
         return density_at_end(xp, kept, a, 1.0).where(x == 0, inside)
 
     def outwards(self, density: Array) -> Array:

@@ -45,7 +45,8 @@ def gammainc(xp: Namespace, a: Array, x: Array, /) -> Array:
 
     For `a` from 1e-3 to 1e4 and any `x`, the relative error is below 1e-12, and 1e-10 in first
     and second derivatives away from their zeros; in float32, below 1e-5 and 1e-4. Beyond that it
-    is right, or NaN where `x` is close to an `a` above 1e9 (on a GPU, above 1e4).
+    is right, or NaN where `x` is close to an `a` above 1e9 (on a GPU, above 1e4). A second
+    derivative that overflows may be NaN.
 
     Parameters
     ----------

@@ -116,7 +116,7 @@ def fraction(needed: Array, inverse: Taylor, product: Taylor, x: Taylor, gap: Ta
     The tail is ``x**p * (1 - x)**q / beta(p, q) * (1 + inverse) / (gap + 1 + rest)``.
     """
     xp = x.xp
-    usual = by_precision(xp, needed, 144, 228)  # enough for parameters up to 1e4
+    usual = by_precision(xp, needed, 128, 204)  # enough for parameters up to 1e4
     rest, short = _downwards(needed, usual, _fraction_step, inverse, product, x, gap)
     return rest.starting_at(xp.where(short, xp.nan, rest.value))
 

@@ -31,6 +31,8 @@ class Direct(NamedTuple):
     log_factor: Array
     #: The density over the tail.
     hazard: Taylor
+    #: What `sums.series` gave.
+    series: Taylor
 
 
 class Tails(ABC):
@@ -62,6 +64,18 @@ class Tails(ABC):
     def outwards(self, density: Array) -> Array:
         """Return the slope of the direct tail in the last variable, given the density."""
         return density
+
+    def other_hazard(self, direct: Direct, quotient: Taylor) -> Taylor:
+        """Return the density over the other tail, given as the `quotient` of their series."""
+        return quotient
+
+
+def times_exp(series: Taylor, exponent: Wide, is_zero: Array) -> Taylor:
+    """Return ``series * exp(exponent)``, of which a term may be in range when `exp` is not."""
+    xp = series.xp
+    root = wide_exp(xp, Wide(xp, 0.5 * exponent.high, 0.5 * exponent.low))
+    vanishes = is_zero | (root == 0)
+    return series.map(lambda x: xp.where(vanishes, 0.0, root * x * root))
 
 
 def density_at_end(
@@ -103,9 +117,8 @@ def derivatives(tails: Tails, form: Form, wanted: Sequence[Powers]) -> list[Arra
 def _both(tails: Tails, direct: Direct, kept: tuple[Powers, ...]) -> tuple[Taylor, Taylor, Array]:
     """Return the direct tail, the other one, and the logarithm of the first."""
     xp = tails.xp
-    scale = xp.where(tails.empty, 0.0, wide_exp(xp, direct.exponent))
     shape = direct.change.cut(kept).exp_of_change() * direct.factor.cut(kept)
-    tail = shape.map(lambda x: xp.where(scale == 0, 0.0, scale * x))
+    tail = times_exp(shape, direct.exponent, tails.empty)
     logarithm = xp.where(tails.empty, -math.inf, (direct.exponent + direct.log_factor).rounded())
     is_large = tail.value > 0.5
     rest = xp.where(is_large, 0 - xp.expm1(logarithm), 1 - tail.value)
@@ -147,4 +160,6 @@ def _logarithms(
     for k in density.kept:
         if k[-1]:
             other.terms[k] = tails.outwards(density[raised(k, -1, -1)]) * (-1 / k[-1])
-    return values, direct.hazard.cut(density.kept).where(is_direct, density / other)
+    return values, direct.hazard.cut(density.kept).where(
+        is_direct, tails.other_hazard(direct, density / other)
+    )

@@ -135,32 +135,29 @@ class Taylor:
 
     def __truediv__(self, other: Taylor) -> Taylor:
         terms = {self.kept[0]: self.value / other.value}
-        if len(self.kept) > 1:
-            inverse, negated = 1 / other.value, {self.kept[0]: -terms[self.kept[0]]}
-            for k in self.kept[1:]:
-                if (rest := other._products(negated, k, self.terms.get(k))) is not None:
-                    terms[k] = rest * inverse
-                    negated[k] = -terms[k]
+        for k in self.kept[1:]:
+            if (known := other._products(terms, k)) is not None or k in self.terms:
+                terms[k] = (self[k] if known is None else self[k] - known) / other.value
         return self._like(terms)
 
     def inverse(self) -> Taylor:
         """Return the reciprocal."""
         return self._like({self.kept[0]: 1.0}) / self
 
-    def _composed(self, value: float, coefficient: Callable[[int], float]) -> Taylor:
-        """Put the terms but the constant one into a power series."""
-        change = self._like({k: x for k, x in self.terms.items() if any(k)})
-        total, power = change.starting_at(value), change
-        for n in range(2, max(map(sum, self.kept)) + 1):
-            power = power * change
+    def composed(self, value: Any, coefficient: Callable[[int], Any]) -> Taylor:
+        """Return a function of this series, given its value and its other Taylor coefficients."""
+        change = power = self._like({k: x for k, x in self.terms.items() if any(k)})
+        total = self._like({self.kept[0]: value})
+        for n in range(1, max(map(sum, self.kept)) + 1):
             total = total + power * coefficient(n)
+            power = power * change
         return total
 
     def exp_of_change(self) -> Taylor:
         """Return ``exp(self - self.value)``."""
-        return self._composed(1.0, lambda n: 1 / math.factorial(n))
+        return self.composed(1.0, lambda n: 1 / math.factorial(n))
 
     def change_of_log(self) -> Taylor:
         """Return ``log(self / self.value)``."""
         ratios = {k: x / self.value for k, x in self.terms.items() if any(k)}
-        return self._like(ratios)._composed(0.0, lambda n: (-1) ** (n + 1) / n)
+        return self._like(ratios).composed(0.0, lambda n: (-1) ** (n + 1) / n)
