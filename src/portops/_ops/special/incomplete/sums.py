@@ -20,17 +20,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from portops._core import Array, Namespace, device_of
-from portops._loops.api import fori_loop
-from portops._ops.special.incomplete.taylor import Taylor
+from portops._core.namespace import EagerNamespace
+from portops._core.results import finish
+from portops._loops.api import fori_loop, scan
+from portops._ops.special.incomplete.taylor import Powers, Taylor
 from portops._primitives.formats import by_precision
+
+_Terms: TypeAlias = dict[Powers, Array]
 
 #: The most terms that are ever taken. They reach the mean for parameters up to about 1e9.
 _MOST_TERMS = 10_000
 #: On large arrays, about so many coefficients are updated for each trip through memory.
-_UPDATES, _LARGE = 12, 2**14
+_UPDATES, _LARGE = 12, 2**12
+#: Up to so many elements times terms, the coefficients of all terms are held at once.
+_TABLE = 2**17
 
 
 def series_reach(xp: Namespace, x: Array) -> float:
@@ -44,51 +50,95 @@ def series_reach(xp: Namespace, x: Array) -> float:
 def _counts_freely(xp: Namespace, x: Array) -> bool:
     """Tell whether a loop's length may depend on `x` without a wait for its device."""
     if xp._backend.name == "torch":
-        return getattr(device_of(x), "type", "cpu") == "cpu"
-    return xp._backend.target != "cuda" and not xp._backend.chunked
+        return getattr(device_of(x), "type", None) == "cpu"
+    return xp._backend.on_host or xp._backend.name == "jax"  # whose loops run on its device
 
 
-def _downwards(
-    needed: Array, usual: int, step: Callable[..., Taylor], *given: Taylor
-) -> tuple[Taylor, Array]:
-    """Run ``total = step(n, total, *given)`` from 0, for `n` down to 1.
+class _Recurrence(NamedTuple):
+    """``total = combine(total, *level(n, *given))``, from a total of 0, for `n` down to 1."""
 
-    It starts from the largest of `needed`, or from `usual` if that cannot be known freely.
-    Return the total, and where that was too few.
-    """
-    xp, kept = given[0].xp, given[0].kept
-    traced, size = xp._backend.namespace, math.prod(needed.shape)
-    block = max(_UPDATES // len(kept), 1) if size >= _LARGE and xp._backend.target else 1
-    trips: Any = -(-usual // block)
-    if _counts_freely(xp, needed) and size:
-        usual = _MOST_TERMS
-        most = xp.max(xp.where(needed <= usual, needed, 0.0))
-        trips = xp.astype(xp.ceil(most / block), xp._index_dtype(device_of(needed)))
+    level: Callable[..., tuple[Taylor, ...]]
+    combine: Callable[..., Taylor]
+    given: tuple[Taylor, ...]
 
-    def lifted(x: Any) -> Any:
-        return x if type(x) is float else traced.asarray(x)
+    def run(self, needed: Array, usual: int) -> tuple[Taylor, Array]:
+        """Start from the largest of `needed`, or from `usual` if that cannot be known freely.
 
-    def trip(done: Array, terms: list[Array]) -> list[Array]:
-        inputs = [Taylor(traced, kept, each.map(lifted).terms) for each in given]
-        total = Taylor(traced, kept, dict(zip(kept, terms, strict=True)))
-        top = traced.astype((trips if type(trips) is int else lifted(trips)) - done, needed.dtype)
-        for n in range(block):
-            total = step(top * block - n, total, *inputs)
-        return [total.terms.get(k, old) for k, old in zip(kept, terms, strict=True)]
+        Return the total, and where that was too few.
+        """
+        xp, kept, size = self.given[0].xp, self.given[0].kept, math.prod(needed.shape)
+        zero = dict.fromkeys(kept, xp.zeros_like(needed))
+        count: Any = usual if size else 0
+        if size and _counts_freely(xp, needed):
+            usual = _MOST_TERMS
+            count = xp.ceil(xp.max(xp.where(needed <= usual, needed, 0.0)))
+            count = xp.astype(count, xp._index_dtype(device_of(needed)))
+            count = int(count) if xp._on_host else count
+        launches = xp._backend.target == "cuda"  # at each trip, so trips had better be few
+        if type(count) is int and count * size <= _TABLE and not (launches and count):
+            terms = self._from_a_table(zero, count) if count else zero
+        else:
+            # Unrolling pays only in kernels, and takes time to compile.
+            unrolls = launches or (xp._backend.target and size >= _LARGE)
+            block = max(_UPDATES // len(kept), 1) if unrolls else 1
+            terms = self._in_blocks(zero, (count + (block - 1)) // block, block)
+        if isinstance(xp, EagerNamespace):  # inside a transform, a loop gives tracers even so
+            terms = {k: finish(x) for k, x in terms.items()}
+        return Taylor(xp, kept, terms), needed > usual
 
-    terms = fori_loop(0, trips, trip, [xp.zeros_like(needed)] * len(kept))
-    return Taylor(xp, kept, dict(zip(kept, terms, strict=True))), needed > usual
+    def _in_blocks(self, zero: _Terms, trips: Any, block: int) -> _Terms:
+        xp, kept = self.given[0].xp._backend.namespace, self.given[0].kept
+
+        def lifted(x: Any) -> Any:
+            return x if type(x) in (int, float) else xp.asarray(x)
+
+        def trip(done: Array, terms: _Terms) -> _Terms:
+            given = [Taylor(xp, kept, each.map(lifted).terms) for each in self.given]
+            total = Taylor(xp, kept, terms)
+            top = xp.astype(lifted(trips) - done, total.value.dtype) * block
+            for n in range(block):
+                total = self.combine(total, *self.level(top - n, *given))
+            return terms | total.terms
+
+        return fori_loop(0, trips, trip, zero)
+
+    def _from_a_table(self, zero: _Terms, count: int) -> _Terms:
+        """Find all levels at once. On a small array it is the number of calls that costs."""
+        xp, kept = self.given[0].xp, self.given[0].kept
+        like, traced = zero[kept[0]], xp._backend.namespace
+        n = xp.arange(count, 0, -1, dtype=like.dtype, device=device_of(like))
+        n = xp.reshape(n, (count, *[1] * like.ndim))
+        blank = xp.zeros_like(n)
+        table = [each.map(lambda x: blank + x).terms for each in self.level(n, *self.given)]
+
+        if xp._on_host:  # tracing a loop would take longer than running it
+            total = Taylor(xp, kept, zero)
+            for at in range(count):
+                level = [Taylor(xp, kept, {k: x[at] for k, x in each.items()}) for each in table]
+                total = self.combine(total, *level)
+            return total.terms
+
+        def step(terms: _Terms, level: list[_Terms]) -> tuple[_Terms, None]:
+            total = self.combine(*[Taylor(traced, kept, each) for each in (terms, *level)])
+            return terms | total.terms, None
+
+        return scan(step, zero, table)[0]
 
 
-def _fraction_step(
-    n: Array, rest: Taylor, inverse: Taylor, product: Taylor, x: Taylor, gap: Taylor
-) -> Taylor:
-    """Put one more level on the even part of the classical fraction, with a single division."""
+def _fraction_level(
+    n: Array, inverse: Taylor, product: Taylor, x: Taylor, gap: Taylor
+) -> tuple[Taylor, Taylor, Taylor]:
+    """Return a level of the even part of the classical fraction, cleared of its divisions."""
     before, after = inverse.multiply_add(2 * n - 1, 1.0), inverse.multiply_add(2 * n + 1, 1.0)
     lagging, weight = inverse.multiply_add(n - 1, 1.0), x.multiply_add(-n, product) * n
     top = x.multiply_add(lagging, product * inverse) * lagging * weight * after
-    level = inverse.multiply_add(n, 1.0).multiply_add(x.multiply_add(-n, gap + (2 * n + 1)), rest)
-    return top / before.multiply_add(level, weight.multiply_add(inverse, before * n) * after)
+    linear = inverse.multiply_add(n, 1.0) * x.multiply_add(-n, gap + (2 * n + 1))
+    bottom = before.multiply_add(after.multiply_add(n, linear), weight * inverse * after)
+    return top, before, bottom
+
+
+def _fraction_step(rest: Taylor, top: Taylor, scale: Taylor, bottom: Taylor) -> Taylor:
+    return top / scale.multiply_add(rest, bottom)
 
 
 def fraction_terms(xp: Namespace, size: Array, distance: Array, far_end: Array) -> Array:
@@ -117,12 +167,17 @@ def fraction(needed: Array, inverse: Taylor, product: Taylor, x: Taylor, gap: Ta
     """
     xp = x.xp
     usual = by_precision(xp, needed, 128, 204)  # enough for parameters up to 1e4
-    rest, short = _downwards(needed, usual, _fraction_step, inverse, product, x, gap)
+    recurrence = _Recurrence(_fraction_level, _fraction_step, (inverse, product, x, gap))
+    rest, short = recurrence.run(needed, usual)
     return rest.starting_at(xp.where(short, xp.nan, rest.value))
 
 
-def _series_step(n: Array, total: Taylor, p: Taylor, product: Taylor, x: Taylor) -> Taylor:
-    return product.multiply_add(-1 / n, x) * ((p + n).inverse() + total)
+def _series_level(n: Array, p: Taylor, product: Taylor, x: Taylor) -> tuple[Taylor, Taylor]:
+    return product.multiply_add(-1 / n, x), (p + n).inverse()
+
+
+def _series_step(total: Taylor, ratio: Taylor, term: Taylor) -> Taylor:
+    return ratio * (term + total)
 
 
 def series(is_needed: Array, p: Taylor, product: Taylor, x: Taylor) -> Taylor:
@@ -133,4 +188,5 @@ def series(is_needed: Array, p: Taylor, product: Taylor, x: Taylor) -> Taylor:
     xp, like = x.xp, product.value
     fewest, most = by_precision(xp, like, (12.0, 24), (24.0, 52))
     needed = xp.where(is_needed, x.value * (2 * (most - fewest)) + fewest, xp.zeros_like(like))
-    return _downwards(xp.minimum(needed, most), most, _series_step, p, product, x)[0]
+    recurrence = _Recurrence(_series_level, _series_step, (p, product, x))
+    return recurrence.run(xp.minimum(needed, most), most)[0]
