@@ -45,6 +45,13 @@ def test_is_compiled(record, portops_target, launches, exhaustive):
         return len(_computing(launches))
 
     value, *derivatives = trial.probes[: 3 if exhaustive else 1]
+    if record.topic == "incomplete" and target.library == "numpy":
+        # On the CPU, a small function with loops is one routine, which launches no kernel.
+        for probe in (value, *derivatives):
+            text = str(po.explain(probe.function, *probe.inputs))
+            assert "as native code" in text, text
+            assert "numpy:" not in text, text
+        return
     whole = kernels(po.fuse(value.function), value.inputs)
     assert whole, "it was not compiled under fuse"
     if getattr(OPS.get(record.name), "fusible", False):
