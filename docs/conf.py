@@ -4,6 +4,9 @@ import inspect
 import sys
 from collections import defaultdict
 from pathlib import Path
+from textwrap import indent
+
+from sphinx.ext.napoleon.docstring import NumpyDocstring
 
 import portops as po
 
@@ -47,6 +50,25 @@ def by_topic(found):
     return [line for title, names in topics.items() for line in section(title, names)]
 
 
+def distributions():
+    lines = [po.stats.__doc__, ""]
+    for name in po.stats.__all__:
+        kind = type(getattr(po.stats, name))
+        methods = [each for each in dir(kind) if each.endswith(("df", "mf", "sf"))]
+        lines += [name, "-" * len(name), "", f".. py:data:: portops.stats.{name}", ""]
+        lines += [str(NumpyDocstring(inspect.getdoc(kind))), ""]
+        for method in methods:
+            function = getattr(kind, method)
+            text = str(NumpyDocstring(inspect.getdoc(function)))
+            lines += [
+                f".. py:function:: portops.stats.{name}.{method}",
+                "",
+                indent(text, "   "),
+                "",
+            ]
+    return lines
+
+
 def reference_pages():
     def within(*packages):
         return [entry for entry in entries(po) if entry[1].split(".")[1] in packages]
@@ -66,6 +88,7 @@ def reference_pages():
     yield "2-library", "Ops beyond the standard", by_topic([*within("_ops"), *entries(po.random)])
     yield "3-standard", "The standard's functions", by_topic(standard)
     yield "4-linalg", "Linear algebra and FFT", by_topic([*entries(po.linalg), *entries(po.fft)])
+    yield "5-stats", "Distributions", distributions()
 
 
 def setup(app):

@@ -21,7 +21,7 @@ def outline(value):
 
 
 def public_api():
-    for module in (po, po.fft, po.linalg, po.random, po.testing, po.tree):
+    for module in (po, po.fft, po.linalg, po.random, po.stats, po.testing, po.tree):
         for name in module.__all__:
             yield f"{module.__name__}.{name}{outline(getattr(module, name))}"
     for op in (po.sqrt, po.broadcast_to):

@@ -179,7 +179,7 @@ _hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_contro
 _hooks.varied = _varied
 
 if TYPE_CHECKING:
-    from portops import fft, linalg, tree
+    from portops import fft, linalg, stats, tree
     from portops import numpy as numpy
     from portops import testing as testing
     from portops._loops.api import cond, fori_loop, scan, while_loop
@@ -190,7 +190,7 @@ else:
     _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
     _LOOPS |= dict.fromkeys(("fixed_point", "root"), "_loops.implicit")
     _HOMES.update(dict.fromkeys(("median", "quantile"), "_ops.order_statistics"))
-    _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
+    _MODULES = ("fft", "linalg", "numpy", "stats", "testing", "tree")
 
     def __getattr__(name: str) -> object:
         if home := _HOMES.get(name) or _LOOPS.get(name):
@@ -410,6 +410,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "stats",
     "std",
     "stop_gradient",
     "subtract",

@@ -1,0 +1,1 @@
+"""Probability distributions, which `portops.stats` offers."""
