@@ -165,3 +165,29 @@ def test_hamiltonian_monte_carlo_samples_its_target():
     assert len(np.unique(example.chains[:, -1, 0])) == 100
     alone = example.chain(example.keys[3], np.zeros(2), 400)[0]
     assert_allclose(alone, example.chains[3], atol=1e-9)
+
+
+def test_censored_gamma_regression_matches_differences_of_scipys_likelihood():
+    gamma, example = pytest.importorskip("scipy.stats").gamma, run("censored_gamma")
+    features, times, is_censored = example.data
+
+    def log_likelihood(parameters):
+        args = times, np.exp(parameters[0]), 0, np.exp(features @ parameters[1:] - parameters[0])
+        return np.where(is_censored, gamma.logsf(*args), gamma.logpdf(*args)).sum()
+
+    def slope(parameters):
+        return _central_differences(log_likelihood, parameters, 1e-4)
+
+    assert 0.2 < is_censored.mean() < 0.6
+    assert_allclose(slope(example.fitted), 0, atol=1e-5)
+    rows = [
+        slope(example.fitted - step) - slope(example.fitted + step) for step in 1e-4 * np.eye(3)
+    ]
+    assert_allclose(example.errors**2, np.diag(np.linalg.inv(np.array(rows) / 2e-4)), rtol=1e-5)
+    assert (abs(example.fitted - [np.log(2), 0.5, -0.7]) < 3 * example.errors).all()
+
+
+def test_variational_inference_finds_the_conjugate_posterior():
+    example = run("gamma_variational")
+    assert_allclose(example.shape, example.PRIOR_SHAPE + example.COUNTS.sum(), rtol=1e-4)
+    assert_allclose(example.shape / example.mean, 1 + len(example.COUNTS), rtol=1e-4)

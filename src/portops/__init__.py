@@ -201,7 +201,7 @@ else:
         raise AttributeError(f"module 'portops' has no attribute {name!r}{_where_else(name)}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, *_LOOPS, *_MODULES})
+        return sorted({*globals(), *filter(str.isidentifier, _HOMES), *_LOOPS, *_MODULES})
 
 
 del TYPE_CHECKING

@@ -1,6 +1,51 @@
 """Random arrays, with the same stream for a seed on every back end."""
 
+from typing import TYPE_CHECKING
+
+from portops._core.namespace import LAZY as _HOMES
+from portops._core.shelter import imported as _imported
 from portops._ops.keys import key, split
 from portops._ops.sampling import bernoulli, gumbel, normal, uniform
 
-__all__ = ["bernoulli", "gumbel", "key", "normal", "split", "uniform"]
+if TYPE_CHECKING:
+    from portops._ops.draws.discrete import categorical, integers, permutation, poisson
+    from portops._ops.draws.gamma import beta, dirichlet, gamma
+    from portops._ops.draws.gaussian import multivariate_normal, truncated_normal
+else:
+    # These are imported on first use, to keep `import portops` quick.
+    _TOPICS = {
+        "discrete": ("categorical", "integers", "permutation", "poisson"),
+        "gamma": ("beta", "dirichlet", "gamma"),
+        "gaussian": ("multivariate_normal", "truncated_normal"),
+    }
+    _HOMES.update({f"random.{x}": f"_ops.draws.{at}" for at in _TOPICS for x in _TOPICS[at]})
+
+    def __getattr__(name: str) -> object:
+        if home := _HOMES.get(f"random.{name}"):
+            globals()[name] = getattr(_imported(f"portops.{home}"), name)
+            return globals()[name]
+        raise AttributeError(f"module 'portops.random' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
+del TYPE_CHECKING
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "categorical",
+    "dirichlet",
+    "gamma",
+    "gumbel",
+    "integers",
+    "key",
+    "multivariate_normal",
+    "normal",
+    "permutation",
+    "poisson",
+    "split",
+    "truncated_normal",
+    "uniform",
+]

@@ -21,6 +21,7 @@ from portops._core import (
 )
 from portops._core.backend import BY_TYPE, common_backend
 from portops._core.builtin import builtin
+from portops._core.namespace import F
 from portops._core.trace import ACTIVE
 from portops._ops.keys import RandomOp, Rng, check_rng, draw_key
 from portops._ops.threefry import random_words, representable_interval
@@ -263,8 +264,8 @@ def _sample(name: str, *values: Any) -> Array:
     return _SAMPLERS[name](name, *values)
 
 
-def _on_namespace(sampler: Callable[..., Array]) -> Callable[..., Array]:
-    """Return `sampler` as a member of `xp`: with no array, it samples in the library of `xp`."""
+def on_namespace(sampler: F) -> F:
+    """Offer `sampler` as a member of `xp`: with no array, it samples in the library of `xp`."""
 
     def sample(xp: Namespace, /, *args: Any, like: Array | None = None, **kwargs: Any) -> Array:
         if like is None and not any(map(is_array, (*args[1:], *kwargs.values()))):
@@ -272,8 +273,9 @@ def _on_namespace(sampler: Callable[..., Array]) -> Callable[..., Array]:
         return sampler(*args, like=like, **kwargs)
 
     sample.__name__, sample.__doc__ = sampler.__name__, sampler.__doc__
-    return sample
+    member(f"random.{sampler.__name__}")(sample)
+    return sampler
 
 
 for _public in (uniform, normal, gumbel, bernoulli):
-    member(f"random.{_public.__name__}")(_on_namespace(_public))
+    on_namespace(_public)

@@ -1,0 +1,1 @@
+"""The random draws that `portops.random` defines on first use."""
