@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import stats
 
-import portops as po
 from conformance.record import Call, Data, Record, inf, nan
 
 POSITIVE, CHANCE = {"low": 0.5, "high": 9}, {"low": 0.1, "high": 0.9}
@@ -23,12 +22,6 @@ def _continuous(name, method, shapes, cases):
 
 def _covariance(a):
     return a @ a.T / 4 + np.eye(len(a))
-
-
-def _on_a_plane(library):
-    """Return the density at a point in the range of a singular covariance."""
-    density = library.multivariate_normal.logpdf
-    return lambda a, z: density(po.matmul(a, z), cov=po.matmul(a, a.mT), allow_singular=True)
 
 
 RECORDS = [
@@ -78,20 +71,14 @@ RECORDS = [
         Data(2, 1, **CHANCE),
         cases=[Call([0, 1, 0], 2, [1, 1, 0]).gives([0, -inf, nan])],
     ),
-    _record(
-        "multivariate_normal",
-        "logpdf",
-        Data(4, 3),
-        Data(3),
-        Data(3, 3, then=_covariance),
-        cases=[Call([0.0, 0.0], cov=[1, -1]).gives(nan)],
-    ),
     Record(
         "stats.multivariate_normal.logpdf",
-        _on_a_plane(stats),
-        [Call(Data(3, 2, then=lambda a: a / 4 + 2 * np.eye(3, 2)), Data(2))],
-        call=_on_a_plane(po.stats),
-        variant="singular",
+        stats.multivariate_normal.logpdf,
+        [
+            Call(Data(4, 3), Data(3), cov)
+            for cov in (Data(3, **POSITIVE), Data(3, 3, then=_covariance))
+        ],
+        cases=[Call([0.0, 0.0], cov=[1, -1]).gives(nan)],
     ),
     _record(
         "dirichlet",

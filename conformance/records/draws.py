@@ -61,8 +61,8 @@ RECORDS = [
         "random.multivariate_normal",
         None,
         [
-            Call(4, Data(3), Data(3, 3, then=_covariances), rng=0),
             Call(None, Data(3, 1, 2), Data(4, 2, 2, then=_covariances), rng=1),
+            Call(4, Data(3), Data(3, 3, then=_covariances), rng=0),
         ],
         cases=[Call(2, Data(3), Data(2, 2)).raises(ValueError, "cov must be 3 by 3")],
     ),

@@ -22,6 +22,13 @@ FAMILIES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _without_kernels():
+    """Compiling would take most of the time. The records compare kernels with this."""
+    with po.using_config(jit=False):
+        yield
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_method_matches_scipy(name):
     ours, theirs, args = getattr(po.stats, name), getattr(stats, name), (POINTS, *FAMILIES[name])
@@ -103,6 +110,28 @@ def test_arguments_are_taken_as_scipy_takes_them():
 def test_multivariate_normal_matches_scipy(args):
     expected = np.asarray(stats.multivariate_normal.pdf(*args))
     assert_allclose(po.stats.multivariate_normal.pdf(*args), expected, rtol=1e-13, strict=True)
+
+
+def test_a_singular_normal_has_the_derivatives_of_its_closed_form():
+    def ours(a):
+        return po.stats.multivariate_normal.logpdf(a[:, 0], cov=a @ a.T, allow_singular=True)
+
+    def closed_form(a):
+        return -0.5 - 0.5 * po.linalg.slogdet(2 * np.pi * a.T @ a).logabsdet
+
+    for a in (np.eye(4, 2), np.random.default_rng(0).normal(size=(4, 2))):
+        for order in (lambda f: f, po.grad, po.hessian):
+            assert_allclose(order(ours)(a), order(closed_form)(a), atol=1e-12)
+
+
+def test_an_interval_may_reach_the_ends_of_the_support():
+    for name in ("gamma", "lognorm", "weibull_min"):
+
+        def ends(p, family=getattr(po.stats, name)):
+            return po.sum(family.sf([0, np.inf], p[0], scale=p[1]))
+
+        for derivative in (po.grad, po.hessian):
+            assert_allclose(derivative(ends)(np.array([0.5, 2.0])), 0, atol=0, err_msg=name)
 
 
 def test_stats_and_draws_load_on_first_use():

@@ -11,6 +11,13 @@ COUNT, LEVEL = 20_000, 1e-4
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
+@pytest.fixture(autouse=True)
+def _without_kernels():
+    """Compiling would take most of the time. The records compare kernels with this."""
+    with po.using_config(jit=False):
+        yield
+
+
 def assert_follows(x, truth):
     """Check each column of `x` against its own distribution."""
     assert stats.kstest(truth.cdf(x.astype(float)), "uniform").pvalue.min() > LEVEL
@@ -23,7 +30,7 @@ def assert_mean(terms, expected):
 
 
 def slopes(f, *parameters):
-    """Return the gradients of a sum over independent draws, each of which has its own parameters."""
+    """Return the gradients of a sum of draws, each of which has its own parameters."""
     copies = [np.broadcast_to(each, (COUNT, *np.shape(each))) for each in parameters]
     return po.grad(lambda *args: po.sum(f(*args)), argnums=tuple(range(len(copies))))(*copies)
 
@@ -149,5 +156,7 @@ def test_truncated_normal_has_the_derivatives_of_its_mean():
 
 
 def test_each_step_of_a_loop_draws_afresh():
-    draws = po.scan(lambda _, a: (None, po.random.gamma(a=a, rng=14)), None, np.full(2000, 2.0))[1]
-    assert_follows(draws[:, None], stats.gamma(2))
+    draws = po.scan(
+        lambda _, a: (None, po.random.gamma(a=a, rng=14)), None, np.full((20, 50), 2.0)
+    )[1]
+    assert_follows(draws.T.reshape(-1, 1), stats.gamma(2))

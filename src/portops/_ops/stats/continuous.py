@@ -203,7 +203,7 @@ class Beta(Continuous):
         return xp.betainc(a, b, z)
 
     def _sf(self, xp: Namespace, z: Array, a: Array, b: Array) -> Array:
-        return xp.special.betaincc(a, b, z)
+        return xp._betaincc(a, b, z)
 
     def _logcdf(self, xp: Namespace, z: Array, a: Array, b: Array) -> Array:
         return xp._log_betainc(a, b, z)

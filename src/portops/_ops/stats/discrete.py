@@ -84,7 +84,7 @@ class Binomial(Discrete):
         return xp.where((p == 0) | (p == 1), _at_certainty(xp, k, n - k, p), usual)
 
     def _cdf(self, xp: Namespace, k: Array, n: Array, p: Array) -> Array:
-        return xp.special.betaincc(k + 1, n - k, p)
+        return xp._betaincc(k + 1, n - k, p)
 
     def _sf(self, xp: Namespace, k: Array, n: Array, p: Array) -> Array:
         return xp.betainc(k + 1, n - k, p)
@@ -127,7 +127,7 @@ class NegativeBinomial(Discrete):
         return xp.betainc(n, k + 1, p)
 
     def _sf(self, xp: Namespace, k: Array, n: Array, p: Array) -> Array:
-        return xp.special.betaincc(n, k + 1, p)
+        return xp._betaincc(n, k + 1, p)
 
     def _logcdf(self, xp: Namespace, k: Array, n: Array, p: Array) -> Array:
         return xp._log_betainc(n, k + 1, p)

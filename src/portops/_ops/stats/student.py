@@ -21,10 +21,10 @@ def _log_tail(xp: Namespace, z: Array, df: Array) -> Array:
     """Return the log of the probability beyond `z`, on its own side of 0."""
     square = z * z
     near, far = square / (df + square), df / (df + square)
-    # These add up to 1, so only the smaller has all its digits.
-    both = xp.where(
-        square < df, xp._log_betaincc(0.5, df / 2, near), xp._log_betainc(df / 2, 0.5, far)
-    )
+    # These add up to 1, so only the smaller has all its digits. The other gets a cheap point.
+    is_near = square < df
+    inner = xp._log_betaincc(0.5, df / 2, xp.where(is_near, near, 0.0))
+    both = xp.where(is_near, inner, xp._log_betainc(df / 2, 0.5, xp.where(is_near, 0.0, far)))
     leading = _log_density(xp, z, df) + xp.log(xp.abs(z)) - xp.log(df)
     return xp.where(far < float_format(xp, z)[0], leading, both - math.log(2))
 
@@ -43,9 +43,9 @@ def _central(xp: Namespace, z: Array, df: Array) -> tuple[Array, Array]:
 class Student(Continuous):
     """Student's t distribution: ``t.logpdf(x, df, loc=0, scale=1)``.
 
-    The density of ``z = (x - loc) / scale`` is proportional to ``(1 + z**2 / df)**(-(df + 1) / 2)``,
-    for ``df > 0``. At ``df = inf`` it is normal. Probabilities have the range and the accuracy of
-    `portops.betainc`.
+    The density of ``z = (x - loc) / scale`` is proportional to
+    ``(1 + z**2 / df)**(-(df + 1) / 2)``, for ``df > 0``. At ``df = inf`` it is normal.
+    Probabilities have the range and the accuracy of `portops.betainc`.
 
     Examples
     --------
@@ -59,9 +59,7 @@ class Student(Continuous):
         return xp.where(df == math.inf, norm._logpdf(xp, z), _log_density(xp, z, df))
 
     def _cdf(self, xp: Namespace, z: Array, df: Array) -> Array:
-        tail, (is_central, excess) = xp.exp(_log_tail(xp, z, df)), _central(xp, z, df)
-        finite = xp.where(is_central, 0.5 + excess, xp.where(z < 0, tail, 1 - tail))
-        return xp.where(df == math.inf, xp.ndtr(z), finite)
+        return xp._stdtr(df, z)
 
     def _sf(self, xp: Namespace, z: Array, df: Array) -> Array:
         return self._cdf(xp, -z, df)
