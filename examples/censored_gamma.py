@@ -26,8 +26,9 @@ def simulate(rng, count, shape=2.0, weights=(0.5, -0.7)):
 if __name__ == "__main__":
     data, fitted = simulate(np.random.default_rng(0), 300), np.zeros(3)
     slope, curvature = po.grad(log_likelihood), po.hessian(log_likelihood)
-    for _ in range(7):
-        fitted -= np.linalg.solve(curvature(fitted, *data), slope(fitted, *data))
+    for _ in range(8):
+        step = np.linalg.solve(curvature(fitted, *data), slope(fitted, *data))
+        fitted -= step / max(1, 4 * abs(step).max())  # Newton's first steps would overshoot
     errors = np.sqrt(np.diag(np.linalg.inv(-curvature(fitted, *data))))
     for name, value, error in zip(("log shape", "intercept", "slope"), fitted, errors, strict=True):
         print(f"{name}: {value:.3f} +- {error:.3f}")

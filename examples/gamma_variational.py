@@ -22,7 +22,7 @@ def evidence_bound(parameters, key):
 
 if __name__ == "__main__":
     fitted, slope = np.zeros(2), po.grad(evidence_bound)
-    for key in po.random.split(po.random.key(0), 40):
+    for key in po.random.split(po.random.key(0), 30):
         # These step sizes are about half the inverse of the Fisher information.
         fitted += np.clip(slope(fitted, key) * [1, 0.5 / np.exp(fitted[0])], -0.5, 0.5)
     shape, mean = np.exp(fitted)

@@ -168,7 +168,9 @@ def test_hamiltonian_monte_carlo_samples_its_target():
 
 
 def test_censored_gamma_regression_matches_differences_of_scipys_likelihood():
-    gamma, example = pytest.importorskip("scipy.stats").gamma, run("censored_gamma")
+    gamma = pytest.importorskip("scipy.stats").gamma
+    with po.using_config(jit=False):  # compiling would take most of the time
+        example = run("censored_gamma")
     features, times, is_censored = example.data
 
     def log_likelihood(parameters):
@@ -188,6 +190,7 @@ def test_censored_gamma_regression_matches_differences_of_scipys_likelihood():
 
 
 def test_variational_inference_finds_the_conjugate_posterior():
-    example = run("gamma_variational")
+    with po.using_config(jit=False):
+        example = run("gamma_variational")
     assert_allclose(example.shape, example.PRIOR_SHAPE + example.COUNTS.sum(), rtol=1e-4)
     assert_allclose(example.shape / example.mean, 1 + len(example.COUNTS), rtol=1e-4)

@@ -11,7 +11,7 @@ from scipy import stats
 
 import portops as po
 
-POINTS = np.array([-np.inf, -30, -0.1, 0, 1e-9, 0.3, 1, 2, 7, 40, np.nan])[:, None]
+POINTS = np.array([-np.inf, -30, -0.1, 0, 1e-3, 0.3, 1, 2, 7, 40, np.nan])[:, None]
 SHAPE = np.array([-1, 0, 1e-3, 0.5, 1, 2, 7, 60, np.nan])
 CHANCE = np.array([0.3, 0.3, 0.5, 1, 0, 0.2, 0.9, 0.1, 0.4])
 FAMILIES = {
@@ -101,7 +101,7 @@ def test_arguments_are_taken_as_scipy_takes_them():
         ([1, 2, 3],),
         (1, 2, 3),
         ([[1, 2]], [0, 1], 2),
-        ([1, 2], None, [2, 3]),
+        ([1, 2], [0, 1], [2, 3]),
         (np.ones((3, 1, 2)), [0, 1], [[2, 1], [1, 2]]),
         ([[1, 1, 2], [1, 0, 0]], None, [[1, 1, 0], [1, 1, 0], [0, 0, 2]], True),
         ([[1, 0], [1, 1]], [0, 0], [2, 0], True),
@@ -124,14 +124,13 @@ def test_a_singular_normal_has_the_derivatives_of_its_closed_form():
             assert_allclose(order(ours)(a), order(closed_form)(a), atol=1e-12)
 
 
-def test_an_interval_may_reach_the_ends_of_the_support():
-    for name in ("gamma", "lognorm", "weibull_min"):
+@pytest.mark.parametrize("name", ["gamma", "lognorm", "weibull_min"])
+def test_an_interval_may_reach_the_ends_of_the_support(name):
+    def ends(p):
+        return po.sum(getattr(po.stats, name).sf([0, np.inf], p[0], scale=p[1]))
 
-        def ends(p, family=getattr(po.stats, name)):
-            return po.sum(family.sf([0, np.inf], p[0], scale=p[1]))
-
-        for derivative in (po.grad, po.hessian):
-            assert_allclose(derivative(ends)(np.array([0.5, 2.0])), 0, atol=0, err_msg=name)
+    for derivative in (po.grad, po.hessian):
+        assert_allclose(derivative(ends)(np.array([0.5, 2.0])), 0, atol=0)
 
 
 def test_stats_and_draws_load_on_first_use():

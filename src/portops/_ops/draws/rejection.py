@@ -34,15 +34,20 @@ def first_accepted(
     attempts = math.ceil(math.log(1e-18) / math.log(refused))
     words = [as_word(xp, word, device_of(parameter)) for word in key]
 
-    def attempt(index: Array, found: Array) -> Array:
+    def attempt(index: Any, found: Array) -> Array:
         xp = namespace(found)
         return xp.where(xp.isnan(found), propose(parameter, *words, index), found)
 
-    def is_unfinished(state: tuple[Array, Array]) -> Array:
+    def is_unfinished(state: tuple[Any, Array]) -> Array:
         xp = namespace(state[1])
         return (state[0] < attempts) & xp.any(xp.isnan(state[1]) & ~xp.isnan(parameter))
 
     nothing = xp.full_like(parameter, math.nan)
+    if xp._on_host:  # plain arrays can be read, which is cheaper than tracing a loop
+        index, found = 0, nothing
+        while is_unfinished((index, found)):
+            index, found = index + 1, attempt(index, found)
+        return found
     if not xp._backend.on_host:  # stopping early would wait for the device
         return fori_loop(0, attempts, attempt, nothing)
     return while_loop(is_unfinished, lambda state: (state[0] + 1, attempt(*state)), (0, nothing))[1]
