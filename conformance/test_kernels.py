@@ -19,6 +19,8 @@ _MOVE_DATA += (
 _LIBRARYS_OWN = "argsort chain_matmul einsum matmul nextafter searchsorted sort tensordot"
 #: The ops whose first sample need not give a kernel that computes; nor need `linalg` and `fft`.
 MAY_HAVE_NO_KERNEL = {*_MOVE_DATA.split(), *_LIBRARYS_OWN.split()}
+# A small function with a loop is one routine; tests/ops/test_draws.py checks that for these.
+MAY_HAVE_NO_KERNEL |= {f"random.{name}" for name in ("gamma", "beta", "dirichlet", "poisson")}
 #: Those whose rules give zero, or hand a tangent on as it is.
 _TRIVIAL_RULES = {"add", "ceil", "floor", "product_error", "round", "sign", "sum_error", "trunc"}
 

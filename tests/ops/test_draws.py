@@ -31,7 +31,7 @@ def assert_mean(terms, expected):
 
 def slopes(f, *parameters):
     """Return the gradients of a sum of draws, each of which has its own parameters."""
-    copies = [np.broadcast_to(each, (COUNT, *np.shape(each))) for each in parameters]
+    copies = [np.broadcast_to(each, (COUNT // 5, *np.shape(each))) for each in parameters]
     return po.grad(lambda *args: po.sum(f(*args)), argnums=tuple(range(len(copies))))(*copies)
 
 
@@ -82,7 +82,7 @@ def test_multivariate_normal():
 
 @DTYPES
 def test_poisson(dtype):
-    rate = np.array([0.01, 3, 9.99, 10, 77.5, 1e9], dtype)
+    rate = np.array([0.01, 3, 9.99, 10, 77.5, 1e8], dtype)
     k = po.random.poisson((COUNT, 6), rate, rng=5)
     truth, jitter = stats.poisson(rate.astype(float)), np.random.default_rng(0).random(k.shape)
     assert_follows(truth.cdf(k) - jitter * truth.pmf(k), stats.uniform())

@@ -21,12 +21,12 @@ from portops._core import (
     op,
 )
 from portops._core.backend import common_backend
+from portops._core.results import lifted
 from portops._ops.draws.arguments import check_source, real_parameters, shape_for
 from portops._ops.draws.rejection import first_accepted, part_of
 from portops._ops.keys import Rng, draw_key
 from portops._ops.sampling import on_namespace
 from portops._ops.stats import densities as _densities  # noqa: F401 - adds to `xp`
-from portops._ops.stats.arguments import kept_live
 from portops._ops.threefry import random_words
 
 _DIGIT = 2**15 - 1  # a product of two such digits fits in int32
@@ -95,7 +95,7 @@ def integers(
     """
     name = "random.integers"
     bounds = [x.item() if isinstance(x, np.integer) else x for x in (low, high)]
-    low, high = (0, bounds[0]) if high is None else kept_live(*bounds)
+    low, high = (0, bounds[0]) if high is None else lifted(bounds)
     xp, device = _place_of(name, like, rng, low, high)
     for bound in (low, high):
         if not (xp.isdtype(bound.dtype, "integral") if is_array(bound) else type(bound) is int):

@@ -8,20 +8,9 @@ import numpy as np
 
 from portops._core import device_of, is_array, is_scalar
 from portops._core.backend import common_backend, is_numpy_scalar
-from portops._core.results import wrap
-from portops._core.trace import stage
-from portops._core.tracer import Tracer
+from portops._core.results import lifted
 from portops._core.tree import flatten
 from portops._primitives.formats import default_real_dtype
-
-
-def kept_live(*values: Any) -> tuple[Any, ...]:
-    """Under `fuse`, trace the plain arrays beside a tracer, so that a later refill is seen."""
-    if (around := stage()) is None or not any(type(x) is Tracer for x in values):
-        return values
-    return tuple(
-        wrap(around.lift(x)) if type(x) is np.ndarray and x.dtype.isnative else x for x in values
-    )
 
 
 def as_real(name: str, *values: Any, like: Any = None, lift: bool = False) -> list[Any]:
@@ -31,7 +20,7 @@ def as_real(name: str, *values: Any, like: Any = None, lift: bool = False) -> li
     or else the library's default. With `lift`, numbers do so too.
     """
     values = tuple(x.item() if isinstance(x, (np.integer, np.bool_)) else x for x in values)
-    *given, like = kept_live(*values, like)
+    *given, like = lifted((*values, like))
     arrays = [leaf for leaf in flatten((*given, like))[0] if is_array(leaf)]
     backend = common_backend(arrays, name)
     xp = backend.namespace

@@ -21,8 +21,9 @@ def _regular_normal(xp: Namespace, offset: Array, factor: Array) -> Array:
     """Return the log of the density, given the Cholesky factor of the covariance."""
     size = offset.shape[-1]
     if factor.ndim == 2:  # one solve serves all the points
-        columns = xp.reshape(offset, (math.prod(offset.shape[:-1]), size)).mT
-        z = xp.reshape(xp.linalg.solve_triangular(factor, columns, lower=True).mT, offset.shape)
+        rows = xp.reshape(offset, (math.prod(offset.shape[:-1]), size))
+        columns = xp.linalg.solve_triangular(factor, xp.matrix_transpose(rows), lower=True)
+        z = xp.reshape(xp.matrix_transpose(columns), offset.shape)
     else:
         z = xp.linalg.solve_triangular(factor, offset[..., None], lower=True)[..., 0]
     # The solve makes NaN of an infinity.
@@ -42,13 +43,13 @@ def _singular_normal(xp: Namespace, offset: Array, cov: Array) -> Array:
     filling = xp.where(largest > 0, largest, 1.0)
     negligible = by_precision(xp, cov, 4.0 * size, 1e6) * float_format(xp, cov)[0] * filling
     is_null = xp.astype(xp.abs(values) <= negligible, cov.dtype)
-    null = xp.matmul(vectors * is_null[..., None, :], vectors.mT)
+    null = xp.matmul(vectors * is_null[..., None, :], xp.matrix_transpose(vectors))
     filled = null * filling[..., None]
     factor = xp.linalg.cholesky(cov + filled)
     # These columns span the null space as `cov` moves. Their volume is 1, but not to second order.
     moved = xp.linalg.cho_solve(factor, filled)
     identity = xp.eye(size, dtype=cov.dtype, device=device_of(cov))
-    volume = xp.linalg.cholesky(xp.matmul(moved.mT, moved) + (identity - null))
+    volume = xp.linalg.cholesky(xp.matmul(xp.matrix_transpose(moved), moved) + (identity - null))
     added = xp.sum(is_null * (0.5 * xp.log(filling) + LOG_ROOT_2PI), axis=-1)
     inside = _regular_normal(xp, offset, factor) + added - _half_log_determinant(xp, volume)
     escape = xp.linalg.vector_norm(xp.matmul(null, offset[..., None])[..., 0], axis=-1)

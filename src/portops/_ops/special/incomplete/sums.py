@@ -23,6 +23,7 @@ from collections.abc import Callable
 from typing import Any
 
 from portops._core import Array, Namespace, device_of
+from portops._core.tracer import unwrap
 from portops._loops.api import fori_loop
 from portops._ops.special.incomplete.taylor import Taylor
 from portops._primitives.formats import by_precision
@@ -77,6 +78,8 @@ def _downwards(
         return [total.terms.get(k, old) for k, old in zip(kept, terms, strict=True)]
 
     terms = fori_loop(0, trips, trip, [xp.zeros_like(needed)] * len(kept))
+    if xp is xp._backend.eager:  # while a transform is running, a loop returns tracers
+        terms = list(map(unwrap, terms))
     return Taylor(xp, kept, dict(zip(kept, terms, strict=True))), needed > usual
 
 
