@@ -160,3 +160,11 @@ def test_each_step_of_a_loop_draws_afresh():
         lambda _, a: (None, po.random.gamma(a=a, rng=14)), None, np.full((20, 50), 2.0)
     )[1]
     assert_follows(draws.T.reshape(-1, 1), stats.gamma(2))
+
+
+@pytest.mark.parametrize("name", ["gamma", "beta", "dirichlet", "poisson"])
+def test_rejection_compiles_to_one_routine(name):
+    pytest.importorskip("llvmlite")
+    with po.using_config(jit=True):
+        report = po.explain(lambda a: getattr(po.random, name)(None, a, rng=0), np.ones(3))
+    assert "1. the whole function as native code" in str(report)

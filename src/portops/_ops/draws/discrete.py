@@ -67,8 +67,8 @@ def _up_to(xp: Namespace, span: Array, key0: float, key1: float, /) -> Array:
 @exported("random.integers")
 def integers(
     shape: int | Shape | None = None,
-    low: Array | int = 0,
-    high: Array | int | None = None,
+    low: Array = 0,
+    high: Array = None,
     *,
     like: Array | None = None,
     rng: Rng = None,

@@ -113,5 +113,9 @@ def multivariate_normal(
         raise ValueError(f"{name}: cov must be {size} by {size}, got shape {tuple(spread.shape)}")
     z = xp._normal(xp.broadcast_to(xp._stop_gradient(center), (*shape, size)), *draw_key(rng))
     factor = xp.linalg.cholesky(spread)
-    mixed = xp.matmul(z, xp.matrix_transpose(factor)) if factor.ndim == 2 else xp.matmul(factor, z[..., None])[..., 0]
+    mixed = (
+        xp.matmul(z, xp.matrix_transpose(factor))
+        if factor.ndim == 2
+        else xp.matmul(factor, z[..., None])[..., 0]
+    )
     return xp.astype(xp.add(center, mixed), dtype, copy=False)
