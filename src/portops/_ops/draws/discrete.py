@@ -32,6 +32,8 @@ from portops._ops.threefry import random_words
 _DIGIT = 2**15 - 1  # a product of two such digits fits in int32
 #: Poisson draws use rejection from this rate on. Below it, the chance of `_TOP_COUNT` is 1e-21.
 _LARGE_RATE, _TOP_COUNT = 10.0, 52
+#: So many Poisson probabilities follow from one exponential.
+_RUN = 13
 
 
 def _default_integer(xp: Namespace, device: Any) -> DType:
@@ -144,6 +146,19 @@ def _poisson_proposal(
     return xp.where((count >= 0) & (level <= xp._gamma_logpdf(rate, count + 1)), offset, math.nan)
 
 
+def _small_poisson(xp: Namespace, rate: Array, level: Array) -> Array:
+    """Return the count at which the survival function, summed from the top, passes `level`."""
+    log_rate, tail, count = xp.log(rate), xp.zeros_like(rate), xp.zeros_like(rate)
+    for start in reversed(range(1, _TOP_COUNT, _RUN)):
+        chances = [xp.exp(start * log_rate - rate - math.lgamma(start + 1))]
+        for k in range(start + 1, start + _RUN):
+            chances.append(chances[-1] * rate * (1 / k))
+        for chance in reversed(chances):
+            tail = tail + chance
+            count = xp.where(level < tail, count + 1, count)
+    return count
+
+
 @op
 def _poisson_draw(xp: Namespace, rate: Array, key0: float, key1: float, /) -> Array:
     """Return a draw for each element of `rate`, or -1."""
@@ -152,12 +167,8 @@ def _poisson_draw(xp: Namespace, rate: Array, key0: float, key1: float, /) -> Ar
     is_large = rate >= _LARGE_RATE
     large = xp.where(is_valid & is_large, rate, math.nan)
     offset = first_accepted(xp, _poisson_proposal, large, (key0, key1), refused=0.26)
-    # A small rate inverts the survival function, which is summed from the top to keep its tail.
     level = xp.ndtr(xp._normal(rate, *part_of(xp, (key0, key1), -1, rate)))
-    log_rate, tail, count = xp.log(rate), xp.zeros_like(rate), xp.zeros_like(rate)
-    for k in range(_TOP_COUNT, 0, -1):
-        tail = tail + xp.exp(k * log_rate - rate - math.lgamma(k + 1))
-        count = xp.where(level < tail, count + 1, count)
+    count = _small_poisson(xp, rate, level)
     # Added as integers, since float32 does not hold every large count.
     whole, rest = xp.where(is_large, xp.floor(rate), 0.0), xp.where(is_large, offset, count)
     is_valid = is_valid & ~xp.isnan(rest)
