@@ -145,7 +145,7 @@ def beta(
     check_positive("random.beta", a=a, b=b)
     pairs = xp.stack([xp.broadcast_to(each, shape) for each in both], axis=-1)
     logs = _gammas(xp, (*shape, 2), pairs, draw_key(rng), as_log=True)
-    return _within(xp, xp.sigmoid(logs[..., 0] - logs[..., 1]), dtype, below_one=True)
+    return _within(xp, xp.sigmoid(xp.subtract(*xp.unstack(logs, axis=-1))), dtype, below_one=True)
 
 
 @on_namespace

@@ -73,7 +73,7 @@ def truncated_normal(
     if is_scalar(lower) and is_scalar(upper) and not lower < upper:
         raise ValueError(f"{name}: lower must be below upper, got {lower} and {upper}")
     z = xp._normal(xp.broadcast_to(xp._stop_gradient(first), shape), *draw_key(rng))
-    odds = xp.log_ndtr(z) - xp.log_ndtr(-z)
+    odds = xp.subtract(xp.log_ndtr(z), xp.log_ndtr(xp.negative(z)))
     return xp.astype(_truncated_quantile(first, last, odds), dtype, copy=False)
 
 
