@@ -180,7 +180,7 @@ _hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_contro
 _hooks.varied = _varied
 
 if TYPE_CHECKING:
-    from portops import fft, linalg, tree
+    from portops import fft, linalg, stats, tree
     from portops import numpy as numpy
     from portops import testing as testing
     from portops._loops.api import cond, fori_loop, scan, while_loop
@@ -208,7 +208,7 @@ else:
     _HOMES.update(dict.fromkeys(_P_VALUES, "_ops.special.incomplete.sampling_distributions"))
     _HOMES.update(dict.fromkeys(("gamma", "multigammaln"), "_ops.special.gamma_products"))
     _HOMES.update(exprel="_ops.special.exprel")
-    _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
+    _MODULES = ("fft", "linalg", "numpy", "stats", "testing", "tree")
 
     def __getattr__(name: str) -> object:
         if home := _HOMES.get(name) or _LOOPS.get(name):
@@ -219,7 +219,7 @@ else:
         raise AttributeError(f"module 'portops' has no attribute {name!r}{_where_else(name)}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, *_LOOPS, *_MODULES})
+        return sorted({*globals(), *filter(str.isidentifier, _HOMES), *_LOOPS, *_MODULES})
 
 
 del TYPE_CHECKING
@@ -436,6 +436,7 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "stats",
     "std",
     "stop_gradient",
     "subtract",
