@@ -53,6 +53,17 @@ def test_sinkhorn_matches_matrix_scaling():
     assert_allclose(example.transport_cost(cost + 1000, a, b), example.value + 1000, rtol=1e-12)
 
 
+def test_spd_mean_solves_the_karcher_equation():
+    linalg = pytest.importorskip("scipy.linalg")
+    example = run("spd_mean")
+    # At the identity, where all eigenvalues tie, the gradient is minus the mean logarithm.
+    logs = [linalg.logm(each) for each in example.matrices]
+    assert_allclose(example.first_gradient, -np.mean(logs, axis=0), atol=1e-12)
+    whiten = linalg.inv(linalg.sqrtm(example.mean))
+    logs = [linalg.logm(whiten @ each @ whiten) for each in example.matrices]
+    assert_allclose(np.mean(logs, axis=0), 0, atol=1e-10)
+
+
 def test_hidden_markov_model_matches_a_sum_over_all_paths():
     example = run("hidden_markov")
     likelihood, counts = 0.0, np.zeros((3, 3))

@@ -1,5 +1,12 @@
-"""Linear algebra: the standard's `linalg` extension, triangular solves and least squares."""
+"""Linear algebra: the standard's `linalg` extension, more solvers, and functions of matrices."""
 
+from portops._ops.linalg.exponential import expm
+from portops._ops.linalg.hermitian import hermitian_function
+from portops._ops.linalg.logarithm import logm
+from portops._ops.linalg.polar import polar
+from portops._ops.linalg.square_root import sqrtm
+from portops._ops.linalg.sylvester import solve_sylvester
+from portops._ops.linalg.tridiagonal import solve_tridiagonal
 from portops._primitives.linalg.compositions import (
     cross,
     diagonal,
@@ -27,7 +34,10 @@ __all__ = [
     "eigh",
     "eigvals",
     "eigvalsh",
+    "expm",
+    "hermitian_function",
     "inv",
+    "logm",
     "lstsq",
     "matmul",
     "matrix_norm",
@@ -36,10 +46,14 @@ __all__ = [
     "matrix_transpose",
     "outer",
     "pinv",
+    "polar",
     "qr",
     "slogdet",
     "solve",
+    "solve_sylvester",
     "solve_triangular",
+    "solve_tridiagonal",
+    "sqrtm",
     "svd",
     "svdvals",
     "tensordot",

@@ -1,0 +1,51 @@
+"""Any function of a Hermitian matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from portops._core import Array, exported, is_array
+from portops._core.backend import common_backend
+from portops._core.shelter import imported
+from portops._primitives.formats import bits_of, is_complex
+from portops._primitives.linalg.matrices import hermitian_part
+
+
+@exported("linalg.hermitian_function")
+def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
+    """Return ``V @ diag(f(w)) @ V^H``, where `w` and `V` are what `eigh` gives for `a`.
+
+    Unlike those of that formula, its derivatives are right at repeated and nearly repeated
+    eigenvalues, since they come from divided differences of `f`. The k-th takes memory in
+    proportion to ``n ** (k + 1)``. A matrix that is not finite gives NaN.
+
+    Parameters
+    ----------
+    f
+        An elementwise function of real arrays, with real or complex values. It is traced, as the
+        body of a loop is, and has derivatives in whatever it closes over. Such an array may have
+        shape ``(..., 1)``, with a value for each matrix.
+    a
+        Real or complex matrices of shape ``(..., n, n)``, which are read as ``(a + a^H) / 2``.
+
+    Examples
+    --------
+    >>> corner = lambda a: po.linalg.hermitian_function(po.log, a)[0, 1]
+    >>> po.grad(corner)(np.eye(2))
+    array([[0. , 0.5],
+           [0.5, 0. ]])
+    """
+    name = "linalg.hermitian_function"
+    if not callable(f):
+        raise TypeError(f"{name}: f must be a function, got {type(f).__name__}")
+    if not is_array(a):
+        raise TypeError(f"{name}: a must be an array, got {type(a).__name__}")
+    xp = common_backend([a], name).namespace
+    if not xp._info(a.dtype).inexact:
+        raise TypeError(f"{name}: a must be floating-point, got {a.dtype}")
+    if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
+        raise ValueError(f"{name}: expected square matrices, got shape {tuple(a.shape)}")
+    is_narrow = bits_of(xp, a) < 32
+    wide = hermitian_part(xp, xp.astype(a, xp.float32) if is_narrow else a)
+    result = imported("portops._ops.linalg.spectral").applied(xp, f, wide)  # it needs the loops
+    return xp.astype(result, a.dtype) if is_narrow and not is_complex(xp, result) else result
