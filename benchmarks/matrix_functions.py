@@ -43,7 +43,7 @@ def _jax():
     jax.config.update("jax_enable_x64", True)
     functions = {
         "expm": linalg.expm,
-        "sqrtm": linalg.sqrtm,
+        "sqrtm": jnp.vectorize(linalg.sqrtm, signature="(n,n)->(n,n)"),
         "sqrtm by eigh": _through_eigh(jnp, jnp.sqrt),
         "polar": lambda a: linalg.polar(a, method="svd")[0],
         "hermitian log": _through_eigh(jnp, jnp.log),
@@ -106,7 +106,7 @@ def _errors(f, convert, jvp, a, directions, truth):
 
 def print_errors(libraries):
     truths = {**matrices.TRUTH, "hermitian log": matrices.hermitian(mp.log)}
-    cases = [np.eye(3), *map(matrices.nearly_tied, matrices.GAPS)]
+    cases = [2 * np.eye(3), *map(matrices.nearly_tied, matrices.GAPS)]
     cases += [matrices.nearly_tied(0.0, coupling=1.0)]
     directions = matrices.random_matrix(1, 2, 3, 3)
     print(

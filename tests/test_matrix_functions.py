@@ -64,7 +64,7 @@ def check_to_second_order(f, truth, a, tolerance):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_ties_and_gaps(name):
-    for a in (np.eye(3), *map(nearly_tied, GAPS), nearly_tied(0.0, complex)):
+    for a in (2 * np.eye(3), *map(nearly_tied, GAPS), nearly_tied(0.0, complex)):
         check_to_second_order(*FUNCTIONS[name], a, 1e-13)
     check_to_second_order(*FUNCTIONS[name], nearly_tied(1e-4).astype(np.float32), 1e-5)
 
