@@ -98,6 +98,13 @@ def test_a_stack_may_need_both_methods():
     assert np.isnan(roots[3:]).all()
 
 
+@pytest.mark.parametrize("name", ["logm", "sqrtm", "hermitian"])
+def test_a_masked_matrix_may_be_out_of_range(name):
+    gradient = po.grad(lambda a: po.sum(FUNCTIONS[name][0](a)[0]))(np.stack([JORDAN, -JORDAN]))
+    assert np.isfinite(gradient).all()
+    assert not gradient[1].any()
+
+
 def test_larger_matrices_match_scipy():
     a, b, q = random_matrix(3, 3, 20, 20, dtype=complex)
     assert relative_error(expm(a), linalg.expm(a)) < 1e-13

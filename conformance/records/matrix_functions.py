@@ -131,6 +131,7 @@ RECORDS = [
         dtypes=BOTH,
         cases=[
             Call([[1]], [[-1]], [[1]]).gives([[nan]]),
+            Call([[nan]], [[1]], [[0]]).gives([[nan]]),
             Call(Data(2, 3), Data(2, 2), Data(2, 2)).raises(ValueError, "square"),
             Call(Data(3, 3), Data(2, 2), Data(2, 3)).raises(ValueError, "3 rows"),
         ],

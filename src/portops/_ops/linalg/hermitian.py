@@ -23,8 +23,8 @@ def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
     ----------
     f
         An elementwise function of real arrays, with real or complex values. It is traced, as the
-        body of a loop is, and has derivatives in whatever it closes over. Such an array may have
-        shape ``(..., 1)``, with a value for each matrix.
+        body of a loop is, so write it with portops' ops. The result has derivatives in whatever
+        `f` closes over. Such an array may have shape ``(..., 1)``, with a value for each matrix.
     a
         Real or complex matrices of shape ``(..., n, n)``, which are read as ``(a + a^H) / 2``.
 

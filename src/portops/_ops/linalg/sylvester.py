@@ -5,7 +5,15 @@ from __future__ import annotations
 from portops._core import Array, Namespace, Shape, broadcast_shapes, gives_several, op
 from portops._ops.linalg.newton import iterate, with_fallback
 from portops._ops.linalg.schur import declare_sylvester_rules, in_basis, schur_vectors
-from portops._ops.linalg.stacks import as_complex, in_one_stack, norm, real_if
+from portops._ops.linalg.stacks import (
+    MATRIX,
+    as_complex,
+    finite_only,
+    in_one_stack,
+    nan_unless,
+    norm,
+    real_if,
+)
 from portops._primitives.formats import float_format
 from portops._primitives.linalg.matrices import adjoint, check_square
 from portops._primitives.scaling import unit_of
@@ -17,7 +25,9 @@ def _by_schur(xp: Namespace, a: Array, b: Array, q: Array) -> Array:
     left, right = schur_vectors(xp, a), schur_vectors(xp, b)
     turned = xp.matmul(xp.matmul(adjoint(xp, left), as_complex(xp, q)), right)
     x = xp._triangular_sylvester(in_basis(xp, left, a), in_basis(xp, right, b), turned)
-    return real_if(xp, q, xp.matmul(xp.matmul(left, x), adjoint(xp, right)))
+    x = real_if(xp, q, xp.matmul(xp.matmul(left, x), adjoint(xp, right)))
+    # In a rule, the zero cotangent of a matrix that is masked out must win over its NaN.
+    return xp.where(xp.all(q == 0, axis=MATRIX, keepdims=True), 0, x)
 
 
 @gives_several
@@ -80,7 +90,8 @@ def solve_sylvester(xp: Namespace, a: Array, b: Array, q: Array) -> Array:
     array([[1.],
            [2.]])
     """
-    return _sylvester(*in_one_stack(xp, a, b, q))
+    is_finite = xp.logical_and(finite_only(xp, a)[1], finite_only(xp, b)[1])
+    return nan_unless(xp, is_finite, _sylvester(*in_one_stack(xp, a, b, q)))
 
 
 @solve_sylvester.defcheck
