@@ -46,6 +46,10 @@ def test_is_compiled(record, portops_target, launches, exhaustive):
 
     value, *derivatives = trial.probes[: 3 if exhaustive else 1]
     whole = kernels(po.fuse(value.function), value.inputs)
+    if not whole and target.library == "numpy":  # on small arrays, an op with a loop is one routine
+        steps = po.explain(value.function, *value.inputs).steps
+        assert steps == ["the whole function as native code"], "it was not compiled under fuse"
+        return
     assert whole, "it was not compiled under fuse"
     if getattr(OPS.get(record.name), "fusible", False):
         plain = kernels(value.function, value.inputs)

@@ -40,6 +40,24 @@ def test_gaussian_process_matches_scikit_learn():
     assert_allclose(example.gradient, gradient, rtol=1e-9)
 
 
+def test_matern_process_finds_the_smoothness_that_scikit_learn_likes_best():
+    process = pytest.importorskip("sklearn.gaussian_process")
+    example, kernels = run("matern_process"), process.kernels
+
+    def evidence(log_parameters):
+        smoothness, length, variance = np.exp(log_parameters)
+        kernel = variance * kernels.Matern(length, nu=smoothness)
+        model = process.GaussianProcessRegressor(kernel, alpha=example.NOISE, optimizer=None)
+        return model.fit(example.inputs[:, None], example.targets).log_marginal_likelihood()
+
+    point = np.log([0.8, 2.0, 1.5])
+    value, slope = po.value_and_grad(example.log_evidence)(point, example.inputs, example.targets)
+    assert_allclose(value, evidence(point), rtol=1e-9)
+    assert_allclose(slope, _central_differences(evidence, point, 1e-4), rtol=1e-5)
+    assert_allclose(_central_differences(evidence, example.fitted, 1e-4), 0, atol=1e-2)
+    assert abs(np.exp(example.fitted[0]) - 1.5) < 0.3
+
+
 def test_sinkhorn_matches_matrix_scaling():
     example = run("sinkhorn")
     cost, a, b = example.two_histograms()

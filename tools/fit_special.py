@@ -175,6 +175,41 @@ def i1e(x):
     return (whole - 1) / x - 4, 2 * whole / x
 
 
+def hankel(kind, inverse_square):
+    """Return x, and the factors of the cosine and the negated sine in sqrt(pi x / 2) J(x)."""
+    x = 1 / mp.sqrt(inverse_square)
+    factors = (-2j * x) ** (kind + 0.5) * mp.hyperu(kind + 0.5, 2 * kind + 1, -2j * x)
+    return x, factors.real, factors.imag
+
+
+@table("J0_P", (0, 1 / 16, 0.02), (2, 2), (6, 7))
+def j0_p(inverse_square):
+    """sqrt(pi x / 2) j0(x) = P cos(x - pi / 4) - Q sin(x - pi / 4); P = 1 + R(1 / x**2) / x**2"""
+    x, p, _ = hankel(0, inverse_square)
+    return (p - 1) * x**2, x**2
+
+
+@table("J0_Q", (0, 1 / 16, 0.02), (2, 2), (6, 7))
+def j0_q(inverse_square):
+    """There, Q = (-1 / 8 + R(1 / x**2) / x**2) / x, from 4"""
+    x, _, q = hankel(0, inverse_square)
+    return (q * x + 0.125) * x**2, x**3
+
+
+@table("J1_P", (0, 1 / 16, 0.02), (2, 2), (6, 7))
+def j1_p(inverse_square):
+    """sqrt(pi x / 2) j1(x) = P sin(x - pi / 4) + Q cos(x - pi / 4); P = 1 + R(1 / x**2) / x**2"""
+    x, p, _ = hankel(1, inverse_square)
+    return (p - 1) * x**2, x**2
+
+
+@table("J1_Q", (0, 1 / 16, 0.02), (2, 2), (6, 7))
+def j1_q(inverse_square):
+    """There, Q = (3 / 8 + R(1 / x**2) / x**2) / x, from 4"""
+    x, _, q = hankel(1, inverse_square)
+    return (q * x - 0.375) * x**2, x**3
+
+
 CONSTANTS = {
     "PI": mp.pi,
     "ROOT_PI": mp.sqrt(mp.pi),

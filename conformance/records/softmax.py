@@ -64,6 +64,29 @@ RECORDS = [
     Record(
         "logsumexp",
         Exact(exact_logsumexp),
+        [
+            Call(Data(3, 4), axis=1),
+            Call(Data(3), weights=Data(2, 3), axis=0),
+            Call(Data(3), weights=-2.0),
+            Call(Data(0, 2), axis=1),
+        ],
+        variant="complex",
+        dtypes="complex",
+        cases=[
+            Call([0j, -40 + 0j]).gives(TINY, grad=[1, TINY]),
+            Call([1e8 + 1j, 1e8 + 1j]).gives(1e8 + LOG_2 + 1j, grad=0.5),
+            Call([4j, complex(-inf, 1)]).gives((4 - 2 * math.pi) * 1j, grad=[1, 0]),
+            Call([complex(-inf, 0)] * 2).gives(-inf, grad=0),
+            Call([complex(inf, 1), 5j]).gives(complex(inf, 1)),
+            Call([1j, complex(nan, 0)], where=[True, False]).gives(1j, grad=[1, 0]),
+            Call([1j, 1e8 + 1j], weights=[1, 0]).gives(1j, grad=[1, 0]),
+            Call([0, 0], weights=[1j, 1j]).gives(LOG_2 + 0.5j * math.pi, dtype="float64"),
+            Call(np.zeros(0, complex)).gives(-inf),
+        ],
+    ),
+    Record(
+        "logsumexp",
+        Exact(exact_logsumexp),
         [Call(Data(3), weights=Data(2, 3, low=0.5), axis=0)],
         variant="weighted",
         cases=[

@@ -44,7 +44,7 @@ def exact_average(x, axis=None, weights=1, keepdims=False):
 
 def exact_var(x, axis=None, correction=0, keepdims=False):
     count = int(np.prod(np.take(x.shape, range(x.ndim) if axis is None else axis)))
-    squares = (x - exact_average(x, axis, keepdims=True)) ** 2
+    squares = abs(x - exact_average(x, axis, keepdims=True)) ** 2
     return np.sum(squares, axis, keepdims=keepdims) / (count - correction)
 
 
@@ -120,7 +120,10 @@ RECORDS = [
         "var",
         Exact(exact_var),
         SPREADS,
+        dtypes="real complex",
         cases=[
+            Call([1 + 2j, -1 - 2j]).gives(5, grad=[1 + 2j, -1 - 2j]),
+            Call([2**24 * 1j, (2**24 + 2) * 1j]).gives(1, grad=[-1j, 1j]),
             Call([300, -300, 0, 0]).gives(44992, grad=[150, -150, 0, 0], dtype="float16"),
             Call([2.0**64, -(2.0**64), 0, 0]).gives(2.0**127, grad=[2.0**63, -(2.0**63), 0, 0]),
             Call([3e38, -3e38, -3e38, -3e38]).gives(
@@ -140,7 +143,10 @@ RECORDS = [
         "std",
         Exact(exact_std),
         SPREADS,
+        dtypes="real complex",
         cases=[
+            Call([BIG * (3 + 4j), -BIG * (3 + 4j)]).gives(5 * BIG, grad=[0.3 + 0.4j, -0.3 - 0.4j]),
+            Call([0.1 + 0.2j] * 7).gives(0, grad=0, second=0),
             Call([SMALL, 2 * SMALL, 6 * SMALL]).gives(
                 math.sqrt(14 / 3) * SMALL, grad=np.array([-2, -1, 3]) / math.sqrt(42)
             ),

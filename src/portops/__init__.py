@@ -185,11 +185,16 @@ if TYPE_CHECKING:
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
     from portops._ops.order_statistics import median, quantile
+    from portops._ops.special.bessel_i import ive
+    from portops._ops.special.bessel_j import j0, j1
+    from portops._ops.special.bessel_k import kve
 else:
     # These are imported on first use, to keep `import portops` quick.
     _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
     _LOOPS |= dict.fromkeys(("fixed_point", "root"), "_loops.implicit")
     _HOMES.update(dict.fromkeys(("median", "quantile"), "_ops.order_statistics"))
+    _HOMES.update(ive="_ops.special.bessel_i", kve="_ops.special.bessel_k")
+    _HOMES.update(dict.fromkeys(("j0", "j1"), "_ops.special.bessel_j"))
     _MODULES = ("fft", "linalg", "numpy", "testing", "tree")
 
     def __getattr__(name: str) -> object:
@@ -312,8 +317,12 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "ive",
+    "j0",
+    "j1",
     "jacobian",
     "jvp",
+    "kve",
     "layer_norm",
     "leaky_relu",
     "less",

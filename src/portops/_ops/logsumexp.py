@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from portops._core import Array, Axes, Namespace, Shape, broadcast_shapes, op, reduction
+from portops._core import Array, Axes, Namespace, Shape, broadcast_shapes, is_array, op, reduction
 from portops._core.dtypes import Spec
 from portops._core.shapes import replaced
 from portops._graph.graph import Graph, Kind, Node
@@ -20,12 +20,13 @@ from portops._ops.softmax import (
     peak_of,
     wide,
 )
+from portops._primitives.formats import is_complex
 from portops._primitives.views import sliced
 
 _BLOCK, _CACHE, _FEWEST_COLUMNS = 128, 2**19, 32  # the first in rows, the second in elements
 
 
-@reduction(accepts="real floating", discrete=("where",), composite=True, widen=False)
+@reduction(discrete=("where",), composite=True, widen=False)
 def logsumexp(
     xp: Namespace,
     x: Array,
@@ -44,7 +45,7 @@ def logsumexp(
     Parameters
     ----------
     x
-        A real floating-point array.
+        A floating-point array. If it is complex, the logarithm is the principal one.
     axis
         None for all axes, an int, or a tuple of ints.
     keepdims
@@ -53,19 +54,44 @@ def logsumexp(
         A boolean array: which elements count.
     weights
         Non-negative factors, differentiable too. An element of weight 0 does not count, and
-        a negative weight gives NaN.
+        a negative weight gives NaN. If `x` or they are complex, they may be any numbers.
 
     Examples
     --------
     >>> po.logsumexp(np.array([[1000.0, 1000.0], [0.0, -np.inf]]), axis=1)
     array([1000.69314718,    0.        ])
     """
+    if any(is_complex(xp, z) if is_array(z) else isinstance(z, complex) for z in (x, weights)):
+        return _complex_logsumexp(xp, x, weights, axis, where)
     if weights is not None:
         return xp._weighted_logsumexp(x, weights, axis, keepdims=keepdims, where=where)
     return xp._logsumexp(x, axis, where)[0]
 
 
 logsumexp.defcheck(check_mask)
+
+
+def _complex_logsumexp(xp: Namespace, x: Array, weights: Any, axes: Any, where: Any) -> Array:
+    """Shift by the largest real part that counts. The result does not depend on that shift."""
+    given = [x, 1j] if weights is None else [x, weights, 1j]
+    x = xp.astype(x if is_array(x) else xp.scalar_like(x, weights), xp.result_type(*given))
+    if not is_array(weights):
+        weights = xp.scalar_like(1 if weights is None else weights, x)
+    x, weights = _counted(xp, x, weights, where)
+    real = xp.real(x)
+    peak = peak_of(xp, xp._stop_gradient(xp.where(weights == 0, -xp.inf, real)), axes)
+    is_empty, top = peak == -xp.inf, real == peak
+    # Infinite entries share the sum, as finite ones that are equal do.
+    unshifted = x - xp.where(xp.isfinite(peak), peak, 0)
+    shifted = xp.where(top & xp.isinf(peak), 1j * xp.imag(x), unshifted)
+    vanishes = ((real == -xp.inf) | ((peak == xp.inf) & ~top)) | ((weights == 0) & xp.isnan(x))
+    terms = xp.chain(weights, xp.where(vanishes, 0, xp.exp(xp.where(vanishes, 0, shifted))))
+    leading, others = (total(xp, xp.where(each, terms, 0), axes) for each in (top, ~top))
+    excess = xp.where(is_empty, 0, (leading - 1) + others)
+    # Some libraries' `log1p` loses a small real part of a complex number.
+    a, b = xp.real(excess), xp.imag(excess)
+    near_one = 0.5 * xp.log1p(a * (2 + a) + b * b) + 1j * xp.atan2(b, 1 + a)
+    return peak + xp.where(xp.abs(excess) < 0.5, near_one, xp.log(leading + others))
 
 
 @op(discrete=("where",), widen=False)

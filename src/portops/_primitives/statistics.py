@@ -17,6 +17,7 @@ from portops._core import (
     op,
     reduction,
 )
+from portops._primitives.formats import is_complex
 from portops._primitives.scaling import unit_over
 
 # No array has so many elements that their sum overflows once they are divided by this.
@@ -89,7 +90,21 @@ def _deviations(xp: Namespace, x: Array, axis: Axes, divisor: float, /) -> Array
 _deviations.deftranspose("x")(lambda g, xp, axis, divisor: xp._deviations(g, axis, divisor))
 
 
-@reduction(accepts="real floating")
+def _of_parts(xp: Namespace, spread: Any, x: Array, axis: Axes, correction: float) -> list[Array]:
+    """Return a spread of the real parts, and that of the imaginary ones."""
+    parts = xp.real(x), xp.imag(x)
+    return [spread.forward(xp, part, axis, correction=correction) for part in parts]
+
+
+def _conjugate_deviations(xp: Namespace, x: Array, axis: Axes, divisor: float) -> Array:
+    """Return ``conj(x - mean(x)) / divisor``."""
+    if not is_complex(xp, x):
+        return xp._deviations(x, axis, divisor)
+    real, imag = (xp._deviations(part, axis, divisor) for part in (xp.real(x), xp.imag(x)))
+    return real - 1j * imag
+
+
+@reduction
 def var(
     xp: Namespace,
     x: Array,
@@ -99,7 +114,13 @@ def var(
     correction: float = 0.0,
     keepdims: bool = False,
 ) -> Array:
-    """Return ``sum((x - mean(x)) ** 2) / (n - correction)``; NaN unless ``n > correction``."""
+    """Return ``sum(abs(x - mean(x)) ** 2) / (n - correction)``; NaN unless ``n > correction``.
+
+    For complex `x` it is real: the sum of the variances of the two parts.
+    """
+    if is_complex(xp, x):
+        real, imag = _of_parts(xp, var, x, axis, correction)
+        return real + imag
     residuals, drift, unit = _residuals(xp, x, axis)
     freedom = _degrees_of_freedom(x.shape, axis, correction)
     return _squared_deviations(xp, residuals, drift, axis) / freedom * unit * unit
@@ -107,13 +128,13 @@ def var(
 
 var.defcheck(_check_correction)
 var.defpartials(
-    x=lambda xp, x, axis, correction: xp._deviations(
-        x, axis, _degrees_of_freedom(x.shape, axis, correction) / 2
+    x=lambda xp, x, axis, correction: _conjugate_deviations(
+        xp, x, axis, _degrees_of_freedom(x.shape, axis, correction) / 2
     )
 )
 
 
-@reduction(accepts="real floating")
+@reduction
 def std(
     xp: Namespace,
     x: Array,
@@ -127,6 +148,8 @@ def std(
 
     Where all the values are equal, every derivative is 0.
     """
+    if is_complex(xp, x):
+        return xp.hypot(*_of_parts(xp, std, x, axis, correction))
     residuals, drift, unit = _residuals(xp, x, axis)
     freedom = _degrees_of_freedom(x.shape, axis, correction)
     return xp.sqrt(_squared_deviations(xp, residuals, drift, axis) / freedom) * unit
@@ -141,8 +164,20 @@ def _std_slope(xp: Namespace, x: Array, axis: Axes, correction: float, /) -> Arr
     return (residuals - drift) * (1 / xp.sqrt(xp.where(squares == 0, xp.inf, squares) * freedom))
 
 
+def _std_partial(xp: Namespace, x: Array, axis: Axes, correction: float) -> Array:
+    if not is_complex(xp, x):
+        return xp._std_slope(x, axis, correction)
+    freedom = _degrees_of_freedom(x.shape, axis, correction)
+    spread = xp.std(x, axis, correction=correction, keepdims=True)
+    real, imag = (
+        xp.chain_divide(xp._deviations(part, axis, freedom), xp.where(spread == 0, xp.inf, spread))
+        for part in (xp.real(x), xp.imag(x))
+    )
+    return real - 1j * imag
+
+
 std.defcheck(_check_correction)
-std.defpartials(x=lambda xp, x, axis, correction: xp._std_slope(x, axis, correction))
+std.defpartials(x=_std_partial)
 
 
 @_std_slope.defsymmetric("x")

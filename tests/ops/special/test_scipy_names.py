@@ -11,6 +11,7 @@ X = np.array([[0.1, 0.5, 0.9], [0.3, 0.2, 0.7]])
 xp = po.namespace(X)
 ARGUMENTS = {
     **dict.fromkeys(["betaln", "xlogy", "xlog1py", "rel_entr"], (X, X[0])),
+    **dict.fromkeys(["ive", "kve"], (X, X[0])),
     "polygamma": (2, X),
     "zeta": (2.5, X),
 }
@@ -61,3 +62,12 @@ def test_logsumexp_is_differentiable_in_signed_weights():
     slopes = po.grad(lambda a, b: xp.special.logsumexp(a, b=b), argnums=(0, 1))(X[0], b)
     shares = np.exp(X[0]) / (b @ np.exp(X[0]))
     np.testing.assert_allclose(slopes, [b * shares, shares], rtol=1e-14)
+
+
+@pytest.mark.parametrize("b", [None, np.array([1.0, -3.0, 0.0]), np.array([1j, 2.0, -1.0])])
+@pytest.mark.parametrize("return_sign", [False, True])
+def test_logsumexp_takes_complex_numbers(b, return_sign):
+    options = {"axis": 1, "b": b, "return_sign": return_sign}
+    a = 800 + X + 9j * X[::-1]
+    expected = special.logsumexp(a, **options)
+    np.testing.assert_allclose(xp.special.logsumexp(a, **options), expected, rtol=1e-14)

@@ -10,12 +10,13 @@ from typing import Any
 
 from portops._core import Array, Axes, Namespace, device_of, exported, is_array
 from portops._core.backend import namespace
-from portops._primitives.formats import default_real_dtype
+from portops._primitives.formats import default_real_dtype, is_complex
 
 _SAME_NAME = (
     *("erf", "erfc", "erfcx", "erfinv", "erfcinv", "ndtr", "log_ndtr", "ndtri"),
     *("digamma", "betaln", "i0e", "i1e", "logit", "xlogy", "xlog1py", "entr", "rel_entr"),
     *("exp2", "cbrt", "sinc", "i0", "i1"),
+    *("ive", "kve", "j0", "j1"),
 )
 _RENAMED = {"gammaln": "lgamma", "psi": "digamma", "expit": "sigmoid", "log_expit": "log_sigmoid"}
 
@@ -92,6 +93,12 @@ def logsumexp(
     A negative sum gives NaN, unless `return_sign` asks for ``(log(abs(sum)), sign(sum))``.
     """
     xp, (a, b) = _as_floating(a, b)
+    if any(is_complex(xp, z) if is_array(z) else isinstance(z, complex) for z in (a, b)):
+        result = xp.logsumexp(a, axis, keepdims=keepdims, weights=b)
+        if not return_sign:
+            return result
+        size = xp.real(result)
+        return size, xp.where(size == -xp.inf, 0, xp.exp(1j * xp.imag(result)))
     if b is None:
         result = xp.logsumexp(a, axis, keepdims=keepdims)
         sign = xp.where(xp.isnan(result), result, xp.astype(result > -xp.inf, result.dtype))
