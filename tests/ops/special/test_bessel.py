@@ -48,6 +48,12 @@ def test_negative_orders_and_arguments_follow_scipy():
     assert_allclose(po.kve(5 * v, x), special.kve(5 * v, x), rtol=1e-13)
 
 
+@pytest.mark.parametrize("op", [po.ive, po.kve])
+def test_debug_accepts_the_limit_at_infinity(op):
+    with po.using_config(debug=True, jit=False):
+        assert op(1.0, np.array([np.inf])) == 0
+
+
 def test_high_derivatives_of_j0():
     x, function = np.array([0.5, 3.9, 4.5, 7.0, 30.0]), po.j0
     for order in range(1, 7):

@@ -76,7 +76,8 @@ def _midpoint_factor(xp: Namespace, z: Array, order: int) -> Array:
     """Return a derivative of ``z / sinh(z)``, for `z` up to about 1/2."""
     series = [Fraction(1)]
     for k in range(1, 10 + order):
-        series.append(-sum(series[k - j] / math.factorial(2 * j + 1) for j in range(1, k + 1)))
+        known = [series[k - j] / math.factorial(2 * j + 1) for j in range(1, k + 1)]
+        series.append(-sum(known, Fraction(0)))
     terms = [float(each * math.perm(2 * k, order)) for k, each in enumerate(series)]
     total = polynomial(xp, terms[(order + 1) // 2 :], z * z)
     return total * z if order % 2 else total
