@@ -195,6 +195,9 @@ if TYPE_CHECKING:
         log_gammainc,
         log_gammaincc,
     )
+    from portops._ops.special.bessel_i import ive
+    from portops._ops.special.bessel_j import j0, j1
+    from portops._ops.special.bessel_k import kve
 else:
     # These are imported on first use, to keep `import portops` quick.
     _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
@@ -209,6 +212,8 @@ else:
     _HOMES.update(dict.fromkeys(("gamma", "multigammaln"), "_ops.special.gamma_products"))
     _HOMES.update(exprel="_ops.special.exprel")
     _MODULES = ("fft", "linalg", "numpy", "stats", "testing", "tree")
+    _HOMES.update(ive="_ops.special.bessel_i", kve="_ops.special.bessel_k")
+    _HOMES.update(dict.fromkeys(("j0", "j1"), "_ops.special.bessel_j"))
 
     def __getattr__(name: str) -> object:
         if home := _HOMES.get(name) or _LOOPS.get(name):
@@ -335,8 +340,12 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "ive",
+    "j0",
+    "j1",
     "jacobian",
     "jvp",
+    "kve",
     "layer_norm",
     "leaky_relu",
     "less",
