@@ -138,7 +138,8 @@ def cuda_host(session):
     if not shutil.which("g++"):
         session.error("g++ was not found; it builds the kernels for the host")
     session.install("-e", ".[dev]", *NVRTC)
-    paths = ["tests/cuda_host", "tests/fuse/test_cuda.py", "tests/loops", "conformance"]
+    paths = ["tests/cuda_host", "tests/fuse/test_cuda.py", "tests/loops", "tests/adapters"]
+    paths += ["conformance"]
     chosen = ["--portops-backend=cuda-host,cuda-host-unfused", "-k", "cuda_host or cuda-host"]
     session.run(*PYTEST, *paths, *chosen, *session.posargs)
 

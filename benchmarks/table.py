@@ -13,7 +13,7 @@ from scipy import linalg, special
 import portops as po
 import portops.fft
 import portops.linalg  # so that every op is defined
-from portops._core.namespace import OPS
+from portops._core.namespace import OPS, load_every_member
 
 _ON_INTEGERS = ["bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift"]
 _ON_INTEGERS += ["bitwise_right_shift"]
@@ -158,6 +158,7 @@ BY_HAND = {
 
 def public_ops():
     """Return each public op by its name."""
+    load_every_member()
     return {
         name: op
         for name, op in sorted(OPS.items())

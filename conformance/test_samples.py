@@ -18,12 +18,13 @@ from conformance.driver import (
 )
 from conformance.exact import check_exactly
 from conformance.record import Exact, all_records
-from portops._core.namespace import OPS
+from portops._core.namespace import OPS, load_every_member
 from portops.testing._compare import assert_close, failing_as, is_floating
 from portops.testing._trial import Trial
 
 
 def test_every_public_op_has_a_record():
+    load_every_member()
     public = {name for name in OPS if not name.rpartition(".")[2].startswith("_")}
     public -= {name for name in public if name.startswith("special.")}  # other names for ops
     assert sorted(public - {record.name for record in all_records()}) == []

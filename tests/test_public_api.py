@@ -1,6 +1,7 @@
 """Public names and signatures may be added to, but never changed. Run this file to pin new ones."""
 
 import inspect
+import pickle
 import pydoc
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import portops as po
+from portops._core.namespace import FUNCTIONS, LAZY, OPS, load_every_member
 
 PINNED = Path(__file__).with_name("public_api.txt")
 
@@ -59,6 +61,21 @@ def test_extensions_load_on_first_use():
         "po.namespace().fft.fft",
     ):
         subprocess.run([sys.executable, "-c", f"import portops as po; {use}"], check=True)
+
+
+def test_importing_defines_no_op_that_can_wait():
+    code = "import sys, portops; print(*[x for x in sys.modules if x.startswith('portops._ops.')])"
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"portops._ops.topics"]
+
+
+def test_every_op_that_waits_is_found():
+    load_every_member()
+    members = {*OPS, *FUNCTIONS, "linalg", "fft", "random", "special"}
+    assert sorted(LAZY.keys() - members) == []
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).name)"
+    for name in ("gelu", "_gelu_slope", "linalg.expm", "_solve_triangular"):
+        found = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(OPS[name]))
+        assert found.decode().strip() == name
 
 
 def test_ops_hide_xp():

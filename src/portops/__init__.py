@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from portops import _bridges as _bridges
-from portops import random
 from portops._core.backend import namespace
 from portops._core.config import config, using_config
 from portops._core.define import elementwise, linear_op, op, reduction
@@ -20,55 +19,9 @@ from portops._fuse.api import compile_control as _compile_control
 from portops._fuse.api import compile_operation as _compile_operation
 from portops._fuse.api import fuse
 from portops._fuse.api import plan_composite as _plan_composite
-from portops._fuse.explain import explain
-from portops._ops import correlation as _correlation  # noqa: F401 - adds to `xp`
-from portops._ops import standardize as _standardize  # noqa: F401 - adds to `xp`
-from portops._ops.activations import elu, glu, hard_sigmoid, leaky_relu, prelu, relu, relu6, selu
-from portops._ops.average import average
-from portops._ops.basic import angle, linear_interpolate, rsqrt
-from portops._ops.cross_entropy import cross_entropy
-from portops._ops.cumulative_max import cumulative_max
-from portops._ops.einsum import einsum
-from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
-from portops._ops.interpolation import interp
-from portops._ops.keys import varied as _varied
-from portops._ops.logcumsumexp import logcumsumexp
-from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
-from portops._ops.logmatmulexp import logmatmulexp
-from portops._ops.logsumexp import logsumexp
-from portops._ops.losses import (
-    binary_cross_entropy,
-    gaussian_kl_divergence,
-    gaussian_nll,
-    hinge_loss,
-    huber_loss,
-    poisson_nll,
-)
-from portops._ops.noise import dropout, gumbel_softmax
-from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
-from portops._ops.rrelu import rrelu
-from portops._ops.self_gated import mish, silu
-from portops._ops.softmax import log_softmax, softmax
-from portops._ops.special import scipy_names as _scipy_names  # noqa: F401 - adds to `xp`
-from portops._ops.special.bessel import i0, i0e, i1, i1e
-from portops._ops.special.beta import betaln
-from portops._ops.special.elementary import cbrt, exp2, sinc
-from portops._ops.special.error_function import erf, erfc, erfcx
-from portops._ops.special.gamma import digamma, lgamma
-from portops._ops.special.gelu import gelu
-from portops._ops.special.normal import log_ndtr, ndtr
-from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
-from portops._ops.special.zeta import polygamma, zeta
-from portops._ops.structure import (
-    bincount,
-    one_hot,
-    pad,
-    scatter_add,
-    segment_sum,
-    sliding_window,
-    split,
-)
+from portops._ops import topics as _topics  # noqa: F401 - adds to `xp`
 from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
+from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
 from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
 from portops._primitives import squares as _squares  # noqa: F401 - adds to ops
 from portops._primitives.arithmetic import (
@@ -160,34 +113,68 @@ from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
 from portops._transforms.forward import jvp
 from portops._transforms.forward import op_jvp as _op_jvp
-from portops._transforms.gradients import (
-    grad,
-    hessian,
-    hvp,
-    jacobian,
-    stop_gradient,
-    value_and_grad,
-)
 from portops._transforms.reverse import checkpoint, vjp
 from portops._transforms.reverse import op_vjp as _op_vjp
-from portops._transforms.vectorize import vmap
 
 __version__ = "0.1.0"
 
 _hooks.checked, _hooks.checked_result = _checks.checked, _checks.result
 _hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
 _hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_control
-_hooks.varied = _varied
 
 if TYPE_CHECKING:
-    from portops import fft, linalg, stats, tree
+    from portops import fft, linalg, random, stats, tree
     from portops import numpy as numpy
     from portops import testing as testing
+    from portops._fuse.explain import explain
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
+    from portops._ops.activations import (
+        elu,
+        glu,
+        hard_sigmoid,
+        leaky_relu,
+        prelu,
+        relu,
+        relu6,
+        selu,
+    )
+    from portops._ops.average import average
+    from portops._ops.basic import angle, linear_interpolate, rsqrt
+    from portops._ops.cross_entropy import cross_entropy
+    from portops._ops.cumulative_max import cumulative_max
+    from portops._ops.einsum import einsum
+    from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
+    from portops._ops.interpolation import interp
+    from portops._ops.logcumsumexp import logcumsumexp
+    from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
+    from portops._ops.logmatmulexp import logmatmulexp
+    from portops._ops.logsumexp import logsumexp
+    from portops._ops.losses import (
+        binary_cross_entropy,
+        gaussian_kl_divergence,
+        gaussian_nll,
+        hinge_loss,
+        huber_loss,
+        poisson_nll,
+    )
+    from portops._ops.noise import dropout, gumbel_softmax
+    from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
     from portops._ops.order_statistics import median, quantile
+    from portops._ops.rrelu import rrelu
+    from portops._ops.self_gated import mish, silu
+    from portops._ops.softmax import log_softmax, softmax
+    from portops._ops.special.bessel import i0, i0e, i1, i1e
+    from portops._ops.special.bessel_i import ive
+    from portops._ops.special.bessel_j import j0, j1
+    from portops._ops.special.bessel_k import kve
+    from portops._ops.special.beta import betaln
+    from portops._ops.special.elementary import cbrt, exp2, sinc
+    from portops._ops.special.error_function import erf, erfc, erfcx
     from portops._ops.special.exprel import exprel
+    from portops._ops.special.gamma import digamma, lgamma
     from portops._ops.special.gamma_products import gamma, multigammaln
+    from portops._ops.special.gelu import gelu
     from portops._ops.special.incomplete.ops import (
         betainc,
         gammainc,
@@ -195,36 +182,50 @@ if TYPE_CHECKING:
         log_gammainc,
         log_gammaincc,
     )
-    from portops._ops.special.bessel_i import ive
-    from portops._ops.special.bessel_j import j0, j1
-    from portops._ops.special.bessel_k import kve
+    from portops._ops.special.normal import log_ndtr, ndtr
+    from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
+    from portops._ops.special.zeta import polygamma, zeta
+    from portops._ops.structure import (
+        bincount,
+        one_hot,
+        pad,
+        scatter_add,
+        segment_sum,
+        sliding_window,
+        split,
+    )
+    from portops._transforms.gradients import (
+        grad,
+        hessian,
+        hvp,
+        jacobian,
+        stop_gradient,
+        value_and_grad,
+    )
+    from portops._transforms.vectorize import vmap
 else:
     # These are imported on first use, to keep `import portops` quick.
-    _LOOPS = dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_loops.api")
-    _LOOPS |= dict.fromkeys(("fixed_point", "root"), "_loops.implicit")
-    _HOMES.update(dict.fromkeys(("median", "quantile"), "_ops.order_statistics"))
-    _INCOMPLETE = ("gammainc", "gammaincc", "log_gammainc", "log_gammaincc", "betainc")
-    _INCOMPLETE += ("_betaincc", "_log_betainc", "_log_betaincc")
-    _INCOMPLETE += ("_gammainc_derivatives", "_betainc_derivatives")
-    _HOMES.update(dict.fromkeys(_INCOMPLETE, "_ops.special.incomplete.ops"))
-    _P_VALUES = ("_chdtr", "_chdtrc", "_fdtr", "_fdtrc", "_stdtr")
-    _HOMES.update(dict.fromkeys(_P_VALUES, "_ops.special.incomplete.sampling_distributions"))
-    _HOMES.update(dict.fromkeys(("gamma", "multigammaln"), "_ops.special.gamma_products"))
-    _HOMES.update(exprel="_ops.special.exprel")
-    _MODULES = ("fft", "linalg", "numpy", "stats", "testing", "tree")
-    _HOMES.update(ive="_ops.special.bessel_i", kve="_ops.special.bessel_k")
-    _HOMES.update(dict.fromkeys(("j0", "j1"), "_ops.special.bessel_j"))
+    _TRANSFORMS = {
+        "_fuse.explain": "explain",
+        "_loops.api": "cond fori_loop scan while_loop",
+        "_loops.implicit": "fixed_point root",
+        "_transforms.gradients": "grad hessian hvp jacobian stop_gradient value_and_grad",
+        "_transforms.vectorize": "vmap",
+    }
+    _OTHER_HOMES = {name: at for at, names in _TRANSFORMS.items() for name in names.split()}
+    _MODULES = ("fft", "linalg", "numpy", "random", "stats", "testing", "tree")
 
     def __getattr__(name: str) -> object:
-        if home := _HOMES.get(name) or _LOOPS.get(name):
-            globals()[name] = getattr(_imported(f"portops.{home}"), name)
-            return globals()[name]
         if name in _MODULES:
             return _imported(f"portops.{name}")
+        if name in __all__:
+            home = _OTHER_HOMES.get(name) or _HOMES[name]
+            globals()[name] = getattr(_imported(f"portops.{home}"), name)
+            return globals()[name]
         raise AttributeError(f"module 'portops' has no attribute {name!r}{_where_else(name)}")
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *filter(str.isidentifier, _HOMES), *_LOOPS, *_MODULES})
+        return sorted({*globals(), *__all__, *_MODULES})
 
 
 del TYPE_CHECKING

@@ -12,13 +12,6 @@ if TYPE_CHECKING:
     from portops._ops.draws.gamma import beta, dirichlet, gamma
     from portops._ops.draws.gaussian import multivariate_normal, truncated_normal
 else:
-    # These are imported on first use, to keep `import portops` quick.
-    _TOPICS = {
-        "discrete": ("categorical", "integers", "permutation", "poisson"),
-        "gamma": ("beta", "dirichlet", "gamma"),
-        "gaussian": ("multivariate_normal", "truncated_normal"),
-    }
-    _HOMES.update({f"random.{x}": f"_ops.draws.{at}" for at in _TOPICS for x in _TOPICS[at]})
 
     def __getattr__(name: str) -> object:
         if home := _HOMES.get(f"random.{name}"):

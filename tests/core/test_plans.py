@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import portops as po
 from portops._core.kinds import Elementwise, Reduction
-from portops._core.namespace import OPS
+from portops._core.namespace import OPS, load_every_member
 from portops._core.operation import Tier
 
 OFTEN = 150  # calls, after which one on a small array has been compiled
@@ -213,6 +213,7 @@ def test_one_rule_serves_both_modes():
 
 
 def test_no_built_in_primitive_is_run_on_zeros_for_its_shape():
+    load_every_member()
     primitives = [x for x in OPS.values() if getattr(x, "tier", None) is Tier.PRIMITIVE]
     has_none = [x.name for x in primitives if not isinstance(x, (Elementwise, Reduction))]
     assert len(has_none) > 30

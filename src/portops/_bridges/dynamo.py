@@ -17,6 +17,7 @@ import numpy as np
 
 from portops._core.backend import _BY_NAME, _classify, backend_named, namespace
 from portops._core.hooks import hooks
+from portops._core.namespace import load_every_member, load_member
 from portops._core.op import Op
 from portops._core.tree import tree_map
 from portops._core.walk import reachable
@@ -41,6 +42,7 @@ def _step(op_id: int, *args: Any, **kwargs: Any) -> Any:
 
 # Dynamo really runs these two, and takes their results as constants.
 def _attach() -> bool:
+    load_every_member()  # Dynamo can neither follow an import nor see `OPS` grow
     return backend_named("torch") is not None
 
 
@@ -53,7 +55,7 @@ def _admit(op: Op[..., Any]) -> bool:
     return not {"rng", "train"} & set(op.parameters.names)
 
 
-# Dynamo reads these in the place of `Op.__call__`, `namespace` and `_classify`.
+# Dynamo reads these in the place of `Op.__call__`, `namespace`, `_classify` and `load_member`.
 def _read_call(op: Op[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     import torch  # noqa: PLC0415
 
@@ -82,6 +84,10 @@ def _read_classify(value: Any) -> Any:
     return torch.compiler.disable(_call)(_classify, (value,), {})
 
 
+def _read_load_member(name: str) -> None:
+    _attach()
+
+
 def _call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
@@ -92,6 +98,7 @@ def set_marks() -> None:
         vars(function)["_dynamo_marked_constant"] = True
     vars(namespace)["_torchdynamo_inline"] = _read_namespace
     vars(_classify)["_torchdynamo_inline"] = _read_classify
+    vars(load_member)["_torchdynamo_inline"] = _read_load_member
     vars(Op.__call__)["_torchdynamo_inline"] = _read_call
 
 

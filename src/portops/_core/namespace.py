@@ -22,8 +22,8 @@ OPS: dict[str, Any] = {}
 #: Members that need `xp` because they may get no array, such as "zeros".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
-#: The module of each op that is defined on first use, to keep the import quick.
-LAZY: dict[str, str] = {}
+#: The module of each member that is defined on first use, to keep the import quick.
+LAZY: dict[str, str] = {"linalg": "linalg", "fft": "fft"}
 
 _SUBMODULES = ("linalg", "fft", "random", "special")
 _CONSTANTS = {"e": 2.718281828459045, "pi": 3.141592653589793, "newaxis": None}
@@ -32,10 +32,20 @@ _CONSTANTS |= {"inf": float("inf"), "nan": float("nan")}
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def load_extension(name: str) -> None:
-    """Define the ops of "linalg" or "fft", or one of those in `LAZY`."""
-    if name in ("linalg", "fft") or name in LAZY:
-        imported(f"portops.{LAZY.get(name, name)}")
+def load_member(name: str) -> None:
+    """Make sure that ``xp.<name>`` is defined, if there is such a thing."""
+    if name in OPS or name in FUNCTIONS:
+        return
+    if home := LAZY.get(name) or LAZY.get(name.partition(".")[0]):
+        imported(f"portops.{home}")
+    elif name.startswith("_") and not name.startswith("__"):
+        load_every_member()
+
+
+def load_every_member() -> None:
+    """Define all the ops that would otherwise wait for their first use."""
+    for home in dict.fromkeys(LAZY.values()):
+        imported(f"portops.{home}")
 
 
 def where_else(name: str) -> str:
@@ -97,15 +107,13 @@ class Namespace:
 
     def __getattr__(self, name: str) -> Any:
         path = self._prefix + name
-        if path in LAZY:
-            load_extension(path)
+        load_member(path)
         if path in OPS and path not in FUNCTIONS:
             found = self._bind(OPS[path])
         elif path in FUNCTIONS:
             found = update_wrapper(partial(FUNCTIONS[path], self._root), FUNCTIONS[path])
             del found.__wrapped__  # its signature has `xp`
         elif path in _SUBMODULES:
-            load_extension(path)
             found = type(self)(self._backend, f"{name}.", self)
         elif path in _CONSTANTS:
             found = _CONSTANTS[path]
@@ -120,7 +128,7 @@ class Namespace:
         dtypes = [name for name in DTYPES if hasattr(self.native, name)]
         paths = [*(OPS.keys() | LAZY.keys()), *FUNCTIONS, *_SUBMODULES, *_CONSTANTS, *dtypes]
         names = [path.removeprefix(self._prefix) for path in paths if path.startswith(self._prefix)]
-        return sorted(name for name in names if name.isidentifier() and not name.startswith("_"))
+        return sorted({name for name in names if name.isidentifier() and not name.startswith("_")})
 
     def __repr__(self) -> str:
         return f"<namespace {self.__name__}>"

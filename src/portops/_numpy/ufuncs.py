@@ -12,7 +12,7 @@ import numpy as np
 
 import portops as po
 from portops._core import Array, is_scalar, normalize_axes
-from portops._core.namespace import OPS
+from portops._core.namespace import OPS, load_member
 from portops._core.results import list_outputs
 from portops._core.shapes import reduced_shape
 from portops._numpy import reductions, ufunc_formulas
@@ -66,8 +66,13 @@ _RUNNING: dict[Any, Callable[[Array, int], Array]] = {
 def _function_of(ufunc: Any) -> Any:
     name = ufunc.__name__
     if getattr(np, name, None) is not ufunc:  # it is SciPy's, say
-        return OPS.get(f"special.{name}") or OPS.get(name)
-    return ufunc_formulas.FORMULAS.get(name) or OPS.get(_STANDARD_NAMES.get(name, name))
+        return _op_named(f"special.{name}") or _op_named(name)
+    return ufunc_formulas.FORMULAS.get(name) or _op_named(_STANDARD_NAMES.get(name, name))
+
+
+def _op_named(name: str) -> Any:
+    load_member(name)
+    return OPS.get(name)
 
 
 def is_adapted(ufunc: Any) -> bool:

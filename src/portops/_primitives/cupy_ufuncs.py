@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ def _kernel(name: str, count: int, expression: str) -> Callable[..., Array]:
         "T out",
         f"out = {expression}",
         f"portops_{name}",
-        preamble=Path(__file__).with_name("cupy_routines.cuh").read_text(),
+        preamble=imported("pkgutil").get_data(__package__, "cupy_routines.cuh").decode(),
     )
 
 

@@ -15,6 +15,7 @@ from portops._core.trace import stage
 from portops._core.tracer import unwrap
 from portops._core.tree import Structure, flatten, flatten_like, unflatten
 from portops._core.warn import Warner
+from portops._primitives.manipulation import split_at
 from portops._transforms import boundary
 from portops._transforms.batch import BatchTrace
 from portops._transforms.transformed import Transformed
@@ -114,7 +115,8 @@ class _Call:
     def in_chunks(self, length: int) -> tuple[list[Any], Structure]:
         """Return the results for the whole batch, from calls on so many members at a time."""
         starts, replay, chunks = range(0, self.size, length), Replay(stage()), []
-        parts = {at: OPS["split"](wrap(x), starts[1:]) for at, x in self.mapped.items()}
+        whole, bounds = {at: wrap(x) for at, x in self.mapped.items()}, (*starts, self.size)
+        parts = {at: split_at(namespace(x), x, 0, bounds) for at, x in whole.items()}
         for index, start in enumerate(starts):
             with replay.from_the_start():
                 mapped = {at: unwrap(each[index]) for at, each in parts.items()}
