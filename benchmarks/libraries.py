@@ -9,6 +9,12 @@ import numpy as np
 JACOBIANS = None
 
 
+def _root_by_eigh(library, a):
+    """Stand in for `sqrtm`, which PyTorch lacks and JAX cannot differentiate."""
+    w, v = library.linalg.eigh(a)
+    return (v * library.sqrt(w)[..., None, :]) @ v.mT
+
+
 class Library:
     array = to_numpy = staticmethod(np.asarray)
 
@@ -32,6 +38,8 @@ class Portops(Library):
             **{name: getattr(po, name) for name in {*po.__all__, "linalg"}},
             fft2=partial(po.fft.fftn, axes=(-2, -1)),
             solve_lower=partial(po.linalg.solve_triangular, lower=True),
+            expm=po.linalg.expm,
+            sqrtm=po.linalg.sqrtm,
         )
 
 
@@ -52,6 +60,8 @@ class JaxJit(Library):
             "segment_sum": jax.ops.segment_sum,
             "fft2": jnp.fft.fft2,
             "solve_lower": partial(jax.scipy.linalg.solve_triangular, lower=True),
+            "expm": jax.scipy.linalg.expm,
+            "sqrtm": partial(_root_by_eigh, jnp),
         }
         self.lib = SimpleNamespace(**vars(jnp) | own)
 
@@ -94,6 +104,8 @@ class Torch(Library):
             "segment_sum": segment_sum,
             "fft2": torch.fft.fft2,
             "solve_lower": lambda a, b: torch.linalg.solve_triangular(a, b, upper=False),
+            "expm": torch.linalg.matrix_exp,
+            "sqrtm": partial(_root_by_eigh, torch),
         }
         self.lib = SimpleNamespace(**vars(torch) | own)
 

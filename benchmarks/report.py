@@ -148,16 +148,17 @@ def main(*paths):
     every, whole, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
     rows = [row for row in every if row["pages"] == "huge"]
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
-    loops, scaling, substitution = (
+    loops, scaling, substitution, special = (
         [row for row in overheads if row["suite"] == suite]
-        for suite in ("loops", "loop-scaling", "substitution")
+        for suite in ("loops", "loop-scaling", "substitution", "special")
     )
-    others = [row for row in overheads if row not in loops + scaling + substitution]
+    others = [row for row in overheads if row not in loops + scaling + substitution + special]
     measured = f"Measured on {runs[0]['machine']}."
     parts = {
         "machine": (rows or groups or others) and measured,
         "programs": whole and f"{measured}\n\n{program_table(whole)}",
         "substitution": substitution and overhead_table(substitution),
+        "special": special and overhead_table(special),
         "summary": rows and summary_table(rows, sides),
         "small": groups and small_table(groups),
         "cases": single and case_table(single, sides),

@@ -1,58 +1,70 @@
-"""The incomplete gamma and beta functions on a million elements, beside SciPy's.
+"""Special functions beside SciPy's, and matrix functions beside JAX's and PyTorch's.
 
-``python -m benchmarks.special`` fails if one is slower than SciPy's, or if its value with all its
-gradients costs over 4 times its value. Times are those of the processor, summed over threads.
+`speed` yields rows as those of `overheads` do.
 """
 
-import sys
-import time
 from functools import partial
 
 import numpy as np
-from scipy import special
 
-import portops as po
+from benchmarks import contest, measure
+from benchmarks.libraries import LIBRARIES
+from benchmarks.programs import warm_up
 
-SIZE, REPEATS, MOST_FOR_GRADIENTS = 10**6, 3, 4
+SIZE, MATRICES = 10**6, 10_000
 
 
-def cases():
-    """Yield an op's name, its shapes' range, and arguments at which it is a typical chance."""
+def _arguments():
+    """Yield an op's name, the range of its parameters, and arguments that are typical for them."""
     rng = np.random.default_rng(0)
     for low, high in ((0.5, 20), (1e-3, 1e4)):
         a, b = np.exp(rng.uniform(np.log(low), np.log(high), (2, SIZE)))
-        yield "gammaincc", (low, high), (a, rng.gamma(a + 0.5))
-        yield "betainc", (low, high), (a, b, rng.beta(a + 0.5, b + 0.5))
+        yield "gammaincc", f"shapes {low:g} to {high:g}", (a, rng.gamma(a + 0.5))
+        yield "betainc", f"shapes {low:g} to {high:g}", (a, b, rng.beta(a + 0.5, b + 0.5))
+    for high in (10, 100):
+        yield (
+            "kve",
+            f"orders to {high}",
+            (rng.uniform(0, high, SIZE), 10 ** rng.uniform(-1, 2, SIZE)),
+        )
 
 
-def seconds(function, *args):
-    """Return the least time of a few calls, of which the first may compile."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        function(*args)
-        times.append(time.process_time() - start)
-    return min(times)
+def _elementwise():
+    from scipy import special
 
+    import portops as po
 
-def with_gradients(op, seed, *args):
-    value, pullback = po.vjp(op, *args)
-    return value, pullback(seed)
+    def with_gradients(op, seed, *args):
+        value, pullback = po.vjp(op, *args)
+        return value, pullback(seed)
 
-
-def main():
-    print("| Op | Shapes | SciPy, ms | Value, ms | With all gradients, ms | Over the value |")
-    print("| --- " * 6 + "|")
-    missed = False
-    for name, (low, high), args in cases():
+    for name, span, args in _arguments():
         op = getattr(po, name)
-        theirs, value = seconds(getattr(special, name), *args), seconds(op, *args)
-        both = seconds(partial(with_gradients, op, np.ones(SIZE)), *args)
-        times = " | ".join(f"{1e3 * each:.0f}" for each in (theirs, value, both))
-        print(f"| `{name}` | {low:g} to {high:g} | {times} | {both / value:.1f} |")
-        missed |= value > theirs or both > MOST_FOR_GRADIENTS * value
-    return int(missed)
+        calls = getattr(special, name), op, partial(with_gradients, op, np.ones(SIZE))
+        turns = [[measure.seconds_once(partial(x, *args)) for x in calls] for _ in range(4)]
+        np.testing.assert_allclose(op(*args), calls[0](*args), rtol=1e-9, atol=1e-290)
+        theirs, value, both = 1e3 * np.min(turns, axis=0)
+        yield f"`{name}`, {span}", value, theirs, "ms", "SciPy"
+        yield f"`{name}`, {span}, with all gradients", both, value, "ms", "its value"
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def _matrix_case(name, lib):
+    half, weights = np.random.default_rng(0).normal(size=(2, MATRICES, 3, 3))
+    a = half if name == "expm" else half @ half.mT + 0.1 * np.eye(3)
+    # The square makes the gradient need the value. A peer's root takes symmetric input only.
+    function = lib.expm if name == "expm" else lambda a: lib.sqrtm((a + a.mT) / 2)
+    return lambda a, weights: lib.sum(function(a) ** 2 * weights), [a, weights], 1
+
+
+def _matrices():
+    with contest.against(LIBRARIES.keys() - {"portops"}, warm_up) as compare:
+        for name in ("expm", "sqrtm"):
+            row = compare(name, partial(_matrix_case, name))
+            times = [1e3 * row["seconds"][each] for each in ("portops", row["fastest_peer"])]
+            what = f"`{name}` of {MATRICES:,} 3x3 matrices, with its VJP"
+            yield what, *times, "ms", row["fastest_peer"]
+
+
+def speed():
+    yield from _elementwise()
+    yield from _matrices()

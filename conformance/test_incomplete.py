@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import portops as po
-from conformance.accuracy import incomplete
+from conformance.accuracy import incomplete, relative
 from conformance.accuracy.measure import PATHS
 from conformance.tails import beta_tails, gamma_tails, in_form
 
@@ -32,10 +32,10 @@ def test_errors_are_within_the_stated_bounds(family, pytestconfig):
     truths = incomplete.truth_of(family, columns)
     for name, truth in zip(incomplete.FAMILIES[family][1], truths, strict=True):
         sizes = incomplete.sizes_of(name, columns, truth)
-        for dtype in incomplete.BOUNDS:
-            found = incomplete.results_of(name, [x.astype(dtype) for x in columns])
-            errors = incomplete.errors_of(found, truth, sizes, dtype)
-            worst = incomplete.worst_by_order(errors, len(columns))
+        for dtype in relative.BOUNDS:
+            found = relative.results_of(name, [x.astype(dtype) for x in columns])
+            errors = relative.errors_of(found, truth, sizes, dtype)
+            worst = relative.worst_by_order(errors, len(columns))
             assert np.less(worst, incomplete.bounds_of(name, dtype)).all(), (name, dtype, worst)
 
 

@@ -1,4 +1,4 @@
-"""Measure the worst errors of elementwise ops over their whole domains, against mpmath."""
+"""Measure the worst errors of ops over their whole domains, against mpmath."""
 
 import argparse
 import functools
@@ -7,17 +7,23 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from conformance.accuracy import page
+from conformance.accuracy import bessel, distributions, incomplete, matrices, page
 from conformance.accuracy.measure import DTYPES, PATHS, allowed, is_swept, measure_record
 from conformance.accuracy.peers import PEERS, installed_peers
 from conformance.record import all_records, select
 
 PAGE = Path(__file__).parents[2] / "docs" / "accuracy.md"
+#: The topics whose errors are relative ones. Their seeds are fixed, and they take both dtypes.
+RELATIVE = {
+    x.__name__.rpartition(".")[2]: x.rows for x in (incomplete, bessel, distributions, matrices)
+}
 
 
 def _parse():
     parser = argparse.ArgumentParser(prog="python -m conformance.accuracy", description=__doc__)
-    parser.add_argument("names", nargs="*", help="ops or topics (default: all)")
+    parser.add_argument(
+        "names", nargs="*", help=f"ops or topics, such as {', '.join(RELATIVE)} (default: all)"
+    )
     parser.add_argument("--points", type=int, default=1000, help="for each dtype (default: 1000)")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dtype", choices=DTYPES, help="measure only this one")
@@ -31,11 +37,14 @@ def _parse():
         parser.error("--write needs llvmlite, torch and jax")
     if options.points < 20 or options.jobs < 1:
         parser.error("--points must be at least 20, and --jobs at least 1")
+    options.topics = [topic for topic in RELATIVE if topic in (options.names or RELATIVE)]
+    others = [name for name in options.names if name not in RELATIVE]
     try:
-        options.records = list(filter(is_swept, select(options.names)))
+        chosen = select(others) if others or not options.names else []
+        options.records = list(filter(is_swept, chosen))
     except ValueError as error:
         parser.error(str(error))
-    if not options.records:
+    if not (options.records or options.topics):
         parser.error("none of these has an Elementwise record with an mpmath formula")
     return options
 
@@ -54,26 +63,36 @@ def _report(record, by_dtype):
     return passed
 
 
+def _measure_topic(topic, count, peers):
+    return list(RELATIVE[topic](count, peers))
+
+
 def main():
     options = _parse()
+    peers = installed_peers() if options.peers or options.write else []
     task = functools.partial(
         measure_record,
         dtypes=[options.dtype] if options.dtype else DTYPES,
         count=options.points,
         seed=options.seed,
-        peers=installed_peers() if options.peers or options.write else [],
+        peers=peers,
     )
-    indices = [all_records().index(record) for record in options.records]
-    if options.jobs == 1:
-        rows = map(task, indices)
-    else:
-        rows = ProcessPoolExecutor(options.jobs, get_context("spawn")).map(task, indices)
+    run = map if options.jobs == 1 else ProcessPoolExecutor(options.jobs, get_context("spawn")).map
+    topics = run(
+        functools.partial(_measure_topic, count=options.points, peers=peers), options.topics
+    )
+    rows = run(task, [all_records().index(record) for record in options.records])
     results, passed = {}, True
     for record, row in zip(options.records, rows, strict=True):
         results[record] = row
         passed &= _report(record, row)
+    relative = dict(zip(options.topics, topics, strict=True))
+    for row in (row for rows in relative.values() for row in rows):
+        cells = "   ".join(f"{name} {page.relative_cell(x)}" for name, x in row.errors.items())
+        print(f"{row.name:24} {row.dtype}   {cells}{'' if row.passes() else '   MISS'}")
+        passed &= row.passes()
     if options.write:
-        PAGE.write_text(page.render(results, options.points))
+        PAGE.write_text(page.render(results, relative, options.points))
     return 0 if passed else 1
 
 

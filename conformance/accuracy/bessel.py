@@ -1,18 +1,14 @@
-"""Measure the relative errors of `ive` and `kve`: ``python -m conformance.accuracy.bessel``."""
-
-import argparse
-import sys
+"""The relative errors of `ive` and `kve`, for orders from 0 to 100."""
 
 import mpmath as mp
 import numpy as np
 
-from conformance.accuracy.measure import DTYPES, ORDERS, PATHS, _results
+from conformance.accuracy.measure import DTYPES, PATHS, _results
+from conformance.accuracy.relative import BOUNDS, Row, worst_by_order
 from conformance.accuracy.truth import quantities
 from conformance.records.bessel import exact_ive, exact_kve
 from portops import ive, kve
 
-#: The stated bounds on a value's relative error, and on a derivative's.
-BOUNDS = {"float32": (1e-5, 1e-4), "float64": (1e-12, 1e-10)}
 OPS = {"ive": (ive, exact_ive), "kve": (kve, exact_kve)}
 NAMES = quantities(2, 2)
 
@@ -68,21 +64,13 @@ def worst_errors(name, v, x, paths=PATHS):
     return worst
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=300)
-    parser.add_argument("--seed", type=int, default=0)
-    options, failed = parser.parse_args(), False
+def rows(count, peers):
+    """Neither peer has these functions."""
     for name in OPS:
         for dtype in DTYPES:
-            points = random_points(dtype, options.points, options.seed)
-            for (path, quantity), (error, *point) in worst_errors(name, *points).items():
-                missed = error > BOUNDS[dtype][bool(quantity)]
-                failed |= missed
-                what = f"{name} {dtype} {path} {ORDERS[len(quantity)]} {list(quantity)}"
-                print(f"{what:38} {error:.1e} at {point}{'  MISSED' * missed}")
-    return int(failed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            worst = worst_errors(name, *random_points(dtype, count))
+            errors = {
+                path: worst_by_order(np.array([worst[path, each][0] for each in NAMES]), 2)
+                for path, _ in worst
+            }
+            yield Row(name, dtype, errors | {peer: [] for peer in peers}, BOUNDS[dtype])

@@ -1,22 +1,15 @@
-"""The relative errors of the incomplete gamma and beta functions, whose bounds are not in ULP.
-
-``python -m conformance.accuracy.incomplete [points]`` prints them beside the peers', for shapes
-from 1e-3 to 1e4, and fails if one of portops' is over its bound.
-"""
+"""The relative errors of the incomplete gamma and beta functions, for shapes from 1e-3 to 1e4."""
 
 import itertools
-import sys
 
 import mpmath as mp
 import numpy as np
 
-import portops as po
-from conformance.accuracy.measure import DTYPES, ORDERS, PATHS
-from conformance.accuracy.peers import PEERS, installed_peers
+from conformance.accuracy.measure import DTYPES, PATHS
+from conformance.accuracy.relative import BOUNDS, Row, measure, results_of
 from conformance.accuracy.truth import quantities
 from conformance.tails import beta_tails, gamma_tails, in_form
 
-BOUNDS = {"float64": (1e-12, 1e-10, 1e-10), "float32": (1e-5, 1e-4, 1e-4)}
 _FORMS = [{"upper": upper, "log": log} for log in (False, True) for upper in (False, True)]
 FAMILIES = {
     "gamma": (gamma_tails, ["gammainc", "gammaincc", "log_gammainc", "log_gammaincc"]),
@@ -91,17 +84,6 @@ def truth_of(family, columns):
     return np.moveaxis(np.array(rows), 0, -1)
 
 
-def results_of(name, columns):
-    """Return an op's value and its derivatives, in the order of `quantities`."""
-    function, every = getattr(po.namespace(*columns), name), tuple(range(len(columns)))
-    gradient = po.grad(lambda *xs: po.sum(function(*xs)), argnums=every)
-    found = [function(*columns), *gradient(*columns)]
-    for at in every:
-        tangents = [np.ones_like(x) if index == at else None for index, x in enumerate(columns)]
-        found += po.jvp(gradient, columns, tangents)[1][at:]
-    return np.array(found, float)
-
-
 def sizes_of(name, columns, truth):
     """Return what errors are measured against: the truth, except beside a derivative's zero.
 
@@ -119,59 +101,11 @@ def sizes_of(name, columns, truth):
     return sizes
 
 
-def errors_of(found, truth, sizes, dtype):
-    """Return relative errors. Within a few bits of underflow, they count as absolute.
-
-    Within one of overflow, or past it, a result may be infinite or NaN.
-    """
-    info = np.finfo(dtype)
-    with np.errstate(all="ignore"):
-        errors = np.abs(found - truth) / np.maximum(sizes, float(info.smallest_normal / info.eps))
-    overflows = (np.abs(truth) > float(info.max) / 2) & ~np.isfinite(found)
-    return np.where(overflows, 0, np.where(np.isnan(errors), np.inf, errors))
-
-
-def worst_by_order(errors, arity):
-    """Return the largest error in the value, in first derivatives and in second ones."""
-    return [each.max() for each in np.split(errors, [1, 1 + arity]) if each.size]
-
-
-def _of_peer(peer, name, columns):
-    """Return as many orders as a peer has in every argument, or None."""
-    for order in (2, 1, 0):
-        try:
-            return np.array(PEERS[peer][1](name, columns, quantities(len(columns), order)), float)
-        except (TypeError, ValueError, RuntimeError):
-            pass
-    return None
-
-
-def main(count=300):
-    print("| Op | dtype | Library |", " | ".join(ORDERS), "|\n" + "| --- " * 6 + "|")
-    failed = False
+def rows(count, peers):
     for family, (_, names) in FAMILIES.items():
         columns = points_of(family, count)
         for name, truth in zip(names, truth_of(family, columns), strict=True):
             sizes = sizes_of(name, columns, truth)
             for dtype in DTYPES:
-                given, found = [x.astype(dtype) for x in columns], {}
-                for path, target in PATHS.items():
-                    if not target.missing():
-                        with target.running():
-                            found[path] = results_of(name, given)
-                found |= {peer: _of_peer(peer, name, given) for peer in installed_peers()}
-                for library, results in found.items():
-                    if results is not None:
-                        part = slice(len(results))
-                        errors = errors_of(results, truth[part], sizes[part], dtype)
-                        worst = worst_by_order(errors, len(columns))
-                        failed |= library in PATHS and any(
-                            np.greater(worst, bounds_of(name, dtype))
-                        )
-                        cells = [*[f"{x:.0e}" for x in worst], "none", "none"][:3]
-                        print(f"| `{name}` | {dtype} | {library} |", " | ".join(cells), "|")
-    return int(failed)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+                errors = measure(name, columns, truth, sizes, dtype, peers)
+                yield Row(name, dtype, errors, bounds_of(name, dtype))

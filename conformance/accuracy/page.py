@@ -33,11 +33,44 @@ NumPy's own float32 `exp`, `expm1`, `log`, `log1p` and `tan` are up to 4 ULP off
 up the aim. Unfused, portops computes them in float64, so their last bits may differ.
 """
 
+_RELATIVE = {
+    "incomplete": """\
+## Incomplete gamma and beta functions
+
+The aim is a relative error of 1e-12 in the value and 1e-10 in two derivatives, in every argument;
+in float32, 1e-5 and 1e-4. Shapes are from 1e-3 to 1e4, with points near the mean, in the tails and
+far out. Beside a derivative's zero, the error is relative to its size a tenth of a standard
+deviation away. The private ops are behind `xp.special` and `po.stats`. A peer is shown to the order
+that it has in every argument.
+""",
+    "bessel": """\
+## Bessel functions of real order
+
+The aim is the same, for orders from 0 to 100 and arguments of every size.
+""",
+    "distributions": """\
+## Distributions
+
+Shapes are from 0.1 to 1000, and points reach tail probabilities of 1e-6. These are logarithms, so
+an error is absolute where the truth is below 1. The other tails are the special functions above.
+""",
+    "matrices": """\
+## Functions of matrices
+
+Each is a function of one 3x3 matrix, from which the solvers and the two densities take all their
+arguments. It is a multiple of the identity, has eigenvalues from 0 to 1e-3 apart, or is defective.
+An error is relative to the largest entry. `hermitian_function` is given `log`, which for the peers
+is written with `eigh`.
+""",
+}
+
 _INTRODUCTION = """\
 # Accuracy and back-end support
 
 The aim for each elementwise op is a value within 4 units in the last place (ULP) of mpmath's,
-and first and second derivatives within 8, over its whole domain.
+and first and second derivatives within 8, over its whole domain. Functions with shape parameters,
+distributions and functions of matrices have
+[aims of their own](#incomplete-gamma-and-beta-functions).
 
 {summary}
 
@@ -75,6 +108,16 @@ def figure(ulps):
 def cell(worst):
     """Return the errors of the value and of both derivatives, as one entry of a table."""
     return "-" if worst is None else " / ".join(figure(each.ulps) for each in worst.values())
+
+
+def relative_cell(errors):
+    shown = [f"{each:.0e}".replace("e-0", "e-").replace("e+0", "e") for each in errors]
+    return " / ".join(shown).replace("0e0", "0") or "-"
+
+
+def _relative(topic, rows):
+    lines = [[f"`{x.name}`", x.dtype, *map(relative_cell, x.errors.values())] for x in rows]
+    return f"{_RELATIVE[topic]}\n{_table(['Op', 'dtype', *rows[0].errors], lines)}"
 
 
 def _meets_aim(row):
@@ -123,8 +166,8 @@ def _support():
     )
 
 
-def render(results, points):
-    """Return the page, given ``results[record][dtype][column]``."""
+def render(results, relative, points):
+    """Return the page, given ``results[record][dtype][column]`` and other topics' rows."""
     columns = list(next(iter(results.values()))[DTYPES[0]])
     packages = ["numpy", "llvmlite", "mpmath", *[PEERS[x][0] for x in columns if x in PEERS]]
     sections = [
@@ -146,4 +189,5 @@ def render(results, points):
             f"## {dtype}\n\nWorst ULP: value / first derivative / second derivative.\n\n"
             + _table(["Op", *columns], rows)
         )
+    sections += [_relative(*each) for each in relative.items()]
     return "\n".join([*sections, f"## Back-end support\n\n{_support()}"])

@@ -12,6 +12,28 @@ def _find(name, modules, renamed):
     return next((getattr(each, name) for each in modules if hasattr(each, name)), None)
 
 
+def _log_prob(make):
+    return lambda x, *parameters: make(*parameters).log_prob(x)
+
+
+def _torch_distributions():
+    from torch import distributions as d
+
+    return {
+        "norm.logpdf": lambda: d.Normal(0, 1),
+        "expon.logpdf": lambda: d.Exponential(1),
+        "lognorm.logpdf": lambda s: d.LogNormal(0, s),
+        "weibull_min.logpdf": lambda c: d.Weibull(1, c),
+        "gamma.logpdf": lambda a: d.Gamma(a, 1),
+        "chi2.logpdf": d.Chi2,
+        "beta.logpdf": d.Beta,
+        "t.logpdf": d.StudentT,
+        "poisson.logpmf": d.Poisson,
+        "binom.logpmf": d.Binomial,
+        "nbinom.logpmf": lambda n, p: d.NegativeBinomial(n, 1 - p),
+    }
+
+
 def _torch(name, columns, names):
     import torch
     from torch.nn import functional
@@ -24,6 +46,7 @@ def _torch(name, columns, names):
         "binary_cross_entropy": functools.partial(
             functional.binary_cross_entropy_with_logits, reduction="none"
         ),
+        **{f"stats.{name}": _log_prob(make) for name, make in _torch_distributions().items()},
     }
     function = _find(name, (torch.special, functional, torch), renamed)
     inputs = [torch.tensor(column, requires_grad=True) for column in columns]
@@ -39,7 +62,7 @@ def _torch(name, columns, names):
 
 def _jax(name, columns, names):
     import jax
-    from jax.scipy import special
+    from jax.scipy import special, stats
 
     from portops.testing._targets import TARGETS
 
@@ -47,7 +70,11 @@ def _jax(name, columns, names):
         "gelu": functools.partial(jax.nn.gelu, approximate=False),
         "log1mexp": lambda x: jax.nn.log1mexp(-x),
     }
-    function = _find(name, (jax.numpy, jax.nn, special, jax.lax), renamed)
+    modules = jax.numpy, jax.nn, special, jax.lax
+    if name.startswith("stats."):
+        _, family, name = name.split(".")
+        modules = [getattr(stats, family, None)]
+    function = _find(name, modules, renamed)
     found = {(): function}
     for name in names[1:]:
         found[name] = jax.grad(found[name[:-1]], name[-1])

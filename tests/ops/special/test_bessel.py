@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import portops as po
-from conformance.accuracy.bessel import BOUNDS, worst_errors
+from conformance.accuracy.bessel import worst_errors
+from conformance.accuracy.relative import BOUNDS
 from conformance.records.bessel import exact_ive, exact_kve
 
 special = pytest.importorskip("scipy.special")
