@@ -36,6 +36,7 @@ FUNCTIONS = {
     "polar": (lambda a: polar(a).u, TRUTH["polar"]),
     "hermitian": (partial(hermitian_function, po.log), hermitian(mp.log)),
 }
+SKEW = np.array([[4.0, 1, 1], [1, 3, 1], [-1, 1, 5]])
 JORDAN = 2 * np.eye(3) + np.eye(3, k=1)
 
 
@@ -185,6 +186,58 @@ def test_hermitian_function_refuses_a_bad_function():
         hermitian_function(np.eye(2), po.exp)
     with pytest.raises(ValueError, match="each element"):
         hermitian_function(po.sum, np.eye(2))
+
+
+@pytest.mark.parametrize(
+    "f", [po.softmax, po.sort, lambda w: w / po.sum(w), lambda w: po.maximum(w, po.max(w) / 2)]
+)
+def test_hermitian_function_refuses_to_combine_eigenvalues(f):
+    with pytest.raises(ValueError, match="each eigenvalue alone"):
+        hermitian_function(f, np.diag([1.0, 2, 4]))
+
+
+def test_hermitian_function_may_sum_over_an_axis_of_its_own():
+    found = hermitian_function(
+        lambda w: po.sum(po.stack([w, w * w], axis=-1), axis=-1), SKEW @ SKEW.T
+    )
+    assert_allclose(found, SKEW @ SKEW.T @ (np.eye(3) + SKEW @ SKEW.T))
+
+
+@pytest.mark.parametrize("name", ["expm", "logm", "sqrtm"])
+@pytest.mark.parametrize(("dtype", "step"), [(float, 1e5), (np.float32, 1e4), (complex, 1e-5)])
+@pytest.mark.parametrize(
+    "a", [SKEW, np.triu(SKEW), np.tril(np.triu(SKEW), 1), SKEW * (1 - np.eye(3, k=2))]
+)
+def test_units_cost_no_digits(name, dtype, step, a):
+    f, ratios = FUNCTIONS[name][0], np.divide.outer(*[step ** np.arange(3)] * 2)
+    direction, tolerance = random_matrix(0, 3, 3), 200 * np.finfo(dtype).eps
+    found = po.jvp(f, ((a / ratios).astype(dtype),), ((direction / ratios).astype(dtype),))
+    for ours, true in zip(found, derivatives(TRUTH[name], a, direction, direction.T), strict=False):
+        assert relative_error(ours * ratios, true) < tolerance
+
+
+def test_units_cost_sylvester_no_digits():
+    left, right = 1e6 ** np.arange(3.0), 1e-5 ** np.arange(3.0)
+    q = random_matrix(0, 3, 3)
+    scaled = [
+        x * np.divide.outer(*d)
+        for x, *d in [(SKEW, left, left), (SKEW.T, right, right), (q, left, right)]
+    ]
+    found = solve_sylvester(*scaled) / np.divide.outer(left, right)
+    assert_allclose(found, linalg.solve_sylvester(SKEW, SKEW.T, q), rtol=1e-12)
+
+
+def test_only_rounding_counts_as_rounding():
+    for n in (2, 3, 5):
+        assert np.isnan(logm(np.ones((n, n)))).all()
+    assert np.isnan(sqrtm(np.diag(np.float32([1e6, -0.1])))).all()
+    assert_allclose(sqrtm(np.diag([1, -1e-20 - 1e-20j])), np.diag(np.sqrt([1, -1e-20 - 1e-20j])))
+
+
+@pytest.mark.parametrize("lstsq", [po.linalg.lstsq, po.fuse(lambda a, b: np.linalg.lstsq(a, b)[0])])
+def test_a_tall_float32_fit_keeps_its_columns(lstsq):
+    x = np.linspace(0, 400, 100_000, dtype=np.float32)
+    assert_allclose(lstsq(np.stack([np.ones_like(x), x], 1), 3 + 2 * x), [3, 2], rtol=1e-3)
 
 
 def test_tridiagonal_pivots():

@@ -153,6 +153,7 @@ def test_debug_points_to_the_matrix_functions(transform):
             transform(f)(x)
 
 
+U4 = np.array([1.0, -2, 3, 4])
 SQUARES = {
     "abs": lambda x: po.sum(po.abs(x) ** 2),
     "square": lambda x: po.sum(po.square(abs(x))),
@@ -167,6 +168,11 @@ SQUARES = {
     "spectrum": lambda x: np.mean(np.abs(np.fft.fft(x)) ** 2),
     "complex norm": lambda x: np.linalg.norm(np.fft.fft(x)) ** 2 / 4,
     "std": lambda x: 4 * (po.std(x) ** 2 + po.mean(x) ** 2),
+    "scaled": lambda x: 4 * (linalg.vector_norm(x) / 2.0) ** 2,
+    "weighted": lambda x: po.sum(po.square(U4 * abs(x) / 3) * 9 / U4**2),
+    "scaled and moved": lambda x: po.sum((abs(x) * 2)[::-1, None] ** 2) / 4,
+    "half of a product": lambda x: 2 * po.sum(0.5 * abs(x) * abs(x)),
+    "two norms": lambda x: linalg.vector_norm(x) * linalg.vector_norm(x),
 }
 
 
@@ -184,6 +190,18 @@ def test_a_squared_magnitude_is_smooth(f):
         assert_allclose(po.grad(f)(x), 2 * x, atol=1e-14)
         for hessian in hessians:
             assert_allclose(hessian(x), 2 * np.eye(4), atol=1e-14)
+
+
+def test_a_radial_kernel_is_smooth_in_its_point_and_its_scale():
+    def kernel(p):
+        return po.exp(-((linalg.vector_norm(p[:2]) / p[2]) ** 2))
+
+    assert_allclose(po.hessian(kernel)(np.array([0, 0, 2.0])), np.diag([-0.5, -0.5, 0]))
+
+
+def test_a_multiple_may_be_squared_where_the_magnitude_may_not():
+    found = po.value_and_grad(lambda x: (abs(x) / 1e200) ** 2)(-3e200)
+    assert_allclose(found, (9, -6e-200))
 
 
 def test_a_fused_exponent_may_change_to_and_from_two():

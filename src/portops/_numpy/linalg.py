@@ -146,14 +146,17 @@ def lstsq(a: Floats, b: Floats, rcond: float | None = None) -> tuple[Array, ...]
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(f"a of shape {a.shape} and b of {b.shape} do not fit")
     a, b = promoted(a, b)
-    epsilon = float(np.finfo(dtype_of(a)).eps)
+    dtype, epsilon = dtype_of(a), float(np.finfo(float).eps)
+    a, b = (cast(each, np.result_type(dtype, float)) for each in (a, b))  # as NumPy does
     rtol = epsilon * max(a.shape) if rcond is None else rcond if rcond >= 0 else epsilon
     x, values = po.linalg.lstsq(a, b, rtol=rtol), po.linalg.svdvals(a)
     rank, misses = cast(po.count_nonzero(values > rtol * values[:1]), np.int32), b - a @ x
     squares = flat(po.sum(po.real(misses * po.conj(misses)), axis=0))
     # NumPy leaves these out unless the rank is full. Where that cannot be seen, they are given.
     has_squares = a.shape[0] > a.shape[1] and not seen(rank < a.shape[1])
-    return x, squares if has_squares else full((0,), 0, squares.dtype), rank, values
+    real = np.finfo(dtype).dtype
+    squares = cast(squares, real) if has_squares else full((0,), 0, real)
+    return cast(x, dtype), squares, rank, cast(values, real)
 
 
 @adapter

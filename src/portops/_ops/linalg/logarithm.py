@@ -3,7 +3,14 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, op
-from portops._ops.linalg.schur import from_basis, in_basis, schur_vectors
+from portops._ops.linalg.balancing import ratios, units_of
+from portops._ops.linalg.schur import (
+    diagonal_rounding,
+    from_basis,
+    in_basis,
+    schur_vectors,
+    snapped,
+)
 from portops._ops.linalg.square_root import is_principal_root
 from portops._ops.linalg.stacks import as_complex, identity_like, nan_unless, norm, real_if
 from portops._primitives.formats import by_precision, float_format
@@ -32,9 +39,9 @@ def logm(xp: Namespace, a: Array, /) -> Array:
 
     Values and derivatives are right at repeated eigenvalues and on defective matrices. The result
     has the dtype of `a`, so a real matrix with a negative eigenvalue gives NaN. So does a matrix
-    with an eigenvalue of 0, and so may one with two whose sizes are more than 1e40 times apart
-    (1e20 in float32). On libraries other than NumPy the cost grows as ``n ** 4``, and `eig` must be
-    available. For Hermitian matrices, `hermitian_function` is quicker.
+    with an eigenvalue that is 0 within rounding, and so may one with two whose sizes are more than
+    1e40 times apart (1e20 in float32). On libraries other than NumPy the cost grows as ``n ** 4``,
+    and `eig` must be available. For Hermitian matrices, `hermitian_function` is quicker.
 
     Parameters
     ----------
@@ -49,10 +56,22 @@ def logm(xp: Namespace, a: Array, /) -> Array:
     """
     if 0 in a.shape:
         return xp.astype(a, a.dtype, copy=True)
+    units = units_of(xp, a)
+    factors = ratios(xp, units, units)
+    return xp.divide(_logarithm(xp, xp.multiply(a, factors)), factors)
+
+
+logm.defcheck(lambda a_shape: check_square(a_shape))
+
+
+def _logarithm(xp: Namespace, a: Array) -> Array:
     roots, terms = by_precision(xp, a, (6, 6), (7, 13))
     whole, fixed = as_complex(xp, a), xp._stop_gradient
     q, identity = schur_vectors(xp, whole), identity_like(xp, whole)
     triangle = in_basis(xp, q, whole)
+    noise = diagonal_rounding(xp, q, fixed(a), fixed(triangle))
+    triangle = snapped(xp, triangle, noise)
+    is_regular = xp.all(xp.abs(xp.linalg.diagonal(fixed(triangle))) > noise, axis=-1)
     exponent = _central_exponent(xp, fixed(triangle))
     scale = xp.exp(exponent)
     root = xp._triangular_root(triangle / scale)
@@ -68,7 +87,4 @@ def logm(xp: Namespace, a: Array, /) -> Array:
     ratio = xp.linalg.solve(product, in_basis(xp, q, xp.subtract(whole / scale, identity)))
     log = from_basis(xp, q, 2 ** (roots + 1) * _atanh(xp, ratio, terms))
     log = xp.add(log, xp.multiply(exponent, identity))
-    return nan_unless(xp, is_valid, real_if(xp, a, log))
-
-
-logm.defcheck(lambda a_shape: check_square(a_shape))
+    return nan_unless(xp, is_valid & is_regular[..., None, None], real_if(xp, a, log))

@@ -111,21 +111,37 @@ def declare_sylvester_rules(solver: Op[..., Array]) -> None:
     run_dask_by_matrix(solver)
 
 
-def on_negative_axis(xp: Namespace, t: Array) -> tuple[Array, Array]:
-    """Tell which diagonal entries are negative and real, and which of those are 0, to rounding."""
-    values, noise = xp.linalg.diagonal(t), rounding_in(xp, t)[..., 0]
-    is_negative = (xp.real(values) < 0) & (xp.abs(xp.imag(values)) <= noise)
-    return is_negative, is_negative & (xp.real(values) >= -noise)
+def diagonal_rounding(xp: Namespace, q: Array, a: Array, triangle: Array) -> Array:
+    """Return how far rounding may have moved each eigenvalue in `triangle`, the Schur form of `a`.
+
+    A small eigenvalue beside large ones is often exact, so the norm of `a` would say too much.
+    """
+    terms = xp.sum(xp.abs(q) * xp.matmul(xp.abs(a), xp.abs(q)), axis=-2)
+    return 16 * float_format(xp, a)[0] * terms + norm(xp, xp.tril(triangle, k=-1))[..., 0]
+
+
+def snapped(xp: Namespace, triangle: Array, noise: Array) -> Array:
+    """Put eigenvalues within `noise` of the negative axis on it, or at 0 if that is as near.
+
+    Rounding must not choose the side of the branch cut. The derivative is that of `triangle`.
+    """
+    values = xp.linalg.diagonal(xp._stop_gradient(triangle))
+    is_near = (xp.real(values) < 0) & (xp.abs(xp.imag(values)) <= noise)
+    excess = xp.where(xp.real(values) >= -noise, values, values - xp.real(values))
+    return xp.subtract(triangle, diagonal_matrix(xp, xp.where(is_near, excess, 0)))
+
+
+def on_negative_axis(xp: Namespace, triangle: Array) -> Array:
+    """Tell which diagonal entries are negative and real."""
+    values = xp.linalg.diagonal(triangle)
+    return (xp.real(values) < 0) & (xp.imag(values) == 0)
 
 
 @op(primitive=True, fusible=False)
 def _triangular_root(xp: Namespace, a: Array, /) -> Array:
     """Return the principal square root of an upper triangle, column by column."""
     values, noise = xp.linalg.diagonal(a), rounding_in(xp, a)
-    is_negative, is_zero = on_negative_axis(xp, a)
-    # Rounding must not choose the side of the branch cut.
-    roots = xp.where(is_negative, xp.sqrt(-values) * 1j, xp.sqrt(values))
-    roots = xp.where(is_zero, 0, roots)
+    roots = xp.where(on_negative_axis(xp, a), xp.sqrt(-values) * 1j, xp.sqrt(values))
     root, above = diagonal_matrix(xp, roots), xp.triu(a, k=1)
     index = xp.arange(a.shape[-1], device=device_of(a))
     for j in range(1, a.shape[-1]):

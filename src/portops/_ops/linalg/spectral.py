@@ -25,7 +25,8 @@ from portops._ops.linalg.divided_differences import divided_differences
 from portops._ops.linalg.schur import in_basis
 from portops._ops.linalg.stacks import finite_only, nan_unless
 from portops._primitives.linalg.matrices import adjoint, chained
-from portops._traced.function import TracedFunction
+from portops._primitives.views import permute_dims
+from portops._traced.function import Equation, TracedFunction, Variable, variables_in
 from portops._transforms import boundary
 
 NAME = "linalg.hermitian_function"
@@ -147,6 +148,33 @@ class _Spectral(Op[..., Any]):
         return chained(xp, v, xp.moveaxis(total, (0, 1), (-2, -1)), adjoint(xp, v))
 
 
+def _combines(equation: Equation, x: Variable, length: int) -> bool:
+    """Tell whether an equation reduces the axis of `x` that has this length, or works along it."""
+    if any(math.prod(each.shape) % length for each in variables_in(equation.results)):
+        return True
+    names = equation.op.parameters.names if isinstance(equation.op, Op) else ()
+    named = dict(zip(names, equation.args, strict=False))
+    axes = named.get("axis", named.get("axes"))
+    axes = (axes,) if type(axes) is int else axes or ()
+    moves_only = equation.op is permute_dims
+    return not moves_only and any(x.shape[axis:][:1] == (length,) for axis in axes)
+
+
+def _check_is_elementwise(site: Site, f: Callable[[Array], Array], one_each: Spec) -> None:
+    """Raise if `f` combines eigenvalues. It is given one at a time, so that would go unnoticed."""
+    stack, length = one_each.shape[:-1], 1009  # a prime, by which their axis can be followed
+    body = site.trace(lambda x: [f(wrap(x))], [Spec((*stack, length), one_each.dtype)], users=NAME)
+    following = {body.function.inputs[0]}
+    for equation in body.function.equations if length not in stack else ():
+        if read := following.intersection(variables_in(equation.args)):
+            following.update(variables_in(equation.results))
+            if any(_combines(equation, x, length) for x in read):
+                raise ValueError(
+                    f"{NAME}: f must act on each eigenvalue alone, but it combines them. Work out "
+                    "what depends on all of them from portops.linalg.eigvalsh(a), outside f"
+                )
+
+
 def applied(xp: Namespace, f: Callable[[Array], Array], a: Array) -> Array:
     """Return ``f(a)``, for matrices that are exactly Hermitian."""
     site = Site(xp._backend, device_of(a))
@@ -164,6 +192,7 @@ def applied(xp: Namespace, f: Callable[[Array], Array], a: Array) -> Array:
         return [y]
 
     body = site.trace(checked, [one_each], users=NAME)
+    _check_is_elementwise(site, f, one_each)
     captured = [wrap(x) if isinstance(x, Box) else x for x in map(boundary.enter, body.captured)]
     op = shared(_Spectral, site, (), body.function)
     return nan_unless(xp, is_finite, op(a, w, v, *captured))

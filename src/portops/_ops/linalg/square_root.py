@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, gives_several, op
+from portops._ops.linalg.balancing import ratios, units_of
 from portops._ops.linalg.newton import iterate, with_fallback
 from portops._ops.linalg.schur import (
     declare_root_rules,
+    diagonal_rounding,
     from_basis,
     in_basis,
     on_negative_axis,
     schur_vectors,
+    snapped,
 )
 from portops._ops.linalg.stacks import as_complex, identity_like, nan_unless, norm, real_if
 from portops._ops.linalg.sylvester import _sylvester
@@ -26,13 +29,13 @@ def is_principal_root(xp: Namespace, root: Array, a: Array, triangle: Array) -> 
     is_root = norm(xp, xp.matmul(root, root) - a) <= float_format(xp, a)[0] ** 0.5 * norm(xp, a)
     if is_complex(xp, a):
         return is_root
-    is_negative, is_zero = on_negative_axis(xp, triangle)
-    return is_root & ~xp.any(is_negative & ~is_zero, axis=-1)[..., None, None]
+    return is_root & ~xp.any(on_negative_axis(xp, triangle), axis=-1)[..., None, None]
 
 
 def _by_schur(xp: Namespace, a: Array) -> Array:
     q = schur_vectors(xp, as_complex(xp, a))
     triangle = in_basis(xp, q, as_complex(xp, a))
+    triangle = snapped(xp, triangle, diagonal_rounding(xp, q, a, triangle))
     root = real_if(xp, a, from_basis(xp, q, xp._triangular_root(triangle)))
     return nan_unless(xp, is_principal_root(xp, root, a, triangle), root)
 
@@ -97,7 +100,9 @@ def sqrtm(xp: Namespace, a: Array, /) -> Array:
     array([[2., 1.],
            [0., 2.]])
     """
-    return _sqrtm(a)
+    units = units_of(xp, a)
+    factors = ratios(xp, units, units)
+    return xp.divide(_sqrtm(xp.multiply(a, factors)), factors)
 
 
 sqrtm.defcheck(lambda a_shape: check_square(a_shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, gives_several, op
+from portops._ops.linalg.balancing import ratios, units_of
 from portops._ops.linalg.newton import iterate, with_fallback
 from portops._ops.linalg.schur import declare_sylvester_rules, in_basis, schur_vectors
 from portops._ops.linalg.stacks import (
@@ -91,7 +92,11 @@ def solve_sylvester(xp: Namespace, a: Array, b: Array, q: Array) -> Array:
            [2.]])
     """
     is_finite = xp.logical_and(finite_only(xp, a)[1], finite_only(xp, b)[1])
-    return nan_unless(xp, is_finite, _sylvester(*in_one_stack(xp, a, b, q)))
+    a, b, q = in_one_stack(xp, a, b, q)
+    rows, columns = units_of(xp, a), units_of(xp, b)
+    a, b = xp.multiply(a, ratios(xp, rows, rows)), xp.multiply(b, ratios(xp, columns, columns))
+    factors = ratios(xp, rows, columns)
+    return nan_unless(xp, is_finite, xp.divide(_sylvester(a, b, xp.multiply(q, factors)), factors))
 
 
 @solve_sylvester.defcheck

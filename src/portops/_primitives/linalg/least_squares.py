@@ -66,7 +66,8 @@ def lstsq(xp: Namespace, a: Array, b: Array, *, rtol: Array | None = None) -> Ar
         A vector of length `m`, or matrices of shape ``(..., m, k)``. The stacks broadcast.
     rtol
         Singular values up to `rtol` times the largest count as zero, as in `pinv`. It is a
-        number, or an array with one for each matrix; by default ``max(m, n) * eps``.
+        number, or an array with one for each matrix; by default ``max(m, n) * eps``. Below float64
+        that is capped at ``4 * sqrt(max(m, n)) * eps``, or tall matrices would lose good columns.
 
     Examples
     --------
@@ -76,7 +77,9 @@ def lstsq(xp: Namespace, a: Array, b: Array, *, rtol: Array | None = None) -> Ar
     """
     dtype = xp.result_type(a, b)
     a, b = (xp.astype(x, dtype, copy=False) for x in (a, b))
-    if is_array(rtol):  # it must not decide the precision
+    if rtol is None and bits_of(xp, a) < 64 and (length := max(a.shape[-2:])) > 16:
+        rtol = 4 * length**0.5 * float(xp.finfo(xp.float32).eps)
+    elif is_array(rtol):  # it must not decide the precision
         rtol = xp.astype(rtol, xp.float64 if bits_of(xp, a) == 64 else xp.float32)
     x = _lstsq(a, b[:, None], rtol)[..., 0] if b.ndim == 1 else _lstsq(a, b, rtol)
     return xp.astype(x, dtype, copy=False)
