@@ -30,7 +30,7 @@ def log_evidence(log_parameters, inputs, targets):
     return -xp.sum(whitened**2) / 2 - half_log_det - targets.shape[0] * math.log(2 * math.pi) / 2
 
 
-def draw_path(rng, count=80):
+def draw_path(rng, count=100):
     """Sample a process of smoothness 3/2, whose kernel is elementary."""
     inputs = np.sort(rng.uniform(0, 10, count))
     z = math.sqrt(3) * abs(inputs[:, None] - inputs)

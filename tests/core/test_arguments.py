@@ -17,7 +17,7 @@ def on(device):
 
 BAD_TYPES = {
     r"sqrt: x must have a floating dtype, got int64": lambda: po.sqrt(INTEGERS),
-    r"logsumexp: x must have a real floating dtype": lambda: po.logsumexp(X * 1j),
+    r"softmax: x must have a real floating dtype": lambda: po.softmax(X * 1j),
     r"sqrt: x must be an array, got list": lambda: po.sqrt([1.0]),
     r"sqrt: x must be an array, got NoneType": lambda: po.sqrt(None),
     r"add: x2 is a array_api_strict array.*numpy": lambda: po.add(X, strict.ones(2)),

@@ -80,7 +80,7 @@ class _ElementwiseDerivatives(Derivatives):
 class Elementwise(_Broadcasting[P, R]):
     """An op of which each result depends on the matching element of each argument."""
 
-    derivatives_type = _ElementwiseDerivatives
+    derivatives_type: type[Derivatives] = _ElementwiseDerivatives
 
     def on_selections(self, *values: Any) -> Any:
         return elementwise(partial(self.parameters.call, _ignoring_xp(self), None), *values)

@@ -11,7 +11,10 @@ X = np.array([[0.1, 0.5, 0.9], [0.3, 0.2, 0.7]])
 xp = po.namespace(X)
 ARGUMENTS = {
     **dict.fromkeys(["betaln", "xlogy", "xlog1py", "rel_entr"], (X, X[0])),
-    **dict.fromkeys(["ive", "kve"], (X, X[0])),
+    **dict.fromkeys(["ive", "kve", "chdtr", "chdtrc", "stdtr"], (X, X[0])),
+    **dict.fromkeys(["gammainc", "gammaincc", "log_gammainc", "log_gammaincc"], (X, X[0])),
+    **dict.fromkeys(["betainc", "betaincc", "fdtr", "fdtrc"], (X, X[0], X[1])),
+    "multigammaln": (X + 1, 3),
     "polygamma": (2, X),
     "zeta": (2.5, X),
 }
@@ -20,7 +23,10 @@ ARGUMENTS = {
 @pytest.mark.parametrize("name", dir(xp.special))
 def test_each_name_agrees_with_scipy(name):
     args = ARGUMENTS.get(name, (X,))
-    expected = getattr(special, name)(*args)
+    if hasattr(special, name):
+        expected = getattr(special, name)(*args)
+    else:  # SciPy lacks the logarithms of the tails
+        expected = np.log(getattr(special, name.removeprefix("log_"))(*args))
     np.testing.assert_allclose(getattr(xp.special, name)(*args), expected, rtol=1e-13)
 
 

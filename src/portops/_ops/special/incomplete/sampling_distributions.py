@@ -29,7 +29,9 @@ def _beta_below(xp: Namespace, a: Array, b: Array, part: Array, rest: Array) -> 
 def _f_tail(xp: Namespace, dfn: Array, dfd: Array, x: Array, *, upper: bool) -> Array:
     a, b, scaled = 0.5 * dfn, 0.5 * dfd, dfn * x
     tail = _beta_below(xp, b, a, dfd, scaled) if upper else _beta_below(xp, a, b, scaled, dfd)
-    return xp.where((dfn > 0) & (dfd > 0) & xp.isfinite(a + b) & (x >= 0), tail, xp.nan)
+    tail = xp.where(xp.isfinite(a + b), tail, xp.nan)
+    tail = xp.where(x == xp.inf, 0.0 if upper else 1.0, tail)
+    return xp.where((dfn > 0) & (dfd > 0) & (x >= 0), tail, xp.nan)
 
 
 @_composite

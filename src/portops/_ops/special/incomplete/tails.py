@@ -99,6 +99,7 @@ def derivatives(tails: Tails, form: Form, wanted: Sequence[Powers]) -> list[Arra
     sloped = [raised(k, -1, -1) for k in wanted if k[-1]]
     is_direct = tails.flipped if form.upper else ~tails.flipped
     density = tails.density(tails.needed_for(sloped)) if sloped else None
+    values: Taylor | None
     if form.log:
         values, slopes = _logarithms(tails, is_direct, level, sloped, density)
     else:
