@@ -13,12 +13,7 @@ from portops._core.namespace import Namespace
 from portops._core.namespace import where_else as _where_else
 from portops._core.op import Op
 from portops._core.shelter import imported as _imported
-from portops._debug import checks as _checks
 from portops._fuse import cuda as _cuda  # noqa: F401 - declares what runs there besides kernels
-from portops._fuse.api import compile_control as _compile_control
-from portops._fuse.api import compile_operation as _compile_operation
-from portops._fuse.api import fuse
-from portops._fuse.api import plan_composite as _plan_composite
 from portops._ops import topics as _topics  # noqa: F401 - adds to `xp`
 from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
 from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
@@ -111,21 +106,25 @@ from portops._primitives.sorting import (
 from portops._primitives.statistics import count_nonzero, mean, std, var
 from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
-from portops._transforms.forward import jvp
-from portops._transforms.forward import op_jvp as _op_jvp
-from portops._transforms.reverse import checkpoint, vjp
-from portops._transforms.reverse import op_vjp as _op_vjp
 
 __version__ = "0.1.0"
 
-_hooks.checked, _hooks.checked_result = _checks.checked, _checks.result
-_hooks.compile, _hooks.jvp, _hooks.vjp = _compile_operation, _op_jvp, _op_vjp
-_hooks.plan_composite, _hooks.compile_control = _plan_composite, _compile_control
+_hooks.homes = {
+    "checked": ("_debug.checks", "checked"),
+    "checked_result": ("_debug.checks", "result"),
+    "compile": ("_fuse.api", "compile_operation"),
+    "compile_control": ("_fuse.api", "compile_control"),
+    "plan_composite": ("_fuse.api", "plan_composite"),
+    "jvp": ("_transforms.forward", "op_jvp"),
+    "vjp": ("_transforms.reverse", "op_vjp"),
+    "varied": ("_ops.keys", "varied"),
+}
 
 if TYPE_CHECKING:
     from portops import fft, linalg, random, stats, tree
     from portops import numpy as numpy
     from portops import testing as testing
+    from portops._fuse.api import fuse
     from portops._fuse.explain import explain
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
@@ -194,6 +193,7 @@ if TYPE_CHECKING:
         sliding_window,
         split,
     )
+    from portops._transforms.forward import jvp
     from portops._transforms.gradients import (
         grad,
         hessian,
@@ -202,14 +202,18 @@ if TYPE_CHECKING:
         stop_gradient,
         value_and_grad,
     )
+    from portops._transforms.reverse import checkpoint, vjp
     from portops._transforms.vectorize import vmap
 else:
     # These are imported on first use, to keep `import portops` quick.
     _TRANSFORMS = {
+        "_fuse.api": "fuse",
         "_fuse.explain": "explain",
         "_loops.api": "cond fori_loop scan while_loop",
         "_loops.implicit": "fixed_point root",
+        "_transforms.forward": "jvp",
         "_transforms.gradients": "grad hessian hvp jacobian stop_gradient value_and_grad",
+        "_transforms.reverse": "checkpoint vjp",
         "_transforms.vectorize": "vmap",
     }
     _OTHER_HOMES = {name: at for at, names in _TRANSFORMS.items() for name in names.split()}

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -141,3 +143,13 @@ def test_compile_leaves_numpy_arrays_alone():
     result = torch.compile(lambda x: po.sigmoid(x), backend="eager")(np.zeros(2))
     assert type(result) is np.ndarray
     assert result.tolist() == [0.5, 0.5]
+
+
+def test_compile_may_be_the_first_to_use_an_op_or_a_transform():
+    code = """import torch, portops as po
+x = torch.tensor([0.5, 2.0])
+whole = lambda x: po.gelu(x) + po.namespace(x).exp(x) * po.namespace(x).lgamma(x)
+assert torch.allclose(torch.compile(whole, fullgraph=True, backend="eager")(x), whole(x))
+slope = torch.compile(lambda x: po.grad(lambda x: po.sum(x * x))(x), backend="eager")(x)
+assert torch.equal(slope, 2 * x)"""
+    subprocess.run([sys.executable, "-W", "error::UserWarning", "-c", code], check=True)

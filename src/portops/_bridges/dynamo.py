@@ -19,6 +19,7 @@ from portops._core.backend import _BY_NAME, _classify, backend_named, namespace
 from portops._core.hooks import hooks
 from portops._core.namespace import load_every_member, load_member
 from portops._core.op import Op
+from portops._core.shelter import AFTER_IMPORT
 from portops._core.tree import tree_map
 from portops._core.walk import reachable
 
@@ -121,9 +122,17 @@ def keep_out(frames: Any) -> None:
     hooks.see_code = lambda code: frames.set_code_exec_strategy(code, skip)
     for kind in reachable([Op], type.__subclasses__):  # each op in use has a `__call__` of its own
         hooks.see_code(kind.__call__.__code__)
-    for name, module in list(sys.modules.items()):
-        if name.startswith("portops.") and not name.startswith("portops.testing"):
-            for member in list(vars(module).values()):
-                if getattr(member, "__module__", None) == name:
-                    for code in _code_in(member):
-                        frames.set_code_exec_strategy(code, skip)
+    sizes: dict[str, int] = {}  # a module may be seen while it is still being imported
+
+    def see_new_modules() -> None:
+        for name, module in list(sys.modules.items()):
+            if name.startswith("portops.") and not name.startswith("portops.testing"):
+                members = [] if sizes.get(name) == len(vars(module)) else [*vars(module).values()]
+                sizes[name] = len(vars(module))
+                for member in members:
+                    if getattr(member, "__module__", None) == name:
+                        for code in _code_in(member):
+                            frames.set_code_exec_strategy(code, skip)
+
+    see_new_modules()
+    AFTER_IMPORT.append(see_new_modules)

@@ -1,8 +1,10 @@
-"""What the core asks of the layers built on it, which fill these in when they are imported."""
+"""What the core asks of the layers built on it. Each is imported when it is first asked for."""
 
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
+
+from portops._core.shelter import imported
 
 
 class Hooks:
@@ -24,6 +26,16 @@ class Hooks:
     jvp: Callable[..., Any]
     #: Is shown the code of each `__call__` that is written for an op.
     see_code: Callable[[CodeType], None] | None = None
+
+    #: The module and the name of each function above, which `portops/__init__.py` fills in.
+    homes: dict[str, tuple[str, str]]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.homes:
+            raise AttributeError(name)
+        module, function = self.homes[name]
+        setattr(self, name, found := getattr(imported(f"portops.{module}"), function))
+        return found
 
 
 hooks = Hooks()

@@ -30,6 +30,8 @@ _THIS_THREAD = threading.local()
 #: Jobs by `id`, until their threads take them.
 _JOBS: dict[int, _Job] = {}
 _IMPORTED: dict[str, Any] = {}
+#: Each is called when `imported` has loaded something.
+AFTER_IMPORT: list[Callable[[], None]] = []
 
 
 class _Job:
@@ -94,6 +96,8 @@ def imported(name: str) -> Any:
         # If it is there, perhaps this thread is still importing it, and holds its lock.
         load = operator.call if name in sys.modules else sheltered
         _IMPORTED[name] = load(importlib.import_module, name)
+        for callback in AFTER_IMPORT:
+            callback()
     return _IMPORTED[name]
 
 

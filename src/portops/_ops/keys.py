@@ -119,9 +119,6 @@ def varied(words: tuple[Any, ...]) -> tuple[Any, ...]:
     return words
 
 
-hooks.varied = varied
-
-
 @exported("random.key")
 def key(seed: Rng, *, like: Array | None = None) -> Array:
     """Return a key: two int32 numbers that ``rng=`` takes, and that always give the same draws.
