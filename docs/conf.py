@@ -54,7 +54,7 @@ def distributions():
     lines = [po.stats.__doc__, ""]
     for name in po.stats.__all__:
         kind = type(getattr(po.stats, name))
-        methods = [each for each in dir(kind) if each.endswith(("df", "mf", "sf"))]
+        methods = [each for each in dir(kind) if each[0] != "_" and each.endswith("f")]
         lines += [name, "-" * len(name), "", f".. py:data:: portops.stats.{name}", ""]
         lines += [str(NumpyDocstring(inspect.getdoc(kind))), ""]
         for method in methods:
