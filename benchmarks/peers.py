@@ -45,7 +45,10 @@ class Portops(Peer):
     def __init__(self):
         import portops as po
 
-        self.lib = SimpleNamespace(**vars(po), rrelu_given=lambda x, r: po.rrelu(x, r=r))
+        self.lib = SimpleNamespace(
+            **{name: getattr(po, name) for name in po.__all__},
+            rrelu_given=lambda x, r: po.rrelu(x, r=r),
+        )
         self.vjp = po.vjp
 
     def compiled(self, case, function):

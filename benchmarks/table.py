@@ -182,6 +182,7 @@ def arguments(shape, dtype):
 
 def listed_arguments(name):
     """Return the source of the arguments that an op is called with."""
+    load_every_member()
     op = OPS[name]
     return ARGUMENTS.get(name) or ("x", "x, y")[len(op.parameters.names) - len(op.optional) > 1]
 

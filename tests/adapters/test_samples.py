@@ -177,7 +177,10 @@ class Slope:
         def loss(arrays, others, weights):
             merged = dict(enumerate(others)) | dict(zip(self.moving, arrays, strict=True))
             results = function(*merged.values())
-            return self._total(results, weights), results
+            # What NumPy works out alone, such as indices, must join the device's results.
+            on_host = numpy.ndarray, numpy.generic
+            moved = [portops.numpy.asarray(x) if isinstance(x, on_host) else x for x in results]
+            return self._total(results, weights), moved
 
         return lambda arrays, weights: po.grad(loss, has_aux=True)(
             [arrays[at] for at in self.moving], arrays, weights

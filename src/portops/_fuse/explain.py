@@ -60,9 +60,9 @@ def explain(
 
     Examples
     --------
-    >>> print(po.explain(lambda x: po.logsumexp(x @ x, axis=1), np.ones((99, 99), np.float32)))
+    >>> print(po.explain(lambda x: po.logsumexp(po.sort(x), axis=1), np.ones((99, 99), np.float32)))
     1 cpu kernel
-      1. portops: matmul
+      1. numpy: sort (not a kernel: kernels have no form of it)
       2. kernel over 99 x reduced 99: reads 1, writes 1, 3 reductions
     """
     if target not in (None, "cpu", "cuda"):

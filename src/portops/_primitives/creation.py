@@ -362,7 +362,9 @@ def asarray(
             obj = with_floats_cast(obj, name)
         with on_device(xp, device):
             array = xp.native.asarray(obj, dtype=dtype, device=device, copy=copy)
-        return (_made if isinstance(obj, (list, tuple)) or is_scalar(obj) else created)(xp, array)
+        is_uploaded = isinstance(obj, np.ndarray) and xp._backend.target == "cuda"
+        is_new = is_uploaded or isinstance(obj, (list, tuple)) or is_scalar(obj)
+        return (_made if is_new else created)(xp, array)
     unchanged = (
         is_array(obj)
         and (dtype is None or dtype == obj.dtype)
