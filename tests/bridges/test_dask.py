@@ -192,3 +192,11 @@ def test_groups_reach_across_a_fused_function_under_grad():
     assert (len(fused.dask.layers), fused.chunks) == (2, x.chunks)  # `x`, and one group
     assert len(plain.dask.layers) > 5
     np.testing.assert_allclose(fused.compute(scheduler="synchronous"), po.grad(f)(host))
+
+
+def test_an_op_with_several_results_is_one_task_for_each_chunk():
+    a, x = (da.from_array(abs(each), chunks=(4, 3)) for each in (X, X[::-1]))
+    gradient = po.grad(lambda a, x: po.sum(po.gammaincc(a, x)), argnums=(0, 1))
+    for lazy, expected in zip(gradient(a, x), gradient(abs(X), abs(X[::-1])), strict=True):
+        assert len(lazy.dask.layers) < 10
+        np.testing.assert_allclose(computed(lazy), expected, rtol=1e-12)

@@ -12,6 +12,7 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from operator import getitem
 from typing import Any, Self
 
 import dask.array as da
@@ -32,7 +33,7 @@ from portops._core.kinds import Elementwise, Reduction
 from portops._core.namespace import OPS
 from portops._core.op import Op
 from portops._core.operation import Derived, Tier, cache_beside
-from portops._core.results import finish, run_traced
+from portops._core.results import finish, map_outputs, run_traced
 from portops._core.signature import Values
 from portops._core.trace import Box, Stage, next_level, suspended
 from portops._core.uses import Use
@@ -160,15 +161,16 @@ def _sample(x: Array) -> Array:
     return np.full((1,) * x.ndim, 1 if constant is None else constant, x.dtype)
 
 
-def _on_samples(op: Op[..., Any], values: Values) -> Array | None:
-    """Run `op` on one element. Return None if that fails or gives anything but one array."""
+def _on_samples(op: Op[..., Any], values: Values) -> Any:
+    """Run `op` on one element. Return None unless that gives an array, or a plain tuple of them."""
     samples = [_sample(x) if _is_lazy(x) else x for x in values]
     try:
         with suspended():
             out = op.run_unfused(backend_named("numpy"), tuple(samples))
     except Exception:  # if it is a real error, the op raises it again on the real arrays
         return None
-    return out if isinstance(out, np.ndarray) else None
+    parts = out if type(out) is tuple and isinstance(op, Elementwise) else (out,)
+    return out if parts and all(isinstance(each, np.ndarray) for each in parts) else None
 
 
 class Grouping(Stage):
@@ -229,7 +231,7 @@ class Grouping(Stage):
         varying = [x for x in values if _is_lazy(x) and constant_of(x) is None]
         if not varying:
             sample = _on_samples(op, values)
-            return None if sample is None else self._filled(shape, sample)
+            return None if sample is None else map_outputs(partial(self._filled, shape), sample)
         if broadcast_shapes(*[x.shape for x in varying]) == shape:
             chunks = common_chunks([x.chunks for x in varying])
             values = tuple([x if (c := constant_of(x)) is None else c for x in values])
@@ -245,10 +247,15 @@ class Grouping(Stage):
         result.whole |= {axis - len(chunks) for axis in axes}
         return result if values[op.keepdims_at] else result.array().squeeze(axes)
 
-    def _join(self, op: Op[..., Any], values: Values, chunks: Chunks) -> Deferred | None:
+    def _join(self, op: Op[..., Any], values: Values, chunks: Chunks) -> Any:
         if (sample := _on_samples(op, values)) is None:
             return None
         for operand in _open(values):
             if any(len(chunks[axis]) > 1 for axis in operand.whole):
                 operand.array()
-        return Deferred(self, op, values, chunks, sample.dtype)
+        if type(sample) is not tuple:
+            return Deferred(self, op, values, chunks, sample.dtype)
+        # Several results end the group. Each task gives a tuple, from which they are picked.
+        tuples = Deferred(self, op, values, chunks, sample[0].dtype).array()
+        metas = [np.empty((0,) * len(chunks), each.dtype) for each in sample]
+        return tuple([tuples.map_blocks(getitem, at, meta=x) for at, x in enumerate(metas)])

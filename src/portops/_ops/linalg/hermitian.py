@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from portops._core import Array, exported, is_array
+from portops._core import Array, device_of, exported, is_array
 from portops._core.backend import common_backend
 from portops._core.shelter import imported
+from portops._primitives.creation import on_device
 from portops._primitives.formats import bits_of, is_complex
 from portops._primitives.linalg.matrices import hermitian_part
 
@@ -46,6 +47,9 @@ def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
     if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
         raise ValueError(f"{name}: expected square matrices, got shape {tuple(a.shape)}")
     is_narrow = bits_of(xp, a) < 32
-    wide = hermitian_part(xp, xp.astype(a, xp.float32) if is_narrow else a)
-    result = imported("portops._ops.linalg.spectral").applied(xp, f, wide)  # it needs the loops
+    spectral = imported("portops._ops.linalg.spectral")  # it needs the loops
+    with on_device(xp, device_of(a)):
+        result = spectral.applied(
+            xp, f, hermitian_part(xp, xp.astype(a, xp.float32) if is_narrow else a)
+        )
     return xp.astype(result, a.dtype) if is_narrow and not is_complex(xp, result) else result
