@@ -7,16 +7,13 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from conformance.accuracy import bessel, distributions, incomplete, matrices, page
+from conformance.accuracy import page
 from conformance.accuracy.measure import DTYPES, PATHS, allowed, is_swept, measure_record
 from conformance.accuracy.peers import PEERS, installed_peers
+from conformance.accuracy.topics import RELATIVE, measure_topic
 from conformance.record import all_records, select
 
 PAGE = Path(__file__).parents[2] / "docs" / "accuracy.md"
-#: The topics whose errors are relative ones. Their seeds are fixed, and they take both dtypes.
-RELATIVE = {
-    x.__name__.rpartition(".")[2]: x.rows for x in (incomplete, bessel, distributions, matrices)
-}
 
 
 def _parse():
@@ -63,10 +60,6 @@ def _report(record, by_dtype):
     return passed
 
 
-def _measure_topic(topic, count, peers):
-    return list(RELATIVE[topic](count, peers))
-
-
 def main():
     options = _parse()
     peers = installed_peers() if options.peers or options.write else []
@@ -79,7 +72,7 @@ def main():
     )
     run = map if options.jobs == 1 else ProcessPoolExecutor(options.jobs, get_context("spawn")).map
     topics = run(
-        functools.partial(_measure_topic, count=options.points, peers=peers), options.topics
+        functools.partial(measure_topic, count=options.points, peers=peers), options.topics
     )
     rows = run(task, [all_records().index(record) for record in options.records])
     results, passed = {}, True

@@ -41,7 +41,8 @@ The aim is a relative error of 1e-12 in the value and 1e-10 in two derivatives, 
 in float32, 1e-5 and 1e-4. Shapes are from 1e-3 to 1e4, with points near the mean, in the tails and
 far out. Beside a derivative's zero, the error is relative to its size a tenth of a standard
 deviation away. The private ops are behind `xp.special` and `po.stats`. A peer is shown to the order
-that it has in every argument.
+that it has in every argument. In float32 the second derivatives of the two logarithms of the beta
+function's tails miss the aim for a shape below 0.02, where they divide two series that vanish.
 """,
     "bessel": """\
 ## Bessel functions of real order

@@ -54,7 +54,7 @@ RECORDS = [
         _gamma(0),
         derivatives=(_gamma(1), _gamma(2)),
         typical=[(0.5, 4)],
-        near=[-170.5, -30.5, -3, -0.5, 0.5, 1.4616, 3, 35, 171.6],
+        near=[-174.123, -170.5, -38.15, -30.5, -3, -0.5, 0.5, 1.4616, 3, 35, 171.6],
         cases=[
             Call([1, 2, 5, 0.5]).gives([1, 1, 24, math.sqrt(math.pi)]),
             Call([0.0, -0.0, inf, 200]).gives([inf, -inf, inf, inf], grad=[-inf, -inf, inf, inf]),

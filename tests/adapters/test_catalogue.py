@@ -28,9 +28,10 @@ FUNCTIONS = {
     prefix + name: value
     for prefix, module in MODULES.items()
     for name in module.__all__
-    if callable(value := vars(module).get(name)) and not inspect.isclass(value)
+    if name[0] != "_" and callable(value := vars(module).get(name)) and not inspect.isclass(value)
 }
 MEMBERS = [f"ndarray.{name}" for name in dir(numpy.ndarray) if not name.startswith("_")]
+REMOVED = "newshape", "bias"  # parameters that only older versions of NumPy have there
 X = numpy.array([1.0, 2.0, 4.0])
 
 
@@ -69,7 +70,7 @@ def test_parameters_are_numpys_and_none_is_ignored(name):
     if not any(each.kind is each.VAR_KEYWORD for each in ours.values()):
         positional = [x for x in theirs.values() if x.kind <= x.POSITIONAL_OR_KEYWORD]
         for one, other in zip(ours.values(), positional, strict=False):
-            assert other.kind is other.POSITIONAL_ONLY or other.name in (one.name, "newshape")
+            assert other.kind is other.POSITIONAL_ONLY or other.name in (one.name, *REMOVED)
     body = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
     used = {each.id for each in ast.walk(body) if type(each) is ast.Name}
     kinds = function.__annotations__

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 from portops._core import Array, Namespace, device_of, elementwise
+from portops._ops.special import tables
 from portops._ops.special.gamma import wide_lgamma
+from portops._ops.special.wide import Wide
 from portops._ops.special.wide_functions import log_of_product, wide_exp
 
 
@@ -24,13 +27,36 @@ def gamma(xp: Namespace, x: Array, /) -> Array:
     >>> po.gamma(np.array([5.0, 0.5, -0.5]))
     array([24.        ,  1.77245385, -3.5449077 ])
     """
-    size = wide_exp(xp, wide_lgamma(xp, x, log=partial(log_of_product, xp)))
+    return _gamma_times(xp, x, None)
+
+
+def _gamma_times(xp: Namespace, x: Array, factor: Array | None) -> Array:
+    log = wide_lgamma(xp, x, log=partial(log_of_product, xp))
+    if factor is None:
+        size = wide_exp(xp, log)
+    else:  # the product may have digits where the function itself has underflowed
+        is_tiny = log.high < -60
+        lifted = (log + Wide(xp, xp.scalar_like(64.0, x)) * tables.LOG_2).where(is_tiny, log)
+        size = wide_exp(xp, lifted) * factor
+        size = xp.where(is_tiny, size * 2.0**-64, size)
     below = xp.floor(x)
     signed = xp.where((x < 0) & (xp.floor(0.5 * below) * 2 != below), -size, size)
-    return xp.where(x == 0, 1 / x, xp.where((x < 0) & (x == below), xp.nan, signed))
+    at_zero = 1 / x if factor is None else factor / x
+    return xp.where(x == 0, at_zero, xp.where((x < 0) & (x == below), xp.nan, signed))
 
 
-gamma.defpartials(x=lambda xp, x, out: out * xp.digamma(x))
+@elementwise(accepts="real floating")
+def _gamma_derivative(xp: Namespace, x: Array, order: int, /) -> Array:
+    """It is `gamma` times a Bell polynomial in the derivatives of `lgamma`."""
+    slopes = [xp.digamma(x), *[xp.polygamma(n, x) for n in range(1, order)]]
+    bell: list[Any] = [1.0]
+    for n in range(order):
+        bell.append(reduce(add, [math.comb(n, k) * bell[n - k] * slopes[k] for k in range(n + 1)]))
+    return _gamma_times(xp, x, bell[order])
+
+
+gamma.defpartials(x=lambda x: _gamma_derivative(x, 1))
+_gamma_derivative.defpartials(x=lambda x, order: _gamma_derivative(x, order + 1))
 
 
 def _sum_of_halves(xp: Namespace, a: Array, d: int, order: int) -> Array:
