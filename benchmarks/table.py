@@ -56,7 +56,7 @@ ARGUMENTS = {
     "linalg.matrix_power": "a, 3",
     "linalg.polar": "a",
     "linalg.solve_sylvester": "a, a, a",
-    "linalg.solve_tridiagonal": "row[1:], row + 2, row[1:], row",
+    "linalg.solve_tridiagonal": "band, diagonal, band, row",
     "linalg.sqrtm": "a",
     "log1mexp": "negative",
     "moveaxis": "x, 0, 1",
@@ -175,6 +175,7 @@ def arguments(shape, dtype):
         **{"np": np, "po": po, "special": special, "linalg": linalg, "rng": rng, "shape": shape},
         **{"x": x, "y": y, "z": x + 1j * y, "above_one": x + 1, "negative": -x, "mask": x > y},
         **{"row": x[0], "ordered": np.sort(x[0]), "column": x[:, None], "triples": x[:, :3]},
+        **{"band": x[0, 1:], "diagonal": x[0] + 2},
         **{"i": rng.integers(4, size=shape), "labels": rng.integers(4, size=rows)},
         "a": (half @ half.T / columns + np.eye(columns)).astype(dtype),
     }
