@@ -36,7 +36,6 @@ from portops._primitives.creation import empty_like, full_like, ones_like, zeros
 from portops._primitives.cumulative import cumulative_sum, diff
 from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
 from portops._primitives.gather import take, take_along_axis
-from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from portops._primitives.logic import (
     bitwise_and,
     bitwise_invert,
@@ -80,7 +79,6 @@ from portops._primitives.matmul import chain_matmul, matmul, matrix_transpose, t
 from portops._primitives.piecewise import clip, maximum, minimum, where
 from portops._primitives.polar import atan2, hypot
 from portops._primitives.powers import pow
-from portops._primitives.products import cumulative_prod, prod
 from portops._primitives.reductions import all, any, max, min, sum
 from portops._primitives.rounding import (
     ceil,
@@ -92,19 +90,8 @@ from portops._primitives.rounding import (
     trunc,
 )
 from portops._primitives.rounding_errors import multiply_add, product_error, sum_error
-from portops._primitives.searching import argmax, argmin, nonzero, searchsorted
 from portops._primitives.signs import abs, conj, copysign, imag, real, sign
-from portops._primitives.sorting import (
-    argsort,
-    isin,
-    sort,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
 from portops._primitives.statistics import count_nonzero, mean, std, var
-from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
 from portops._primitives.views import broadcast_to, permute_dims, reshape
 
 __version__ = "0.1.0"
@@ -193,6 +180,19 @@ if TYPE_CHECKING:
         sliding_window,
         split,
     )
+    from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
+    from portops._primitives.products import cumulative_prod, prod
+    from portops._primitives.searching import argmax, argmin, nonzero, searchsorted
+    from portops._primitives.sorting import (
+        argsort,
+        isin,
+        sort,
+        unique_all,
+        unique_counts,
+        unique_inverse,
+        unique_values,
+    )
+    from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
     from portops._transforms.forward import jvp
     from portops._transforms.gradients import (
         grad,

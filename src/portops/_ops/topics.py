@@ -54,5 +54,16 @@ _TOPICS = {
     "standardize": "_standardize _inverse_spread",
     "structure": "bincount one_hot pad scatter_add segment_sum sliding_window split",
 }
+#: The same for the files of `_primitives` on which no other stands.
+_PRIMITIVES = {
+    "hyperbolic": "acosh asinh atanh cosh sinh tanh _tanh_slope",
+    "products": "cumulative_prod prod",
+    "searching": "argmax argmin nonzero searchsorted _repeated_positions _true_positions",
+    "sorting": "argsort isin sort unique_all unique_counts unique_inverse unique_values",
+    "trigonometric": "acos asin atan cos sin tan _asin_slope _atan_slope",
+}
 
-LAZY.update({name: f"_ops.{at}" for at, names in _TOPICS.items() for name in names.split()})
+for _package, _table in (("_ops", _TOPICS), ("_primitives", _PRIMITIVES)):
+    LAZY.update(
+        {name: f"{_package}.{at}" for at, names in _table.items() for name in names.split()}
+    )

@@ -12,6 +12,7 @@ from portops._bridges.dask.chunking import are_known, common_chunks, fitted
 from portops._core import Array, Axes, DType, Namespace, normalize_axes
 from portops._core.config import override
 from portops._core.namespace import OPS
+from portops._primitives import products  # noqa: F401 - adds to `OPS`
 from portops._primitives.matmul import as_matrices, product_shape
 from portops._primitives.views import with_shape
 
