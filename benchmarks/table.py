@@ -11,9 +11,9 @@ import numpy as np
 from scipy import linalg, special
 
 import portops as po
-import portops.fft
-import portops.linalg  # so that every op is defined
 from portops._core.namespace import OPS, load_every_member
+
+load_every_member()
 
 _ON_INTEGERS = ["bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_left_shift"]
 _ON_INTEGERS += ["bitwise_right_shift"]
@@ -158,7 +158,6 @@ BY_HAND = {
 
 def public_ops():
     """Return each public op by its name."""
-    load_every_member()
     return {
         name: op
         for name, op in sorted(OPS.items())
@@ -183,7 +182,6 @@ def arguments(shape, dtype):
 
 def listed_arguments(name):
     """Return the source of the arguments that an op is called with."""
-    load_every_member()
     op = OPS[name]
     return ARGUMENTS.get(name) or ("x", "x, y")[len(op.parameters.names) - len(op.optional) > 1]
 

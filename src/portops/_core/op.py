@@ -24,7 +24,7 @@ from portops._core.config import SETTINGS
 from portops._core.derivatives import Derivatives
 from portops._core.dtypes import ACCEPTED_KINDS, Accepts
 from portops._core.hooks import hooks
-from portops._core.namespace import OPS, Namespace, load_every_member, load_member
+from portops._core.namespace import OPS, Namespace, load_member
 from portops._core.operation import Operation, Tier
 from portops._core.pickling import by_name_or_value
 from portops._core.plan import Plan, Run
@@ -428,6 +428,4 @@ def _round(xp: Namespace, narrow: Any, result: Any) -> Any:
 
 def _builtin(name: str) -> Op[..., Any]:
     load_member(name)
-    if name not in OPS:
-        load_every_member()
     return OPS[name]

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from portops._core import Array, Namespace, gives_several, op
-from portops._ops.linalg.stacks import identity_like, in_one_stack, nan_unless, norm
+from portops._ops.linalg.stacks import identity_like, in_one_stack, norm
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import by_precision
 from portops._primitives.linalg.matrices import check_square, on_diagonal, run_dask_by_matrix
 from portops._primitives.matmul import transposed

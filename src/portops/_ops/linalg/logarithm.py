@@ -12,7 +12,8 @@ from portops._ops.linalg.schur import (
     snapped,
 )
 from portops._ops.linalg.square_root import is_principal_root
-from portops._ops.linalg.stacks import as_complex, identity_like, nan_unless, norm, real_if
+from portops._ops.linalg.stacks import as_complex, identity_like, norm, real_if
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import by_precision, float_format
 from portops._primitives.linalg.matrices import check_square
 

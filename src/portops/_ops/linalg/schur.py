@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace, device_of, op
 from portops._core.op import Op
-from portops._ops.linalg.stacks import finite_only, identity_like, in_one_stack, nan_unless, norm
+from portops._ops.linalg.stacks import finite_only, identity_like, in_one_stack, norm
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import float_format
 from portops._primitives.linalg.matrices import (
     adjoint,

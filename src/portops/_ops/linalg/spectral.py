@@ -23,7 +23,8 @@ from portops._loops.control import shared
 from portops._loops.trees import described
 from portops._ops.linalg.divided_differences import divided_differences
 from portops._ops.linalg.schur import in_basis
-from portops._ops.linalg.stacks import finite_only, nan_unless
+from portops._ops.linalg.stacks import finite_only
+from portops._ops.validity import nan_unless
 from portops._primitives.linalg.matrices import adjoint, chained
 from portops._primitives.views import permute_dims
 from portops._traced.function import Equation, TracedFunction, Variable, variables_in

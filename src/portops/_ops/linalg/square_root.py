@@ -14,8 +14,9 @@ from portops._ops.linalg.schur import (
     schur_vectors,
     snapped,
 )
-from portops._ops.linalg.stacks import as_complex, identity_like, nan_unless, norm, real_if
+from portops._ops.linalg.stacks import as_complex, identity_like, norm, real_if
 from portops._ops.linalg.sylvester import _sylvester
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import float_format, is_complex
 from portops._primitives.linalg.matrices import check_square
 from portops._primitives.scaling import unit_of

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, broadcast_shapes, device_of
-from portops._primitives.formats import complex_dtype, is_complex, real_dtype
+from portops._primitives.formats import complex_dtype, is_complex
 
 MATRIX = (-2, -1)
 
@@ -22,12 +22,6 @@ def finite_only(xp: Namespace, a: Array) -> tuple[Array, Array]:
     """Return `a` with zeros for the matrices that LAPACK would refuse, and which ones are kept."""
     is_finite = xp.all(xp.isfinite(a), axis=MATRIX, keepdims=True)
     return xp.where(is_finite, a, 0), is_finite
-
-
-def nan_unless(xp: Namespace, is_valid: Array, x: Array) -> Array:
-    """Make `x` NaN where it is not valid. Its derivative is then NaN too, and not 0."""
-    one = xp.ones((), dtype=real_dtype(xp, x), device=device_of(x))
-    return xp.multiply(x, xp.where(is_valid, one, xp.nan))
 
 
 def as_complex(xp: Namespace, x: Array) -> Array:

@@ -11,10 +11,10 @@ from portops._ops.linalg.stacks import (
     as_complex,
     finite_only,
     in_one_stack,
-    nan_unless,
     norm,
     real_if,
 )
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import float_format
 from portops._primitives.linalg.matrices import adjoint, check_square
 from portops._primitives.scaling import unit_of

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from portops._core import Array, Namespace, broadcast_shapes, op
 from portops._ops.stats.arguments import as_real
+from portops._ops.validity import nan_unless
 
 
 class Frozen:
@@ -130,11 +131,6 @@ def _distribution(
         is_valid = is_valid & condition
     result = family._evaluate(xp, method, (x - loc) / scale, scale, *shapes)
     return nan_unless(xp, is_valid, result)
-
-
-def nan_unless(xp: Namespace, is_valid: Array, x: Array) -> Array:
-    """Return `x`, or NaN. It multiplies, since choosing NaN would leave a derivative of 0."""
-    return x * xp.where(is_valid, xp.scalar_like(1.0, x), math.nan)
 
 
 class Continuous(Univariate):

@@ -9,7 +9,8 @@ from portops._core import Array, Namespace, device_of, op
 from portops._core.backend import namespace
 from portops._ops.stats.arguments import as_real
 from portops._ops.stats.densities import LOG_ROOT_2PI
-from portops._ops.stats.family import Family, nan_unless
+from portops._ops.stats.family import Family
+from portops._ops.validity import nan_unless
 from portops._primitives.formats import by_precision, float_format
 
 
