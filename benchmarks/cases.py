@@ -54,7 +54,7 @@ def _logsumexp(axis):
     def vjp(g, y, x):
         return [np.expand_dims(g, axis) * np.exp(x - np.expand_dims(y, axis))]
 
-    return Case("founding", lambda lib, x: lib.logsumexp(x, axis), square(1), 1, vjp)
+    return Case("representative", lambda lib, x: lib.logsumexp(x, axis), square(1), 1, vjp)
 
 
 def _library(name):
@@ -63,39 +63,39 @@ def _library(name):
 
 CASES = {
     "clip": Case(
-        "founding",
+        "representative",
         lambda lib, x: lib.clip(x, -1.0, 1.0),
         square(1),
         numpy_vjp=lambda g, y, x: [g * (y == x)],
     ),
     "linear_interpolate": Case(
-        "founding",
+        "representative",
         lambda lib, p, x, y: lib.linear_interpolate(p, x, y),
         lambda n: [positive(n, n), (n, n), (n, n)],
         3,
         lambda g, out, p, x, y: [g * (x - y), g * p, g * (1 - p)],
     ),
     "rrelu": Case(
-        "founding",
+        "representative",
         lambda lib, x: lib.rrelu(x),
         square(1),
         numpy_vjp=lambda g, y, x: [g * (y / np.where(x == 0, 1, x))],
         random=True,
     ),
     "rrelu, given r": Case(
-        "founding",
+        "representative",
         lambda lib, x, r: lib.rrelu_given(x, r),
         lambda n: [(n, n), positive(n, n)],
         numpy_vjp=lambda g, y, x, r: [np.where(x >= 0, g, g * r)],
     ),
     "sqrt": Case(
-        "founding",
+        "representative",
         lambda lib, x: lib.sqrt(x),
         lambda n: [positive(n, n)],
         numpy_vjp=lambda g, y, x: [0.5 * g / y],
     ),
     "rsqrt": Case(
-        "founding",
+        "representative",
         lambda lib, x: lib.rsqrt(x),
         lambda n: [positive(n, n)],
         numpy_vjp=lambda g, y, x: [-0.5 * g * y / x],

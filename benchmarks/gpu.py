@@ -1,4 +1,4 @@
-"""Time the founding ops and the whole programs on a GPU, beside each peer that is installed."""
+"""Time the representative ops and the whole programs on a GPU, beside each installed peer."""
 
 import argparse
 import itertools
@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # So that a bare checkout will do, in this process and in the peers'.
 sys.path.insert(0, str(ROOT / "src"))
 
-NAMES = [name for name, case in CASES.items() if case.suite == "founding"]
+NAMES = [name for name, case in CASES.items() if case.suite == "representative"]
 #: The targets, which hold for arrays of `TARGET_MEGABYTES`.
 TARGET_MEGABYTES, TARGET_SHARE, TARGET_SPEEDUP = 256, 0.85, 3.0
 _SPEEDUP_CASES = ("logsumexp", "linear_interpolate")

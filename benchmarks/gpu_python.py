@@ -20,8 +20,8 @@ from portops._core import backend
 
 #: How many times a fused call's time a forward may take, and a forward with its VJP.
 TARGETS = {"forward": 2, "op.vjp": 8, "po.vjp": 8}
-FOUNDING = ["clip", "linear_interpolate", "sqrt", "rsqrt", "logsumexp", "logsumexp-columns"]
-FOUNDING += ["rrelu", "rrelu-seed", "rrelu-generator", "rrelu-given-r"]
+REPRESENTATIVE = ["clip", "linear_interpolate", "sqrt", "rsqrt", "logsumexp", "logsumexp-columns"]
+REPRESENTATIVE += ["rrelu", "rrelu-seed", "rrelu-generator", "rrelu-given-r"]
 OTHERS = ["add", "exp", "where", "sum", "mean", "var", "max", "relu", "gelu", "softplus", "erf"]
 OTHERS += ["softmax", "layer_norm", "huber_loss", "matmul", "tensordot", "dropout"]
 OTHERS += ["gumbel_softmax", "random.uniform", "random.normal"]
@@ -164,8 +164,8 @@ def run(chosen):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_python", description=__doc__)
-    parser.add_argument("ops", nargs="*", metavar="OP", help=", ".join(FOUNDING + OTHERS))
-    sys.exit(0 if run(parser.parse_args().ops or FOUNDING + OTHERS) else 1)
+    parser.add_argument("ops", nargs="*", metavar="OP", help=", ".join(REPRESENTATIVE + OTHERS))
+    sys.exit(0 if run(parser.parse_args().ops or REPRESENTATIVE + OTHERS) else 1)
 
 
 if __name__ == "__main__":

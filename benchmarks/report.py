@@ -12,8 +12,12 @@ from benchmarks import programs
 from benchmarks.throughput import MODES, summarize
 
 DOCS = Path(__file__).parents[1] / "docs"
-TITLES = {"founding": "Founding ops", "library": "Library ops", "fused": "Fused functions"}
-TARGETS = {"founding": "1.15x, 0.8x", "library": "1.5x, 0.8x", "fused": "1.4x, 0.8x"}
+TITLES = {
+    "representative": "Representative ops",
+    "library": "Library ops",
+    "fused": "Fused functions",
+}
+TARGETS = {"representative": "1.15x, 0.8x", "library": "1.5x, 0.8x", "fused": "1.4x, 0.8x"}
 
 
 def machine():

@@ -7,7 +7,7 @@ import pytest
 from conformance.record import all_records, select
 from portops.testing._targets import TARGETS
 
-# Without --exhaustive, the slow tests take the founding records and one in so many of the others.
+# Without --exhaustive, the slow tests take the representative records and one in so many others.
 _SHARE = 16
 _TESTS_RUN = itertools.count(1)
 
@@ -25,12 +25,12 @@ def pytest_addoption(parser):
         type=int,
         default=1,
         metavar="N",
-        help="check the founding ops and only every Nth other record",
+        help="check the representative ops and only every Nth other record",
     )
     group.addoption(
         "--thorough",
         action="store_true",
-        help="check every op as fully as the founding ones: compiling takes most of the time",
+        help="check every op as fully as the representative ones: compiling takes most of the time",
     )
 
 
@@ -43,7 +43,9 @@ def pytest_generate_tests(metafunc):
         every = metafunc.config.getoption("every", 1)
         if every < 1:
             raise pytest.UsageError(f"--every must be 1 or more, got {every}")
-        records = [x for at, x in enumerate(records) if x.topic == "founding" or at % every == 0]
+        records = [
+            x for at, x in enumerate(records) if x.topic == "representative" or at % every == 0
+        ]
         wanted = getattr(metafunc.function, "wanted", lambda record: True)
         records = list(filter(wanted, records))
         metafunc.parametrize("record", records, ids=[each.label for each in records])
@@ -69,7 +71,7 @@ def _is_exhaustive(config):
 
 def _is_in_share(item, places):
     backends = getattr(getattr(item, "function", None), "for_every_record", None)
-    if backends is None or (record := _record_of(item)).topic == "founding":
+    if backends is None or (record := _record_of(item)).topic == "representative":
         return True
     # Each test takes other records, so that more of them meet at least one.
     turn = zlib.crc32(f"{item.originalname} {item.callspec.params.get('portops_backend')}".encode())
@@ -91,17 +93,17 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture
 def exhaustive(record, pytestconfig):
-    return record.topic == "founding" or _is_exhaustive(pytestconfig)
+    return record.topic == "representative" or _is_exhaustive(pytestconfig)
 
 
 @pytest.fixture
 def thorough(record, pytestconfig):
-    """The founding ops are checked thoroughly, except in runs that are meant to be short."""
+    """The representative ops are checked thoroughly, except in runs that are meant to be short."""
     option = pytestconfig.getoption
     in_full = option("exhaustive", False) or (
         _is_exhaustive(pytestconfig) and option("every", 1) == 1
     )
-    return option("thorough", False) or (record.topic == "founding" and in_full)
+    return option("thorough", False) or (record.topic == "representative" and in_full)
 
 
 @pytest.fixture(autouse=True)

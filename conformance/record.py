@@ -1,8 +1,8 @@
 """The format of a conformance record: what is true of one op, as data.
 
-Each module in ``conformance/records`` has a list ``RECORDS``; `founding.py` is the model. ::
+Each module in ``conformance/records`` has a list ``RECORDS``; `representative.py` is the model. ::
 
-    pytest conformance --op sqrt            # one op; or a topic: --op founding
+    pytest conformance --op sqrt            # one op; or a topic: --op representative
     python -m conformance.accuracy sqrt     # its worst errors over the whole domain
 
 An elementwise op needs a scalar mpmath function and one interval for each argument. Its

@@ -21,15 +21,15 @@ def _stages_of(item):
     params = _params(item)
     if "cupy" in params:  # the tests of the kernels' plans
         is_small_reduction = item.originalname == "test_reductions" and params["dtype"] == "float32"
-        return {"founding", "sanitizer"} if is_small_reduction else {"founding"}
+        return {"representative", "sanitizer"} if is_small_reduction else {"representative"}
     # A test that wants none of the chosen records is given a placeholder for one.
-    topic = getattr(params["record"], "topic", None) if "record" in params else "founding"
+    topic = getattr(params["record"], "topic", None) if "record" in params else "representative"
     if "portops_backend" not in params or topic is None:
         return set()
     if item.path.name == "test_streams.py":
         return {"waits"}
-    if topic == "founding":
-        return {"founding"}
+    if topic == "representative":
+        return {"representative"}
     return {"kernels" if params["portops_backend"] == "cupy-jit" else "unfused"}
 
 

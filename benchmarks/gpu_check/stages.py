@@ -9,8 +9,8 @@ from benchmarks.gpu_check.run import Verdict
 from portops._fuse.cuda.render import KERNEL_NAME
 
 
-def founding(run):
-    """The founding ops' conformance, and each plan of a kernel."""
+def representative(run):
+    """The representative ops' conformance, and each plan of a kernel."""
     return suite.run_tests(run).verdict
 
 
@@ -21,7 +21,7 @@ def _timed(run, report):
 
 
 def benchmark(run):
-    """The founding ops' speed, beside each peer."""
+    """The representative ops' speed, beside each peer."""
     return _timed(run, gpu.report)
 
 
@@ -86,7 +86,7 @@ def profile(run):
 
 STAGES = {
     x.__name__: x
-    for x in (founding, benchmark, waits, kernels, unfused, programs, sanitizer, profile)
+    for x in (representative, benchmark, waits, kernels, unfused, programs, sanitizer, profile)
 }
 #: These need NVIDIA's tools, and run only when named.
 OPTIONAL = ("sanitizer", "profile")

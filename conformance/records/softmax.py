@@ -1,4 +1,4 @@
-"""`softmax` and its kin. The plain record of `logsumexp` is with the founding ops."""
+"""`softmax` and its kin. The plain record of `logsumexp` is with the representative ops."""
 
 import math
 

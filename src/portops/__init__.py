@@ -15,11 +15,30 @@ from portops._core.op import Op
 from portops._core.shelter import imported as _imported
 from portops._fuse import cuda as _cuda  # noqa: F401 - declares what runs there besides kernels
 from portops._ops import topics as _topics  # noqa: F401 - adds to `xp`
-from portops._primitives import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
-from portops._primitives import indexing as _indexing  # noqa: F401 - adds to `xp`
-from portops._primitives import inspection as _inspection  # noqa: F401 - adds to `xp`
-from portops._primitives import squares as _squares  # noqa: F401 - adds to ops
-from portops._primitives.arithmetic import (
+from portops._primitives.arrays import inspection as _inspection  # noqa: F401 - adds to `xp`
+from portops._primitives.arrays.casting import astype
+from portops._primitives.arrays.creation import empty_like, full_like, ones_like, zeros_like
+from portops._primitives.arrays.manipulation import (
+    broadcast_arrays,
+    broadcast_shapes,
+    concat,
+    expand_dims,
+    flip,
+    meshgrid,
+    moveaxis,
+    repeat,
+    roll,
+    squeeze,
+    stack,
+    tile,
+    tril,
+    triu,
+    unstack,
+)
+from portops._primitives.arrays.views import broadcast_to, permute_dims, reshape
+from portops._primitives.elementwise import cupy_ufuncs as _cupy_ufuncs  # noqa: F401 - adds to ops
+from portops._primitives.elementwise import squares as _squares  # noqa: F401 - adds to ops
+from portops._primitives.elementwise.arithmetic import (
     add,
     divide,
     multiply,
@@ -30,13 +49,16 @@ from portops._primitives.arithmetic import (
     square,
     subtract,
 )
-from portops._primitives.casting import astype
-from portops._primitives.chain_rule import chain, chain_divide
-from portops._primitives.creation import empty_like, full_like, ones_like, zeros_like
-from portops._primitives.cumulative import cumulative_sum, diff
-from portops._primitives.exponential import exp, expm1, log, log1p, log2, log10, logaddexp
-from portops._primitives.gather import take, take_along_axis
-from portops._primitives.logic import (
+from portops._primitives.elementwise.exponential import (
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+)
+from portops._primitives.elementwise.logic import (
     bitwise_and,
     bitwise_invert,
     bitwise_left_shift,
@@ -58,29 +80,10 @@ from portops._primitives.logic import (
     not_equal,
     signbit,
 )
-from portops._primitives.manipulation import (
-    broadcast_arrays,
-    broadcast_shapes,
-    concat,
-    expand_dims,
-    flip,
-    meshgrid,
-    moveaxis,
-    repeat,
-    roll,
-    squeeze,
-    stack,
-    tile,
-    tril,
-    triu,
-    unstack,
-)
-from portops._primitives.matmul import chain_matmul, matmul, matrix_transpose, tensordot, vecdot
-from portops._primitives.piecewise import clip, maximum, minimum, where
-from portops._primitives.polar import atan2, hypot
-from portops._primitives.powers import pow
-from portops._primitives.reductions import all, any, max, min, sum
-from portops._primitives.rounding import (
+from portops._primitives.elementwise.piecewise import clip, maximum, minimum, where
+from portops._primitives.elementwise.polar import atan2, hypot
+from portops._primitives.elementwise.powers import pow
+from portops._primitives.elementwise.rounding import (
     ceil,
     floor,
     floor_divide,
@@ -89,10 +92,21 @@ from portops._primitives.rounding import (
     round,
     trunc,
 )
-from portops._primitives.rounding_errors import multiply_add, product_error, sum_error
-from portops._primitives.signs import abs, conj, copysign, imag, real, sign
-from portops._primitives.statistics import count_nonzero, mean, std, var
-from portops._primitives.views import broadcast_to, permute_dims, reshape
+from portops._primitives.elementwise.signs import abs, conj, copysign, imag, real, sign
+from portops._primitives.indexing import subscripts as _subscripts  # noqa: F401 - adds to `xp`
+from portops._primitives.indexing.gather import take, take_along_axis
+from portops._primitives.linalg.matmul import (
+    chain_matmul,
+    matmul,
+    matrix_transpose,
+    tensordot,
+    vecdot,
+)
+from portops._primitives.reductions.basic import all, any, max, min, sum
+from portops._primitives.reductions.cumulative import cumulative_sum, diff
+from portops._primitives.reductions.statistics import count_nonzero, mean, std, var
+from portops._primitives.tools.chain_rule import chain, chain_divide
+from portops._primitives.tools.rounding_errors import multiply_add, product_error, sum_error
 
 __version__ = "0.1.0"
 
@@ -104,7 +118,7 @@ _hooks.homes = {
     "plan_composite": ("_fuse.api", "plan_composite"),
     "jvp": ("_transforms.forward", "op_jvp"),
     "vjp": ("_transforms.reverse", "op_vjp"),
-    "varied": ("_ops.keys", "varied"),
+    "varied": ("_ops.random.keys", "varied"),
 }
 
 if TYPE_CHECKING:
@@ -115,7 +129,9 @@ if TYPE_CHECKING:
     from portops._fuse.explain import explain
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
-    from portops._ops.activations import (
+    from portops._ops.activations.gelu import gelu
+    from portops._ops.activations.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
+    from portops._ops.activations.piecewise import (
         elu,
         glu,
         hard_sigmoid,
@@ -125,18 +141,19 @@ if TYPE_CHECKING:
         relu6,
         selu,
     )
-    from portops._ops.average import average
-    from portops._ops.basic import angle, linear_interpolate, rsqrt
-    from portops._ops.cross_entropy import cross_entropy
-    from portops._ops.cumulative_max import cumulative_max
-    from portops._ops.einsum import einsum
-    from portops._ops.entropy import entr, rel_entr, xlog1py, xlogy
-    from portops._ops.interpolation import interp
-    from portops._ops.logcumsumexp import logcumsumexp
-    from portops._ops.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
-    from portops._ops.logmatmulexp import logmatmulexp
-    from portops._ops.logsumexp import logsumexp
-    from portops._ops.losses import (
+    from portops._ops.activations.rrelu import rrelu
+    from portops._ops.activations.self_gated import mish, silu
+    from portops._ops.data.average import average
+    from portops._ops.data.cumulative_max import cumulative_max
+    from portops._ops.data.groups import bincount, one_hot, scatter_add, segment_sum
+    from portops._ops.data.order_statistics import median, quantile
+    from portops._ops.linalg.einsum import einsum
+    from portops._ops.log_domain.logcumsumexp import logcumsumexp
+    from portops._ops.log_domain.logmatmulexp import logmatmulexp
+    from portops._ops.log_domain.logsumexp import logsumexp
+    from portops._ops.log_domain.softmax import log_softmax, softmax
+    from portops._ops.losses.cross_entropy import cross_entropy
+    from portops._ops.losses.elementwise import (
         binary_cross_entropy,
         gaussian_kl_divergence,
         gaussian_nll,
@@ -144,23 +161,27 @@ if TYPE_CHECKING:
         huber_loss,
         poisson_nll,
     )
-    from portops._ops.noise import dropout, gumbel_softmax
-    from portops._ops.normalization import batch_norm, group_norm, layer_norm, normalize, rms_norm
-    from portops._ops.order_statistics import median, quantile
-    from portops._ops.rrelu import rrelu
-    from portops._ops.self_gated import mish, silu
-    from portops._ops.softmax import log_softmax, softmax
+    from portops._ops.normalization.layers import (
+        batch_norm,
+        group_norm,
+        layer_norm,
+        normalize,
+        rms_norm,
+    )
+    from portops._ops.random.noise import dropout, gumbel_softmax
+    from portops._ops.signals.interpolation import interp, linear_interpolate
+    from portops._ops.signals.windows import sliding_window
     from portops._ops.special.bessel import i0, i0e, i1, i1e
     from portops._ops.special.bessel_i import ive
     from portops._ops.special.bessel_j import j0, j1
     from portops._ops.special.bessel_k import kve
     from portops._ops.special.beta import betaln
-    from portops._ops.special.elementary import cbrt, exp2, sinc
+    from portops._ops.special.elementary import angle, cbrt, exp2, rsqrt, sinc
+    from portops._ops.special.entropy import entr, rel_entr, xlog1py, xlogy
     from portops._ops.special.error_function import erf, erfc, erfcx
     from portops._ops.special.exprel import exprel
     from portops._ops.special.gamma import digamma, lgamma
     from portops._ops.special.gamma_products import gamma, multigammaln
-    from portops._ops.special.gelu import gelu
     from portops._ops.special.incomplete.ops import (
         betainc,
         gammainc,
@@ -171,19 +192,11 @@ if TYPE_CHECKING:
     from portops._ops.special.normal import log_ndtr, ndtr
     from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
     from portops._ops.special.zeta import polygamma, zeta
-    from portops._ops.structure import (
-        bincount,
-        one_hot,
-        pad,
-        scatter_add,
-        segment_sum,
-        sliding_window,
-        split,
-    )
-    from portops._primitives.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
-    from portops._primitives.products import cumulative_prod, prod
-    from portops._primitives.searching import argmax, argmin, nonzero, searchsorted
-    from portops._primitives.sorting import (
+    from portops._ops.splitting_and_padding import pad, split
+    from portops._primitives.elementwise.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
+    from portops._primitives.elementwise.trigonometric import acos, asin, atan, cos, sin, tan
+    from portops._primitives.indexing.searching import argmax, argmin, nonzero, searchsorted
+    from portops._primitives.indexing.sorting import (
         argsort,
         isin,
         sort,
@@ -192,7 +205,7 @@ if TYPE_CHECKING:
         unique_inverse,
         unique_values,
     )
-    from portops._primitives.trigonometric import acos, asin, atan, cos, sin, tan
+    from portops._primitives.reductions.products import cumulative_prod, prod
     from portops._transforms.forward import jvp
     from portops._transforms.gradients import (
         grad,

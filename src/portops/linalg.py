@@ -19,10 +19,10 @@ from portops._primitives.linalg.determinants import det, slogdet
 from portops._primitives.linalg.eigenvalues import eig, eigh, eigvals, eigvalsh
 from portops._primitives.linalg.factorizations import cholesky, qr
 from portops._primitives.linalg.least_squares import lstsq
+from portops._primitives.linalg.matmul import matmul, matrix_transpose, tensordot, vecdot
 from portops._primitives.linalg.singular_values import matrix_rank, pinv, svd, svdvals
 from portops._primitives.linalg.solving import cho_solve, inv, solve, solve_triangular
-from portops._primitives.matmul import matmul, matrix_transpose, tensordot, vecdot
-from portops._primitives.norms import vector_norm
+from portops._primitives.reductions.norms import vector_norm
 
 __all__ = [
     "cho_solve",

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from portops._core.namespace import LAZY as _HOMES
 from portops._core.shelter import imported as _imported
-from portops._ops.keys import key, split
-from portops._ops.sampling import bernoulli, gumbel, normal, uniform
+from portops._ops.random.keys import key, split
+from portops._ops.random.sampling import bernoulli, gumbel, normal, uniform
 
 if TYPE_CHECKING:
-    from portops._ops.draws.discrete import categorical, integers, permutation, poisson
-    from portops._ops.draws.gamma import beta, dirichlet, gamma
-    from portops._ops.draws.gaussian import multivariate_normal, truncated_normal
+    from portops._ops.random.discrete import categorical, integers, permutation, poisson
+    from portops._ops.random.gamma import beta, dirichlet, gamma
+    from portops._ops.random.gaussian import multivariate_normal, truncated_normal
 else:
 
     def __getattr__(name: str) -> object:

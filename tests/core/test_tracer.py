@@ -57,7 +57,8 @@ WAYS_OUT = {
 
 @pytest.mark.parametrize("transform", [reverse, forward])
 @pytest.mark.parametrize("way", WAYS_OUT)
-def test_a_derivative_cannot_leave(transform, way):
+def test_a_derivative_cannot_leave(transform, way, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # NumPy opens a file before it looks at the array
     with pytest.raises(TypeError, match="stop_gradient"):
         transform(WAYS_OUT[way])
 

@@ -54,13 +54,13 @@ def verdicts(rows):
 
 
 def test_the_stages_share_the_conformance_suite(check, tmp_path):
-    stages = ["founding", "kernels", "unfused"]
+    stages = ["representative", "kernels", "unfused"]
     options = ["--stages", ",".join(stages), "--op", "sqrt,floor", "-k", "bad_input or layouts"]
     status, _, rows = check(*options, "-n0")
     assert (status, verdicts(rows)) == (0, dict.fromkeys(stages, "passed"))
     ran = {(row["stage"], row["test"].partition("[")[2]) for row in rows if "test" in row}
     assert ran == {
-        *(("founding", "sqrt-cupy]"), ("founding", "sqrt-cupy-jit]")),
+        *(("representative", "sqrt-cupy]"), ("representative", "sqrt-cupy-jit]")),
         *(("kernels", "floor-cupy-jit]"), ("unfused", "floor-cupy]")),
     }
     assert " passed" in (tmp_path / "out" / "kernels.log").read_text()

@@ -12,7 +12,7 @@ from portops._core.cache import definitions_changed
 from portops._fuse.cuda import target
 from tests.cuda_host import doubles, nvrtc
 from tests.cuda_host.array import ndarray, refusing_to_wait
-from tests.fuse.test_cuda import FOUNDING, X, sources
+from tests.fuse.test_cuda import REPRESENTATIVE, X, sources
 from tests.fuse.windows import WINDOWED, fenced
 
 
@@ -23,9 +23,9 @@ def launched(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (70, 1000)])
-@pytest.mark.parametrize("name", FOUNDING)
+@pytest.mark.parametrize("name", REPRESENTATIVE)
 def test_a_plain_call_is_one_launch_and_so_is_its_pullback(name, shape, launched):
-    f, count = FOUNDING[name]
+    f, count = REPRESENTATIVE[name]
     args = [cupy.full(shape, 0.5, "float32") for _ in range(count)]
     with refusing_to_wait():
         f(*args)
@@ -37,7 +37,7 @@ def test_a_plain_call_is_one_launch_and_so_is_its_pullback(name, shape, launched
 
 
 def test_explain_shows_the_source_that_runs(launched):
-    f = FOUNDING["logsumexp"][0]
+    f = REPRESENTATIVE["logsumexp"][0]
     f(cupy.asarray(X))
     assert launched == sources(f, X)
 

@@ -14,7 +14,7 @@ from tests.fuse.random_graphs import random_case
 from tests.fuse.windows import WINDOWED
 
 X = np.full((256, 1024), 0.5, np.float32)
-FOUNDING = {
+REPRESENTATIVE = {
     "clip": (lambda x: po.clip(x, -1.0, 1.0), 1),
     "linear_interpolate": (po.linear_interpolate, 3),
     "rrelu": (po.rrelu, 1),
@@ -28,9 +28,9 @@ def sources(f, *args):
     return [kernel.source for kernel in po.explain(f, *args, target="cuda").kernels]
 
 
-@pytest.mark.parametrize("name", FOUNDING)
+@pytest.mark.parametrize("name", REPRESENTATIVE)
 def test_each_forward_and_each_vjp_is_one_kernel(name):
-    f, count = FOUNDING[name]
+    f, count = REPRESENTATIVE[name]
     args = [X.copy() for _ in range(count)]
     out, pullback = po.vjp(f, *args)
     for function, given in ((f, args), (pullback, [np.ones_like(out)])):

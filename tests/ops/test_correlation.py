@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import portops as po
-from portops._ops import correlation
+from portops._ops.signals import correlation
 
 xp = po.namespace()
 correlate = xp._correlate

@@ -135,7 +135,7 @@ def test_an_interval_may_reach_the_ends_of_the_support(name):
 
 def test_stats_and_draws_load_on_first_use():
     code = """import sys, portops as po
-assert not [name for name in sys.modules if "_ops.stats" in name or "_ops.draws" in name]
+assert not [name for name in sys.modules if "_ops.stats" in name or "random.gamma" in name]
 po.namespace().random.integers(2, 5)
 from portops.stats import norm
 assert norm is po.stats.norm"""

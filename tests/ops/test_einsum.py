@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import portops as po
-from portops._ops.einsum import _cheapest
+from portops._ops.linalg.einsum import _cheapest
 
 SIZES = {"a": 2, "b": 3, "c": 1, "D": 4, "e": 2}
 

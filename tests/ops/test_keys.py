@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from portops._ops.keys import draw_key
+from portops._ops.random.keys import draw_key
 
 
 def _as_released(rng):

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import portops as po
-from portops._ops import logmatmulexp
+from portops._ops.log_domain import logmatmulexp
 
 
 def test_blocks_of_rows_make_up_the_product(monkeypatch):

@@ -2,7 +2,7 @@ import array_api_strict
 import numpy as np
 import pytest
 
-from portops._ops.threefry import threefry
+from portops._ops.random.threefry import threefry
 
 # The known answers published with Random123 for Threefry-2x32-20: key, counter, result.
 KNOWN_ANSWERS = [

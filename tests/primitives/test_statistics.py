@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import portops as po
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.scaling import unit_of
 
 each_dtype = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 each_library = pytest.mark.parametrize("xp", [np, strict])

@@ -39,6 +39,16 @@ def normalize_axes(axis: Any, ndim: int, name: str = "axis") -> tuple[int, ...]:
     return axes
 
 
+def checked_count(value: Any, name: str, least: int = 0) -> int:
+    """Return a size or a number of steps as an int, or raise."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an int, got {value!r}")
+    if (count := operator.index(value)) < least:
+        limit = f"be at least {least}" if least else "not be negative"
+        raise ValueError(f"{name} must {limit}, got {count}")
+    return count
+
+
 def normalize_shape(shape: Any) -> Shape:
     """Return an int or a sequence of ints as a tuple."""
     sizes = shape if isinstance(shape, (tuple, list)) else (shape,)

@@ -32,7 +32,7 @@ from portops._graph.graph import (
 )
 from portops._graph.placing import placed
 from portops._graph.unrolling import unrolled
-from portops._primitives.views import as_slices
+from portops._primitives.arrays.views import as_slices
 
 
 class _Line(NamedTuple):

@@ -21,7 +21,7 @@ from portops._core.trace import next_level
 from portops._loops.bodies import Site, picked, spec_of
 from portops._loops.calculus import pullback_of
 from portops._loops.control import Control, Cotangents, Sweeps, reached
-from portops._primitives.views import with_shape
+from portops._primitives.arrays.views import with_shape
 from portops._traced.function import (
     Calculation,
     Equation,

@@ -13,7 +13,7 @@ from portops._numpy.adapter import Arrays, Indices, Leeway, Operand, adapter
 from portops._numpy.arrays import cast, dtype_of, flat, flat_unless, full, ints, promoted
 from portops._numpy.arrays import kind as kind_of
 from portops._numpy.shapes import with_ndim
-from portops._primitives.sorting import UniqueAll, UniqueCounts, UniqueInverse
+from portops._primitives.indexing.sorting import UniqueAll, UniqueCounts, UniqueInverse
 
 
 @adapter

@@ -40,7 +40,7 @@ from portops._numpy.arrays import (
 from portops._numpy.creation import linspace
 from portops._numpy.reductions import average
 from portops._numpy.shapes import with_ndim
-from portops._ops.order_statistics import between_neighbours, sorted_lines
+from portops._ops.data.order_statistics import between_neighbours, sorted_lines
 
 
 def _plotting(alpha: float, beta: float) -> Callable[[Array, Array], Array]:

@@ -15,7 +15,7 @@ from portops._core.backend import common_backend, namespace
 from portops._core.cache import definitions_changed
 from portops._core.containers import FORMS, STATIC, Form, Opened
 from portops._core.derivatives import cast_to
-from portops._primitives.creation import as_arrays
+from portops._primitives.arrays.creation import as_arrays
 
 
 @dataclasses.dataclass(frozen=True)

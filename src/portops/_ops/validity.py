@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, device_of
-from portops._primitives.formats import real_dtype
+from portops._primitives.tools.formats import real_dtype
 
 
 def nan_unless(xp: Namespace, is_valid: Array, x: Array) -> Array:

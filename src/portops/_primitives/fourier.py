@@ -21,8 +21,8 @@ from portops._core import (
 )
 from portops._core.shapes import replaced
 from portops._core.shelter import imported
-from portops._primitives.formats import complex_dtype, default_real_dtype, real_dtype
-from portops._primitives.views import zero_padded
+from portops._primitives.arrays.views import zero_padded
+from portops._primitives.tools.formats import complex_dtype, default_real_dtype, real_dtype
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 Ints: TypeAlias = Sequence[int] | None

@@ -34,7 +34,7 @@ from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer, unwrap
 from portops._core.tree import Structure, flatten, if_traced, is_container, unflatten
 from portops._debug import checks
-from portops._primitives.creation import _full
+from portops._primitives.arrays.creation import _full
 
 #: The kinds of NumPy dtype that no op takes: objects, strings and times.
 _NOT_NUMBERS = "OSUTMm"

@@ -25,8 +25,8 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace, next_level
 from portops._core.walk import reachable
 from portops._debug.held import Witness
-from portops._primitives.arithmetic import add
-from portops._primitives.casting import astype
+from portops._primitives.arrays.casting import astype
+from portops._primitives.elementwise.arithmetic import add
 from portops._transforms.boundary import have_derivatives, is_inexact
 
 #: The levels at which the `checkpoint` calls now running began, outermost first.

@@ -15,7 +15,7 @@ from portops._core.trace import stage
 from portops._core.tracer import unwrap
 from portops._core.tree import Structure, flatten, flatten_like, unflatten
 from portops._core.warn import Warner
-from portops._primitives.manipulation import split_at
+from portops._primitives.arrays.manipulation import split_at
 from portops._transforms import boundary
 from portops._transforms.batch import BatchTrace
 from portops._transforms.transformed import Transformed

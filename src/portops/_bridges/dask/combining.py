@@ -12,9 +12,9 @@ from portops._bridges.dask.chunking import are_known, common_chunks, fitted
 from portops._core import Array, Axes, DType, Namespace, normalize_axes
 from portops._core.config import override
 from portops._core.namespace import OPS
-from portops._primitives import products  # noqa: F401 - adds to `OPS`
-from portops._primitives.matmul import as_matrices, product_shape
-from portops._primitives.views import with_shape
+from portops._primitives.arrays.views import with_shape
+from portops._primitives.linalg.matmul import as_matrices, product_shape
+from portops._primitives.reductions import products  # noqa: F401 - adds to `OPS`
 
 
 def _on_chunk(name: str, *args: Any, **keywords: Any) -> Array:

@@ -38,7 +38,7 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Stage, next_level, suspended
 from portops._core.uses import Use
 from portops._core.walk import reachable
-from portops._primitives.views import broadcast_to, reshape
+from portops._primitives.arrays.views import broadcast_to, reshape
 
 #: Of an array filled with one number, these give another such array.
 _KEEP_CONSTANTS = (reshape, broadcast_to)

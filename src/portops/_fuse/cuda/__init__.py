@@ -6,7 +6,7 @@ from portops._core.config import SETTINGS
 from portops._core.dtypes import Array
 from portops._core.namespace import Namespace
 from portops._core.shelter import imported
-from portops._primitives.matmul import chain_matmul
+from portops._primitives.linalg.matmul import chain_matmul
 
 
 @chain_matmul.implement("cupy")

@@ -22,7 +22,7 @@ from portops._fuse.cuda.geometry import BLOCK, MAX_BLOCKS
 from portops._fuse.cuda.render import KERNEL_NAME, header
 from portops._fuse.cuda.target import cupy
 from portops._fuse.layout import reshaped_strides
-from portops._primitives.matmul import chain_matmul, product_shape
+from portops._primitives.linalg.matmul import chain_matmul, product_shape
 
 #: For each dtype, its name in C and its letter in BLAS.
 _TYPES = {"float32": ("float", "s"), "float64": ("double", "d")}

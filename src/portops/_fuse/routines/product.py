@@ -24,7 +24,7 @@ from portops._fuse.routines.launching import (
 )
 from portops._fuse.routines.tiles import DEPTH, Mode, multiplier, tile_for
 from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
-from portops._primitives.matmul import product_shape
+from portops._primitives.linalg.matmul import product_shape
 
 _LEAST_WORK = 2**13  # multiplications; for fewer, NumPy's call is the cheaper
 _MOST_WORK, _LONG_SIDE = 2**29, 256  # from here on BLAS gains by copying both factors

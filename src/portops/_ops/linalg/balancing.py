@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace, op
 from portops._ops.linalg.stacks import MATRIX
-from portops._primitives.formats import float_format, real_dtype
 from portops._primitives.linalg.matrices import run_dask_by_matrix
+from portops._primitives.tools.formats import float_format, real_dtype
 
 # A matrix is left alone if its largest entry could shrink by no more than this factor.
 _TOLERATED = 16

@@ -14,7 +14,7 @@ import math
 from collections.abc import Callable
 
 from portops._core import Array, Namespace, device_of
-from portops._primitives.formats import float_format
+from portops._primitives.tools.formats import float_format
 
 #: ``sample(order, x)`` gives that derivative of some functions at `x`, along a new first axis.
 Sample = Callable[[int, Array], Array]

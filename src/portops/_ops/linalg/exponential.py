@@ -13,9 +13,9 @@ from functools import reduce
 from portops._core import Array, Namespace, gives_several, op
 from portops._ops.linalg.stacks import identity_like, in_one_stack, norm
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import by_precision
+from portops._primitives.linalg.matmul import transposed
 from portops._primitives.linalg.matrices import check_square, on_diagonal, run_dask_by_matrix
-from portops._primitives.matmul import transposed
+from portops._primitives.tools.formats import by_precision
 
 Jet = Sequence[Array]
 

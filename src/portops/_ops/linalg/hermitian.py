@@ -7,9 +7,9 @@ from collections.abc import Callable
 from portops._core import Array, device_of, exported, is_array
 from portops._core.backend import common_backend
 from portops._core.shelter import imported
-from portops._primitives.creation import on_device
-from portops._primitives.formats import bits_of, is_complex
+from portops._primitives.arrays.creation import on_device
 from portops._primitives.linalg.matrices import hermitian_part
+from portops._primitives.tools.formats import bits_of, is_complex
 
 
 @exported("linalg.hermitian_function")

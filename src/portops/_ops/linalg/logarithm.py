@@ -14,8 +14,8 @@ from portops._ops.linalg.schur import (
 from portops._ops.linalg.square_root import is_principal_root
 from portops._ops.linalg.stacks import as_complex, identity_like, norm, real_if
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import by_precision, float_format
 from portops._primitives.linalg.matrices import check_square
+from portops._primitives.tools.formats import by_precision, float_format
 
 
 def _central_exponent(xp: Namespace, triangle: Array) -> Array:

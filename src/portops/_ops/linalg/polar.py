@@ -8,8 +8,8 @@ from portops._core import Array, Namespace, gives_several, op
 from portops._ops.linalg.stacks import finite_only, identity_like
 from portops._ops.linalg.sylvester import _sylvester
 from portops._ops.validity import nan_unless
+from portops._primitives.linalg.matmul import check_matrices, conjugate
 from portops._primitives.linalg.matrices import adjoint, chained, hermitian_part, skew_part
-from portops._primitives.matmul import check_matrices, conjugate
 
 
 class PolarResult(NamedTuple):

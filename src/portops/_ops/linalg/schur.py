@@ -10,7 +10,7 @@ from portops._core import Array, Namespace, device_of, op
 from portops._core.op import Op
 from portops._ops.linalg.stacks import finite_only, identity_like, in_one_stack, norm
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import float_format
+from portops._primitives.linalg.matmul import transposed
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -18,8 +18,8 @@ from portops._primitives.linalg.matrices import (
     on_diagonal,
     run_dask_by_matrix,
 )
-from portops._primitives.matmul import transposed
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import float_format
+from portops._primitives.tools.scaling import unit_of
 
 
 def rounding_in(xp: Namespace, a: Array) -> Array:

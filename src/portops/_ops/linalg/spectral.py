@@ -25,8 +25,8 @@ from portops._ops.linalg.divided_differences import divided_differences
 from portops._ops.linalg.schur import in_basis
 from portops._ops.linalg.stacks import finite_only
 from portops._ops.validity import nan_unless
+from portops._primitives.arrays.views import permute_dims
 from portops._primitives.linalg.matrices import adjoint, chained
-from portops._primitives.views import permute_dims
 from portops._traced.function import Equation, TracedFunction, Variable, variables_in
 from portops._transforms import boundary
 

@@ -17,9 +17,9 @@ from portops._ops.linalg.schur import (
 from portops._ops.linalg.stacks import as_complex, identity_like, norm, real_if
 from portops._ops.linalg.sylvester import _sylvester
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import float_format, is_complex
 from portops._primitives.linalg.matrices import check_square
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import float_format, is_complex
+from portops._primitives.tools.scaling import unit_of
 
 
 def is_principal_root(xp: Namespace, root: Array, a: Array, triangle: Array) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, broadcast_shapes, device_of
-from portops._primitives.formats import complex_dtype, is_complex
+from portops._primitives.tools.formats import complex_dtype, is_complex
 
 MATRIX = (-2, -1)
 

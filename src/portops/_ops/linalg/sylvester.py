@@ -15,9 +15,9 @@ from portops._ops.linalg.stacks import (
     real_if,
 )
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import float_format
 from portops._primitives.linalg.matrices import adjoint, check_square
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import float_format
+from portops._primitives.tools.scaling import unit_of
 
 
 def _by_schur(xp: Namespace, a: Array, b: Array, q: Array) -> Array:

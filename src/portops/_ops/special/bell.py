@@ -13,8 +13,8 @@ from itertools import zip_longest
 from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
 from portops._ops.special.rational import at_most, flat_from, rational
-from portops._primitives.formats import bits_of
-from portops._primitives.precision import lifted_exp, polynomial
+from portops._primitives.tools.formats import bits_of
+from portops._primitives.tools.precision import lifted_exp, polynomial
 
 #: Beyond this, a bell has underflowed in every dtype, even times a polynomial.
 REACH = 40.0

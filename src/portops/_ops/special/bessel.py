@@ -13,8 +13,8 @@ from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
 from portops._ops.special.rational import Table, at_most, rational
 from portops._ops.special.wide import Wide
-from portops._primitives.formats import bits_of, by_precision
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.formats import bits_of, by_precision
+from portops._primitives.tools.precision import polynomial
 
 
 def _asymptotic_from(xp: Namespace, x: Array) -> int:

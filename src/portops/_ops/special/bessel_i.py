@@ -21,8 +21,8 @@ from portops._ops.special.gamma import wide_lgamma
 from portops._ops.special.saddle import deepening, saddle, times_exp
 from portops._ops.special.summation import sum_over
 from portops._ops.special.wide import Wide
-from portops._primitives.formats import by_precision
-from portops._primitives.precision import polynomial, subnormal_lift
+from portops._primitives.tools.formats import by_precision
+from portops._primitives.tools.precision import polynomial, subnormal_lift
 
 _SERIES_BELOW = 2.0
 

@@ -14,8 +14,8 @@ from fractions import Fraction
 from portops._core import Array, Namespace, device_of, elementwise
 from portops._ops.special.saddle import Saddle, deepening, saddle, times_exp
 from portops._ops.special.summation import sum_over
-from portops._primitives.formats import by_precision
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.formats import by_precision
+from portops._primitives.tools.precision import polynomial
 
 #: From this order on, what lies before the window is negligible.
 _STEEP_FROM = 8.0

@@ -9,7 +9,7 @@ from portops._ops.special import tables
 from portops._ops.special.gamma import STIRLING_FROM, pi_cotangent, stirling_remainder, wide_lgamma
 from portops._ops.special.wide import Wide
 from portops._ops.special.zeta import bernoulli_weight, sum_over_all_poles, term_count
-from portops._primitives.formats import float_format
+from portops._primitives.tools.formats import float_format
 
 
 def _offset_from_integer(xp: Namespace, x: Wide) -> Array:

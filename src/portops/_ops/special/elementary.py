@@ -1,4 +1,4 @@
-"""Powers of two, cube roots and the cardinal sine."""
+"""Elementary functions that the standard leaves out: roots, powers of two, angles, `sinc`."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from portops._graph.graph import Graph, Node
 from portops._graph.lowering import lower_elementwise
 from portops._ops.special import tables
 from portops._ops.special.rational import rational
-from portops._primitives.formats import float_format, is_complex
-from portops._primitives.precision import through_float64
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import float_format, is_complex
+from portops._primitives.tools.precision import through_float64
+from portops._primitives.tools.scaling import unit_of
 
 _LOG_2 = math.log(2)
 _numpy_exp2 = through_float64(np.exp2)
@@ -179,3 +179,38 @@ def _sinc_derivative(xp: Namespace, x: Array, order: int, /) -> Array:
 
 sinc.defpartials(x=lambda xp, x: xp._sinc_derivative(x, 1))
 _sinc_derivative.defpartials(x=lambda xp, x, order: xp._sinc_derivative(x, order + 1))
+
+
+@elementwise
+def rsqrt(xp: Namespace, x: Array, /) -> Array:
+    """Return ``1 / sqrt(x)``: NaN for a negative real `x`, and ``inf`` at 0.
+
+    Examples
+    --------
+    >>> po.rsqrt(np.array([4.0, 16.0]))
+    array([0.5 , 0.25])
+    """
+    return xp.divide(1, xp.sqrt(x))
+
+
+rsqrt.defpartials(x=lambda xp, x, out: xp.divide(-0.5 * out, x))
+
+
+@elementwise(composite=True)
+def angle(xp: Namespace, z: Array, /) -> Array:
+    """Return ``atan2(imag(z), real(z))``: the angle of `z` in radians, from ``-pi`` to ``pi``.
+
+    On the negative real axis, the sign of the imaginary zero chooses between those two.
+    The gradient is ``1j * z / abs(z) ** 2``, and 0 at 0.
+
+    Parameters
+    ----------
+    z
+        Complex or real numbers. A real one gives ``pi`` if its sign is negative, and else 0.
+
+    Examples
+    --------
+    >>> po.angle(np.array([1, 1j, -1]))
+    array([0.        , 1.57079633, 3.14159265])
+    """
+    return xp.atan2(xp.imag(z) if is_complex(xp, z) else 0.0, xp.real(z))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise
-from portops._primitives.formats import float_format
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.formats import float_format
+from portops._primitives.tools.precision import polynomial
 
 #: Beyond this, 1 is negligible beside ``exp(x)``, which may overflow before the result does.
 _HUGE = 64.0

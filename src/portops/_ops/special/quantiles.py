@@ -9,7 +9,7 @@ from portops._ops.special import tables
 from portops._ops.special.bell import Bell
 from portops._ops.special.rational import rational
 from portops._ops.special.wide import Wide
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.precision import polynomial
 
 _TABLES = {
     Bell.ERROR: (tables.ERFINV_CENTER, tables.ERFINV_TAIL),

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from portops._core import Array, Namespace
-from portops._primitives.formats import bits_of, by_precision
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.formats import bits_of, by_precision
+from portops._primitives.tools.precision import polynomial
 
 Table: TypeAlias = Mapping[int, tuple[Sequence[float], Sequence[float]]]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from portops._core import Array, Namespace
 from portops._ops.special import tables
 from portops._ops.special.wide import Wide
-from portops._primitives.formats import by_precision
+from portops._primitives.tools.formats import by_precision
 
 
 class Saddle(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 from portops._core import Array, Axes, Namespace, device_of, exported, is_array
 from portops._core.backend import namespace
-from portops._primitives.formats import default_real_dtype, is_complex
+from portops._primitives.tools.formats import default_real_dtype, is_complex
 
 _SAME_NAME = (
     *("erf", "erfc", "erfcx", "erfinv", "erfcinv", "ndtr", "log_ndtr", "ndtri"),

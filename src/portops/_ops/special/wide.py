@@ -11,8 +11,8 @@ import numpy as np
 
 from portops._core import Array, Namespace
 from portops._ops.special import tables
-from portops._primitives.formats import bits_of
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import bits_of
+from portops._primitives.tools.scaling import unit_of
 
 
 @lru_cache(maxsize=1024)

@@ -7,9 +7,9 @@ import math
 from portops._core import Array, Namespace
 from portops._ops.special import tables
 from portops._ops.special.wide import Wide
-from portops._primitives.formats import by_precision
-from portops._primitives.precision import polynomial
-from portops._primitives.scaling import unit_of
+from portops._primitives.tools.formats import by_precision
+from portops._primitives.tools.precision import polynomial
+from portops._primitives.tools.scaling import unit_of
 
 
 def log_of_product(xp: Namespace, x: Wide, factor: Wide | None = None) -> Wide:

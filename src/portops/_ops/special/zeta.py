@@ -15,7 +15,7 @@ from portops._core import Array, Namespace, device_of, elementwise, is_array
 from portops._ops.special import tables
 from portops._ops.special.gamma import pi_cotangent, wide_lgamma
 from portops._ops.special.wide import Wide
-from portops._primitives.formats import bits_of
+from portops._primitives.tools.formats import bits_of
 
 
 def term_count(xp: Namespace, x: Array) -> int:

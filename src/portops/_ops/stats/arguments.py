@@ -10,7 +10,7 @@ from portops._core import device_of, is_array, is_scalar
 from portops._core.backend import common_backend, is_numpy_scalar
 from portops._core.results import lifted
 from portops._core.tree import flatten
-from portops._primitives.formats import default_real_dtype
+from portops._primitives.tools.formats import default_real_dtype
 
 
 def as_real(name: str, *values: Any, like: Any = None, lift: bool = False) -> list[Any]:

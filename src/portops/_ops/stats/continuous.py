@@ -7,7 +7,7 @@ import math
 from portops._core import Array, Namespace
 from portops._ops.stats.densities import LOG_ROOT_2PI
 from portops._ops.stats.family import Continuous
-from portops._primitives.formats import float_format
+from portops._primitives.tools.formats import float_format
 
 
 class Normal(Continuous):

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, elementwise
-from portops._ops.entropy import log_ratio
+from portops._ops.special.entropy import log_ratio
 from portops._ops.special.gamma import STIRLING_FROM, stirling_remainder
-from portops._primitives.formats import by_precision
+from portops._primitives.tools.formats import by_precision
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 

@@ -11,7 +11,7 @@ from portops._ops.stats.arguments import as_real
 from portops._ops.stats.densities import LOG_ROOT_2PI
 from portops._ops.stats.family import Family
 from portops._ops.validity import nan_unless
-from portops._primitives.formats import by_precision, float_format
+from portops._primitives.tools.formats import by_precision, float_format
 
 
 def _half_log_determinant(xp: Namespace, factor: Array) -> Array:

@@ -7,7 +7,7 @@ import math
 from portops._core import Array, Namespace
 from portops._ops.stats.continuous import norm
 from portops._ops.stats.family import Continuous
-from portops._primitives.formats import by_precision, float_format
+from portops._primitives.tools.formats import by_precision, float_format
 
 
 def _log_density(xp: Namespace, z: Array, df: Array) -> Array:

@@ -6,8 +6,8 @@ import math
 from typing import Literal
 
 from portops._core import Array, DType, Namespace, Shape, device_of, op
+from portops._primitives.linalg.matmul import axis_last, check_matrices
 from portops._primitives.linalg.matrices import check_square
-from portops._primitives.matmul import axis_last, check_matrices
 
 
 @op(name="linalg.diagonal", composite=True, view=True)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from portops._core import Array, Namespace, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cofactors, determinants, log_determinants
-from portops._primitives.formats import is_complex, real_dtype
 from portops._primitives.linalg.equilibration import scaled, units
+from portops._primitives.linalg.matmul import transposed
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -18,7 +18,7 @@ from portops._primitives.linalg.matrices import (
     on_diagonal,
     run_dask_by_matrix,
 )
-from portops._primitives.matmul import transposed
+from portops._primitives.tools.formats import is_complex, real_dtype
 
 
 class SlogdetResult(NamedTuple):

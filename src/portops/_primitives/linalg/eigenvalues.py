@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from portops._core import Array, Namespace, gives_several, op
-from portops._primitives.formats import complex_dtype, float_format, real_dtype
 from portops._primitives.linalg import ties
+from portops._primitives.linalg.matmul import conjugate, transposed
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -16,7 +16,7 @@ from portops._primitives.linalg.matrices import (
     hermitian_part,
     run_dask_by_matrix,
 )
-from portops._primitives.matmul import conjugate, transposed
+from portops._primitives.tools.formats import complex_dtype, float_format, real_dtype
 
 Pair = tuple[Array, Array]
 

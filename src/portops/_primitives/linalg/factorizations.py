@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 from portops._core import Array, Namespace, Shape, device_of, gives_several, op
 from portops._graph.lowering import lowering
 from portops._graph.matrices import cholesky_factors
-from portops._primitives.formats import is_complex
+from portops._primitives.arrays.views import zero_padded
 from portops._primitives.linalg import ties
+from portops._primitives.linalg.matmul import check_matrices, conjugate
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -23,8 +24,7 @@ from portops._primitives.linalg.matrices import (
     on_diagonal,
     run_dask_by_matrix,
 )
-from portops._primitives.matmul import check_matrices, conjugate
-from portops._primitives.views import zero_padded
+from portops._primitives.tools.formats import is_complex
 
 
 @op(name="linalg.cholesky", primitive=True, accepts="floating", fusible=False)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
-from portops._primitives.formats import bits_of
+from portops._primitives.linalg.matmul import conjugate, transposed
 from portops._primitives.linalg.matrices import adjoint, chained
 from portops._primitives.linalg.singular_values import check_tolerance, from_dropped, negligible
-from portops._primitives.matmul import conjugate, transposed
+from portops._primitives.tools.formats import bits_of
 
 
 @op(fusible=False)

@@ -11,7 +11,7 @@ import numpy as np
 from portops._core import Array, Namespace, Shape, device_of
 from portops._core.op import Op
 from portops._core.results import map_outputs
-from portops._primitives.matmul import check_matrices, conjugate, transposed
+from portops._primitives.linalg.matmul import check_matrices, conjugate, transposed
 
 
 def check_square(x_shape: Shape) -> None:

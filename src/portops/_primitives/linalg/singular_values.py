@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, gives_several, is_array, op
-from portops._primitives.formats import bits_of, float_format, is_complex, real_dtype
 from portops._primitives.linalg import ties
 from portops._primitives.linalg.factorizations import pull_basis, push_basis
+from portops._primitives.linalg.matmul import check_matrices, conjugate, transposed
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
@@ -18,7 +18,7 @@ from portops._primitives.linalg.matrices import (
     run_dask_by_matrix,
     skew_part,
 )
-from portops._primitives.matmul import check_matrices, conjugate, transposed
+from portops._primitives.tools.formats import bits_of, float_format, is_complex, real_dtype
 
 Triple = tuple[Array, Array, Array]
 

@@ -10,18 +10,18 @@ from portops._core.shapes import inverse_order
 from portops._core.shelter import imported
 from portops._graph.lowering import lowering
 from portops._graph.matrices import inverted, solved, substituted
+from portops._primitives.linalg.matmul import (
+    product_summed_to,
+    regroup,
+    transposed,
+    with_rank,
+)
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
     check_square,
     from_library,
     run_dask_by_matrix,
-)
-from portops._primitives.matmul import (
-    product_summed_to,
-    regroup,
-    transposed,
-    with_rank,
 )
 
 # A triangle up to this size goes to the general solver, whose cubic cost is then negligible.

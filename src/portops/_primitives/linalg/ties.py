@@ -21,12 +21,12 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Provenance, Trace
 from portops._core.tracer import unwrap
 from portops._graph.lowering import lowering
-from portops._primitives.arithmetic import add, multiply
-from portops._primitives.formats import by_precision, float_format, is_complex
+from portops._primitives.arrays.views import zero_padded
+from portops._primitives.elementwise.arithmetic import add, multiply
+from portops._primitives.linalg.matmul import matmul
 from portops._primitives.linalg.matrices import on_diagonal
-from portops._primitives.matmul import matmul
-from portops._primitives.provenance import before_moves, made_by, moved_alike
-from portops._primitives.views import zero_padded
+from portops._primitives.tools.formats import by_precision, float_format, is_complex
+from portops._primitives.tools.provenance import before_moves, made_by, moved_alike
 
 #: What `debug=True` adds when the derivative of a decomposition makes NaN.
 ADVICE = (

@@ -16,8 +16,8 @@ from portops._ops.special.gamma import STIRLING_FROM, stirling_remainder
 from portops._ops.special.incomplete.taylor import Taylor
 from portops._ops.special.rational import rational
 from portops._ops.special.zeta import bernoulli_weight
-from portops._primitives.formats import bits_of, by_precision
-from portops._primitives.precision import polynomial
+from portops._primitives.tools.formats import bits_of, by_precision
+from portops._primitives.tools.precision import polynomial
 
 
 def lgamma1p(xp: Namespace, a: Array) -> Array:

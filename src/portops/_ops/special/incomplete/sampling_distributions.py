@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, op
-from portops._primitives.formats import float_format
+from portops._primitives.tools.formats import float_format
 
 _composite = op(accepts="real floating", composite=True, lift_scalars=True)
 

@@ -27,7 +27,7 @@ from portops._core.namespace import EagerNamespace
 from portops._core.results import finish
 from portops._loops.api import fori_loop, scan
 from portops._ops.special.incomplete.taylor import Powers, Taylor
-from portops._primitives.formats import by_precision
+from portops._primitives.tools.formats import by_precision
 
 _Terms: TypeAlias = dict[Powers, Array]
 

@@ -1,0 +1,1 @@
+"""Summaries of data: by weight, by order and by group; distances; sparse products."""

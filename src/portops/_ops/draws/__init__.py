@@ -1,1 +1,0 @@
-"""The random draws that `portops.random` defines on first use."""

@@ -1,0 +1,1 @@
+"""Sums and shares of numbers that are held as their logarithms."""

@@ -1,0 +1,1 @@
+"""Losses, with one value for each example."""

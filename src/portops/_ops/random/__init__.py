@@ -1,0 +1,1 @@
+"""Keys, random draws, and the ops that add noise."""

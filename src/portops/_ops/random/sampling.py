@@ -1,0 +1,281 @@
+"""Random arrays. Each call draws one key, and each element follows from it and its index."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from portops._core import (
+    Array,
+    Namespace,
+    Shape,
+    broadcast_shapes,
+    device_of,
+    exported,
+    is_array,
+    is_scalar,
+    member,
+    normalize_shape,
+    op,
+)
+from portops._core.backend import BY_TYPE, common_backend
+from portops._core.builtin import builtin
+from portops._core.namespace import F
+from portops._core.trace import ACTIVE
+from portops._ops.random.keys import RandomOp, Rng, check_rng, draw_key
+from portops._ops.random.threefry import random_words, representable_interval
+from portops._primitives.tools.formats import bits_of
+
+
+def _folded_uniform(xp: Namespace, like: Array, key: tuple[Any, Any]) -> tuple[Array, Array]:
+    """Return whether a uniform number is above 1/2, and its distance from 0 or 1.
+
+    That distance is never 0 and has 62 bits, so both tails are as fine in float32 as in float64.
+    """
+    dtype = xp.float64 if bits_of(xp, like) == 64 else xp.float32
+    left, right = random_words(xp, key, tuple(like.shape), device_of(like))
+    coarse, fine = (xp.astype(word & (2**31 - 1), dtype) for word in (left, right))
+    return left < 0, (coarse + (fine + 0.5) * 2.0**-31) * 2.0**-32
+
+
+def happens(xp: Namespace, p: Any, like: Array, key: tuple[Any, Any]) -> Array:
+    """Return a boolean array of the shape of `like`, true with probability `p`."""
+    upper, tail = _folded_uniform(xp, like, key)
+    return (upper & (tail >= 1 - p)) | (~upper & (tail < p))
+
+
+# These take only the shape, the dtype and the device of `like`.
+
+
+@op
+def _normal(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
+    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    lower = xp.ndtri(tail)
+    return xp.where(upper, -lower, lower)
+
+
+@op
+def _gumbel(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
+    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    return -xp.log(-xp.where(upper, xp.log1p(-tail), xp.log(tail)))
+
+
+@op
+def _bernoulli(xp: Namespace, like: Array, p: Array, key0: float, key1: float, /) -> Array:
+    outcome = xp.astype(happens(xp, p, like, (key0, key1)), like.dtype)
+    return outcome if is_scalar(p) else xp.where((p >= 0) & (p <= 1), outcome, xp.nan)
+
+
+for _sampler in (_normal, _gumbel, _bernoulli):
+    _sampler.defconstant("like")
+    _sampler.derivatives.detached = True
+_bernoulli.defconstant("p")
+
+
+def _template(
+    name: str, shape: Any, like: Any, rng: Rng, **parameters: Any
+) -> tuple[Namespace, Array]:
+    """Check the arguments, and return a stand-in for the result that takes no memory."""
+    if like is not None and not is_array(like):
+        raise TypeError(f"{name}: like must be an array, got {type(like).__name__}")
+    for label, value in parameters.items():
+        if not is_array(value) and (not is_scalar(value) or type(value) is complex):
+            raise TypeError(f"{name}: {label} must be a real number or array, got {value!r}")
+    arrays = {label: x for label, x in {"like": like, **parameters}.items() if is_array(x)}
+    xp = common_backend([*arrays.values(), rng], name).namespace
+    for label, array in arrays.items():
+        if xp._info(array.dtype).kind != "real":
+            raise TypeError(f"{name}: {label} must have a real floating dtype, got {array.dtype}")
+    shapes = [tuple(x.shape) for label, x in arrays.items() if shape is None or label != "like"]
+    try:
+        shape = broadcast_shapes(*shapes) if shape is None else normalize_shape(shape)
+        if min(shape, default=0) < 0:
+            raise ValueError(f"shape must not be negative, got {shape}")
+        if broadcast_shapes(shape, *shapes) != shape:
+            raise ValueError(f"the parameters' shapes {shapes} must broadcast to shape {shape}")
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    model = next(iter(arrays.values()), None)
+    if model is None:  # with the library's default dtype, which for NumPy is float64
+        model = xp.zeros((), device=device_of(rng) if is_array(rng) and rng.ndim else None)
+    dtype, device = model.dtype, device_of(model)
+    return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
+
+
+def _located(sampler: Any, name: str, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like, rng, loc=loc, scale=scale)
+    if is_scalar(scale) and not scale >= 0:
+        raise ValueError(f"{name}: scale must not be negative, got {scale}")
+    sample = sampler(template, *draw_key(rng))
+    sample = sample if type(scale) in (int, float) and scale == 1 else xp.multiply(sample, scale)
+    sample = sample if type(loc) in (int, float) and loc == 0 else xp.add(sample, loc)
+    return xp.astype(sample, template.dtype, copy=False)
+
+
+@exported("random.uniform")
+def uniform(
+    shape: int | Shape | None = None,
+    low: float = 0.0,
+    high: float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return numbers that are uniform in ``[low, high)``. Rounding never gives `high`.
+
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like`.
+    low, high
+        Numbers with ``low < high``, whose difference is finite in the result's dtype.
+    like
+        A real floating-point array, whose library, dtype and device the result takes. Without
+        it, the result is a NumPy array of float64, or has the library of a key.
+    rng
+        None, a seed, a `numpy.random.Generator` or a `key`. A seed gives the same stream on every
+        back end, and nearly the same numbers in every dtype.
+
+    Examples
+    --------
+    >>> po.random.uniform(3, like=np.ones(1, dtype=np.float32), rng=0).dtype
+    dtype('float32')
+    """
+    return _sample("random.uniform", shape, low, high, like, rng)
+
+
+def _uniform_between(name: str, shape: Any, low: Any, high: Any, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like, rng)
+    if any(getattr(bound, "ndim", 0) or not hasattr(bound, "__float__") for bound in (low, high)):
+        raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
+    low, high = (1.0 * bound if is_scalar(bound) else float(bound) for bound in (low, high))
+    if not (low < high and max(high - low, high, -low) <= float(xp.finfo(template.dtype).max)):
+        raise ValueError(
+            f"random.uniform: low and high need low < high, within the range of "
+            f"{template.dtype}, got low={low} and high={high}"
+        )
+    interval = representable_interval(xp, low, high, template.dtype)
+    return xp._uniform(template, *interval, *draw_key(rng))
+
+
+@exported("random.normal")
+def normal(
+    shape: int | Shape | None = None,
+    loc: Array | float = 0.0,
+    scale: Array | float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return ``loc + scale * z`` for standard normal `z`, which is ``ndtri`` of a uniform number.
+
+    `loc` and `scale` may be arrays that broadcast to `shape`, and are differentiable. The first
+    such array stands in for a missing `like`. The other parameters are those of `uniform`.
+
+    Examples
+    --------
+    >>> po.random.normal((2,), 5.0, 0.0, rng=0)
+    array([5., 5.])
+    """
+    return _sample("random.normal", shape, loc, scale, like, rng)
+
+
+@exported("random.gumbel")
+def gumbel(
+    shape: int | Shape | None = None,
+    loc: Array | float = 0.0,
+    scale: Array | float = 1.0,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return ``loc - scale * log(-log(u))`` for uniform `u`, which is never 0 or 1.
+
+    The parameters are those of `normal`.
+
+    Examples
+    --------
+    >>> po.random.gumbel(100_000, rng=0).mean().round(1)  # Euler's constant
+    np.float64(0.6)
+    """
+    return _sample("random.gumbel", shape, loc, scale, like, rng)
+
+
+@exported("random.bernoulli")
+def bernoulli(
+    shape: int | Shape | None = None,
+    p: Array | float = 0.5,
+    *,
+    like: Array | None = None,
+    rng: Rng = None,
+) -> Array:
+    """Return 1 with probability `p` and else 0, in the floating-point dtype of `like`.
+
+    `p` may be an array that broadcasts to `shape`; the derivative in it is 0, and an entry
+    outside ``[0, 1]`` gives NaN. The other parameters are those of `normal`.
+
+    Examples
+    --------
+    >>> po.random.bernoulli(p=np.array([0.0, 1.0]), rng=0)
+    array([0., 1.])
+    """
+    return _sample("random.bernoulli", shape, p, None, like, rng)
+
+
+def _ones_at_random(name: str, shape: Any, p: Any, _: None, like: Any, rng: Rng) -> Any:
+    xp, template = _template(name, shape, like, rng, p=p)
+    if is_scalar(p) and not 0 <= p <= 1:
+        raise ValueError(f"random.bernoulli: p must be from 0 to 1, got {p}")
+    outcome = _bernoulli(template, p, *draw_key(rng))
+    return xp.astype(outcome, template.dtype, copy=False)
+
+
+_SAMPLERS: dict[str, Callable[..., Array]] = {
+    "random.uniform": _uniform_between,
+    "random.normal": partial(_located, _normal),
+    "random.gumbel": partial(_located, _gumbel),
+    "random.bernoulli": _ones_at_random,
+}
+_NO_ARRAYS = frozenset({int, float, tuple, type(None)})
+
+
+class _Samplers(RandomOp[..., Array]):
+    def reword(self, error: Exception, given: Any) -> None:
+        """Each sampler names itself."""
+
+
+@builtin
+@partial(_Samplers, widen=False)
+def _sampled(xp: Namespace, name: str, shape: Any, a: Any, b: Any, like: Any, rng: Rng) -> Array:
+    return _SAMPLERS[name](name, shape, a, b, like, rng)
+
+
+def _sample(name: str, *values: Any) -> Array:
+    """Run a sampler: on a GPU's plain arrays, as one program that has its checks behind it."""
+    try:
+        check_rng(values[-1])
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    kinds = set(map(type, values[:-1])) - _NO_ARRAYS
+    backend = BY_TYPE.get(kinds.pop()) if len(kinds) == 1 else None
+    if backend is not None and backend.compiles_always() and ACTIVE.get() is None:
+        return _sampled(name, *values)
+    return _SAMPLERS[name](name, *values)
+
+
+def on_namespace(sampler: F) -> F:
+    """Offer `sampler` as a member of `xp`: with no array, it samples in the library of `xp`."""
+
+    def sample(xp: Namespace, /, *args: Any, like: Array | None = None, **kwargs: Any) -> Array:
+        if like is None and not any(map(is_array, (*args[1:], *kwargs.values()))):
+            like = xp.zeros(())
+        return sampler(*args, like=like, **kwargs)
+
+    sample.__name__, sample.__doc__ = sampler.__name__, sampler.__doc__
+    member(f"random.{sampler.__name__}")(sample)
+    return sampler
+
+
+for _public in (uniform, normal, gumbel, bernoulli):
+    on_namespace(_public)

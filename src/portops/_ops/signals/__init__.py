@@ -1,0 +1,1 @@
+"""Filters, pooling and interpolation, on lines and grids."""

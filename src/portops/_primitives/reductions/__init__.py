@@ -1,0 +1,1 @@
+"""Reductions along axes, and their running forms."""

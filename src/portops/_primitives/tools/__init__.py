@@ -1,0 +1,1 @@
+"""What forwards and rules are written with, besides the standard."""
