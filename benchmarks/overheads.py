@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import loops, measure, programs, special
+from benchmarks import loops, measure, programs, signals, special
 from benchmarks.cases import CASES, make_inputs
 from benchmarks.measure import in_fresh_process
 from benchmarks.small import best_seconds
@@ -225,6 +225,7 @@ SUITES = {
     "loop-scaling": loops.scaling,
     "substitution": programs.substitution,
     "special": special.speed,
+    "signals": signals.speed,
 }
 
 

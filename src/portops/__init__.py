@@ -147,6 +147,7 @@ if TYPE_CHECKING:
     from portops._ops.data.cumulative_max import cumulative_max
     from portops._ops.data.groups import bincount, one_hot, scatter_add, segment_sum
     from portops._ops.data.order_statistics import median, quantile
+    from portops._ops.data.sparse import sparse_matmul
     from portops._ops.linalg.einsum import einsum
     from portops._ops.log_domain.logcumsumexp import logcumsumexp
     from portops._ops.log_domain.logmatmulexp import logmatmulexp
@@ -169,7 +170,10 @@ if TYPE_CHECKING:
         rms_norm,
     )
     from portops._ops.random.noise import dropout, gumbel_softmax
+    from portops._ops.signals.convolution import conv, conv_transpose
     from portops._ops.signals.interpolation import interp, linear_interpolate
+    from portops._ops.signals.pooling import avg_pool, max_pool
+    from portops._ops.signals.resampling import map_coordinates
     from portops._ops.signals.windows import sliding_window
     from portops._ops.special.bessel import i0, i0e, i1, i1e
     from portops._ops.special.bessel_i import ive
@@ -268,6 +272,7 @@ __all__ = [
     "atan2",
     "atanh",
     "average",
+    "avg_pool",
     "batch_norm",
     "betainc",
     "betaln",
@@ -293,6 +298,8 @@ __all__ = [
     "cond",
     "config",
     "conj",
+    "conv",
+    "conv_transpose",
     "copysign",
     "cos",
     "cosh",
@@ -391,9 +398,11 @@ __all__ = [
     "logit",
     "logmatmulexp",
     "logsumexp",
+    "map_coordinates",
     "matmul",
     "matrix_transpose",
     "max",
+    "max_pool",
     "maximum",
     "mean",
     "median",
@@ -458,6 +467,7 @@ __all__ = [
     "softmax",
     "softplus",
     "sort",
+    "sparse_matmul",
     "split",
     "sqrt",
     "square",

@@ -33,7 +33,7 @@ def _real_dtype(g: Graph, dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _part(g: Graph, z: Node, which: int) -> Node:
     """Return the real or the imaginary part: of a view, the same view of that part."""
     views = []
-    while z.kind in (Kind.AXES, Kind.SLICE, Kind.RESHAPE):
+    while z.kind in (Kind.AXES, Kind.SLICE, Kind.WINDOWS, Kind.RESHAPE):
         views.append(z)
         z = z.inputs[0]
     if z.kind is Kind.COMPLEX:
@@ -43,6 +43,8 @@ def _part(g: Graph, z: Node, which: int) -> Node:
     for view in reversed(views):
         if view.kind is Kind.AXES:
             x = g.axes(x, view.attr, view.shape)
+        elif view.kind is Kind.WINDOWS:
+            x = g.add(view.kind, (x,), view.attr, view.shape, x.dtype)
         else:
             x = g.slice(x, view.attr) if view.kind is Kind.SLICE else g.reshape(x, view.shape)
     return x

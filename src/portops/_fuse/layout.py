@@ -12,6 +12,7 @@ from portops._core.walk import reachable
 from portops._fuse.kernel import Body, Dim, Instr, Launch, Scan
 from portops._fuse.schedule import Access, Group, indexed_axes, placed_inputs
 from portops._graph.graph import NUMBERS, Kind, Node, Placement
+from portops._graph.windows import window_strides
 
 # Other numbers are arguments, so that one worked out from a size or a float changes no kernel.
 _INLINE_NUMBERS = (0, 1, -1, math.inf, -math.inf)
@@ -73,6 +74,8 @@ def view_layout(node: Node, source: Layout) -> Layout | None:
         return Layout(owner, offset, _along(strides, node.attr, len(node.shape)))
     if node.kind is Kind.SLICE:
         return _sliced(source, node.attr)
+    if node.kind is Kind.WINDOWS:
+        return Layout(owner, offset, window_strides(strides, node.attr))
     if node.kind is not Kind.RESHAPE:
         skipped = node.attr * node.dtype.itemsize if node.kind is Kind.PART else 0
         return Layout(owner, offset + skipped, strides)

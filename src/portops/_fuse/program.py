@@ -32,6 +32,7 @@ from portops._graph.graph import (
 )
 from portops._graph.placing import placed
 from portops._graph.unrolling import unrolled
+from portops._graph.windows import window_view
 from portops._primitives.arrays.views import as_slices
 
 
@@ -95,7 +96,7 @@ class Program:
         self.launches: list[Launch] = []
         #: Each step: a call of the back end's own function, or None for the next kernel.
         self.steps: list[LibraryCall | None] = []
-        self._native = backend.native
+        self._backend = backend
         self._globals: dict[str, Any] = {}
         self._lines: list[_Line] = []
         self._names: dict[Node, str] = {}
@@ -219,6 +220,9 @@ class Program:
             return f"{reads[0]}[{node.attr}]"
         if node.kind is Kind.SLICE:
             return f"{reads[0]}[{self._global(as_slices(node.attr))}]"
+        if node.kind is Kind.WINDOWS:
+            view = partial(window_view, self._backend.name, slides=node.attr)
+            return f"{self._global(view)}({reads[0]})"
         if node.kind is Kind.PART:
             return f"{reads[0]}.{('real', 'imag')[node.attr]}"
         if node.kind is Kind.RESHAPE:
@@ -230,7 +234,7 @@ class Program:
             expression += f".reshape({shape})"
         if shape == node.shape:
             return expression
-        return f"{self._global(self._native.broadcast_to)}({expression}, {node.shape})"
+        return f"{self._global(self._backend.native.broadcast_to)}({expression}, {node.shape})"
 
     def _result(self, node: Node) -> str:
         name = self._name(node)
@@ -258,7 +262,7 @@ class Program:
         return None
 
     def _laid_out(self, node: Node) -> Layout:
-        lay_out = self._global(partial(_row_major, self._native, node.shape, node.dtype))
+        lay_out = self._global(partial(_row_major, self._backend.native, node.shape, node.dtype))
         name = self._name(node)
         self._names[node] = self._assign(f"{lay_out}({name})", [name])
         return Layout(node, 0, dense_strides(node.shape, node.dtype.itemsize))

@@ -37,7 +37,8 @@ class Kind(Enum):
     SCAN = auto()  # running values of its inputs: a Recurrence, and which `earlier` or `combined`
     STATE = auto()  # inside a Recurrence, one of the numbers that it combines
     AXES = auto()  # its input with axes moved, added, dropped or stretched: the Placement
-    SLICE = auto()  # one range for each axis; a window, in `placing`, runs past the edges
+    SLICE = auto()  # one range for each axis; those of `placing` may run past the edges
+    WINDOWS = auto()  # its input's sliding windows: the Slides
     RESHAPE = auto()
     PART = auto()  # the real or the imaginary part of its input: 0 or 1
     TABLE = auto()  # its input, less an axis along which a "gather" picks: that axis
@@ -51,7 +52,7 @@ class Kind(Enum):
 
 #: The instruction with which each reduction combines two terms.
 COMBINED_BY = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
-VIEWS = (Kind.AXES, Kind.SLICE, Kind.RESHAPE, Kind.PART, Kind.TABLE)
+VIEWS = (Kind.AXES, Kind.SLICE, Kind.WINDOWS, Kind.RESHAPE, Kind.PART, Kind.TABLE)
 #: What a kernel can compute wherever it is needed, and what it is handed as a number.
 INLINE, NUMBERS = (Kind.MAP, Kind.AXES), (Kind.LITERAL, Kind.SCALAR)
 

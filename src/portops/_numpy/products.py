@@ -131,8 +131,8 @@ def _sliding_products(x: Array, w: Array, mode: Any, *, leans_left: bool = False
     before = {"valid": 0, "same": (spare + (not leans_left)) // 2, "full": spare}.get(mode)
     if before is None:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', got {mode!r}")
-    x = po.pad(x, (before, spare - before if mode == "same" else before)) if mode != "valid" else x
-    return contracted(x._backend.namespace._correlate, x, w)
+    padding = [(before, spare - before if mode == "same" else before)]
+    return contracted(lambda x, w: po.conv(x[None], w[None, None], padding=padding)[0], x, w)
 
 
 def _vectors(a: Array, v: Array) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from portops._fuse.loops.preparation import BodyLowering, Inline, steps_for
 from portops._fuse.loops.routine import Array, Routine, Writer
 from portops._fuse.schedule import Group
 from portops._graph.graph import INLINE, NUMBERS, VIEWS, Application, Kind, Node, viewed
+from portops._graph.windows import window_strides, window_view
 from portops._traced.function import TracedFunction
 
 #: Gives an op's writer, and the positions of the arguments whose cells that takes over.
@@ -184,6 +185,11 @@ class Block:
         (x,) = operands
         if step.kind is Kind.REDUCE:
             return Small(lanes.reduced(step.attr[0], x, step.attr[1]), *spec)
+        if step.kind is Kind.WINDOWS and type(x) is Ref:
+            windows = x.view(0, node.shape, window_strides(x.strides, step.attr))
+            return code.settled(windows, stays=False)
+        if step.kind is Kind.WINDOWS:
+            return Small(lanes.pick(x.value, window_view("numpy", x.lanes, step.attr)), *spec)
         if type(x) is Ref:
             part = x.sliced(step.attr)
             return code.settled(part, stays=False) if code.is_small(part) else code.copy(part)

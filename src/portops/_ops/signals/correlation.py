@@ -1,19 +1,16 @@
-"""Direct correlation of two vectors."""
+"""A filter along one axis without kernels: in few steps and little memory, however long it is."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
 
 import numpy as np
 
-from portops._core import Array, Namespace, Shape, broadcast_shapes, op
-from portops._graph.graph import Graph, Node
-from portops._graph.lowering import NoKernelError, lowering
+from portops._core import Array, Namespace
 from portops._primitives.arrays.views import sliced, zero_padded
 from portops._primitives.linalg.matmul import transposed
 
-#: A filter of up to this many weights is applied one weight at a time, which fuses.
+#: A filter of up to this many weights is applied one weight at a time.
 _FEW_WEIGHTS = 16
 #: A longer one is applied in parts, since BLAS's rounding errors grow with its length.
 _LONGEST_FLOAT32_FILTER = 2**14
@@ -97,52 +94,13 @@ def _on_numpy(x: Array, w: Array) -> Array:
     return total.astype(w.dtype)
 
 
-@op(accepts="numeric", primitive=True)
-def _correlate(xp: Namespace, x: Array, w: Array, zero_wins: bool = False, /) -> Array:
+def correlated(xp: Namespace, x: Array, w: Array, zero_wins: bool) -> Array:
     """Return ``out[i] = sum(x[i + j] * w[j] for each j)``, wherever `w` lies wholly within `x`.
 
-    Both have one dtype and one rank, and any axes before the last broadcast. Rules ask that
-    `zero_wins` over inf and NaN, as it does in `chain_matmul`.
+    Both have one dtype and one rank, and any axes before the last broadcast.
     """
     if xp._on_host and x.size == x.shape[-1] and w.size == w.shape[-1]:
         result = _on_numpy(x.reshape(-1), w.reshape(-1))
         if not (zero_wins and np.isnan(result).any()):
             return result.reshape(*x.shape[:-1], -1)
     return _in_steps(xp, x, w, zero_wins)
-
-
-@_correlate.defcheck
-def _(x: Array, w: Array, x_shape: Shape, w_shape: Shape) -> None:
-    if not (len(x_shape) == len(w_shape) > 0 and x_shape[-1] >= w_shape[-1] > 0):
-        raise ValueError(f"expected vectors with len(x) >= len(w) >= 1, got {x_shape}, {w_shape}")
-    if x.dtype != w.dtype:
-        raise TypeError(f"x and w must have one dtype, got {x.dtype} and {w.dtype}")
-    broadcast_shapes(x_shape[:-1], w_shape[:-1])
-
-
-@_correlate.defshape
-def _(x: Array, x_shape: Shape, w_shape: Shape) -> tuple[Shape, object]:
-    return (*broadcast_shapes(x_shape[:-1], w_shape[:-1]), x_shape[-1] - w_shape[-1] + 1), x.dtype
-
-
-@lowering(_correlate, computes=False)
-def _(g: Graph, x: Node, w: Node, zero_wins: bool) -> Node:
-    if w.shape[-1] > _FEW_WEIGHTS:
-        raise NoKernelError("the filter is too long")
-    widened = partial(_correlate.compute, _by_weight)  # so that 16-bit floats round only once
-    return g.traced(lambda xp, x, w: widened(xp, x, w, zero_wins), x, w)[0]
-
-
-_correlate.defbatch(lambda size, xp, x, w, zero_wins: xp._correlate(x, w, zero_wins))
-_correlate.defjvp("x")(lambda t, xp, w: xp._correlate(t, w, True))
-_correlate.defjvp("w")(lambda t, xp, x: xp._correlate(x, t, True))
-_correlate.defvjp("w")(lambda g, xp, x: xp._correlate(x, g, True))
-
-
-@_correlate.defvjp("x")
-def _(g: Array, xp: Namespace, w: Array) -> Array:
-    # This is the full convolution of the two. With the shorter as the filter, it costs least.
-    longer, shorter = (g, w) if g.shape[-1] >= w.shape[-1] else (w, g)
-    margin = shorter.shape[-1] - 1
-    padded = xp.pad(longer, (*[(0, 0)] * (g.ndim - 1), (margin, margin)))
-    return xp._correlate(padded, xp.flip(shorter, axis=-1), True)

@@ -2,13 +2,87 @@
 
 from __future__ import annotations
 
-from portops._core import (
-    Array,
-    Namespace,
-    normalize_axis,
-    op,
-)
+import math
+from typing import Any
+
+from portops._core import Array, Namespace, Shape, device_of, linear_op, normalize_axis, op
+from portops._core.dtypes import Spec
 from portops._core.shapes import checked_count
+from portops._graph.graph import Graph, Kind, Node
+from portops._graph.lowering import lowering
+from portops._graph.windows import Slide, Slides, window_shape, window_view
+
+
+def _places(xp: Namespace, slide: Slide, like: Array) -> Array:
+    """Return the index of each element of each window."""
+    starts = xp._positions((slide.steps, 1), like) * (slide.stride if slide.steps > 1 else 0)
+    return starts + xp._positions((slide.size,), like) * (slide.dilation if slide.size > 1 else 0)
+
+
+def _by_gathering(xp: Namespace, x: Array, slides: Slides) -> Array:
+    for axis, slide in enumerate(slides, x.ndim - len(slides)):
+        x = xp.moveaxis(xp._gather(x, _places(xp, slide, x), axis), axis + 1, -1)
+    return x
+
+
+@linear_op(primitive=True, view=True)
+def _windows(xp: Namespace, x: Array, slides: Slides, /) -> Array:
+    """Return the windows of `x`, which has been padded: each slide's `before` is ignored."""
+    if xp._backend.target is None:
+        return _by_gathering(xp, x, slides)
+    return window_view(xp._backend.name, x, slides)
+
+
+_windows.defshape(lambda x, slides: (window_shape(x.shape, slides), x.dtype))
+_windows.defbatch(lambda size, xp, x, slides: xp._windows(x, slides))
+
+
+@_windows.deftranspose("x")
+def _(g: Array, xp: Namespace, x_shape: Shape, slides: Slides) -> Array:
+    for axis, slide in reversed(list(enumerate(slides, len(x_shape) - len(slides)))):
+        g = xp._ungather(xp.moveaxis(g, -1, axis + 1), _places(xp, slide, g), axis, x_shape[axis])
+    return g
+
+
+@lowering(_windows, computes=False)
+def _(g: Graph, x: Node, slides: Slides, out: Spec) -> Node:
+    return g.add(Kind.WINDOWS, (x,), slides, *out)
+
+
+def resized(xp: Namespace, x: Array, ranges: list[range], fill: Any = 0) -> Array:
+    """Return these `ranges` of the last axes of `x`, with `fill` where they run past its edges."""
+    whole = [*map(range, x.shape[: x.ndim - len(ranges)]), *ranges]
+    held = [range(size)[max(at.start, 0) : max(at.stop, 0)] for at, size in zip(whole, x.shape)]  # noqa: B905
+    part = x if held == list(map(range, x.shape)) else xp._slice(x, tuple(held))
+    if part.shape == (shape := tuple(map(len, whole))):
+        return part
+    inside = [range(a.start - b.start, a.stop - b.start) for a, b in zip(held, whole, strict=True)]
+    blank = xp.broadcast_to(xp.full((), fill, dtype=x.dtype, device=device_of(x)), shape)
+    return xp._set_slice(blank, part, tuple(inside))
+
+
+def windows(xp: Namespace, x: Array, slides: Slides, fill: Any = 0) -> Array:
+    """Return the windows of `x`, which is padded with `fill` wherever they need it."""
+    ranges = [range(-slide.before, slide.extent - slide.before) for slide in slides]
+    return xp._windows(resized(xp, x, ranges, fill), slides)
+
+
+def reverse(slide: Slide, length: int) -> tuple[Slide, range]:
+    """Turn a slide round, to find for each of `length` elements the windows that hold it.
+
+    The elements are taken in runs of `stride`, since a whole run lies within the same few windows.
+    The slide that is returned goes over the windows, with one step for each run. With it comes
+    where a window's elements stand in a table that has a column for each element of a run, and a
+    row for each of those few windows, the last one first. The table's other cells are unused.
+    """
+    if slide.stride == 1:
+        before = slide.span - 1 - slide.before
+        return slide._replace(steps=length, before=before), range(slide.size)
+    earlier = (slide.span - 1 - slide.before) // slide.stride
+    later = -(-slide.before // slide.stride)
+    start = later * slide.stride - slide.before
+    back = Slide(math.ceil(length / slide.stride), earlier + later + 1, before=earlier)
+    return back, range(start, start + slide.span, slide.dilation)
 
 
 @op(composite=True, widen=False)
@@ -16,7 +90,8 @@ def sliding_window(xp: Namespace, x: Array, size: int, *, axis: int = -1, step: 
     """Return runs of `size` elements along `axis`: ``out[..., i, j] = x[..., i * step + j]``.
 
     The windows take the place of `axis`, and their elements lie along a new last axis. The
-    result is a copy, not a view. An element's gradient is the sum over the windows that hold it.
+    result is a copy, but under `fuse` what reads it reads `x` instead, so a moving sum needs no
+    memory for its windows. An element's gradient is the sum over the windows that hold it.
 
     Parameters
     ----------
@@ -35,15 +110,10 @@ def sliding_window(xp: Namespace, x: Array, size: int, *, axis: int = -1, step: 
     array([[0, 1, 2],
            [2, 3, 4]])
     """
-    axis, size, step = (
-        normalize_axis(axis, x.ndim),
-        checked_count(size, "size"),
-        checked_count(step, "step"),
-    )
-    length = x.shape[axis]
-    if not step:
-        raise ValueError("step must be at least 1, got 0")
+    axis, size = normalize_axis(axis, x.ndim), checked_count(size, "size")
+    length, step = x.shape[axis], checked_count(step, "step", 1)
     if size > length:
         raise ValueError(f"a window of size {size} does not fit in an axis of length {length}")
-    starts = xp._positions(((length - size) // step + 1, 1), x) * min(step, length)
-    return xp.moveaxis(xp._gather(x, starts + xp._positions((size,), x), axis), axis + 1, -1)
+    slide = Slide((length - size) // step + 1, size, min(step, length + 1))
+    found = xp.moveaxis(xp._windows(xp.moveaxis(x, axis, -1), (slide,)), -2, axis)
+    return xp.astype(found, x.dtype, copy=True)

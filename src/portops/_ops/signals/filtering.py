@@ -1,0 +1,234 @@
+"""What convolutions are made of: two primitives, whose derivatives are again those two.
+
+`_filtered` applies weights to every window of an array, and `_weight_gradient` is its transpose in
+the weights. Each has three forms. With few channels, a kernel sums over the windows where they
+lie. With many, blocks of windows are copied out for a matrix product. Without kernels, a plain
+filter along one axis goes to `correlated`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from portops._core import Array, Namespace, Shape, op
+from portops._graph.graph import Graph, Node
+from portops._graph.lowering import lowering
+from portops._graph.windows import Slides
+from portops._ops.signals.correlation import correlated
+from portops._ops.signals.windows import resized, reverse, windows
+from portops._primitives.arrays.views import sliced, whole_batch
+from portops._primitives.linalg.matmul import regroup, transposed
+
+#: With up to so many filters in a group, reading a window for each is quicker than copying it.
+_FEW_FILTERS = 4
+_LEAST_BLOCK = 2**20  # elements
+_LONG_SUM = 256  # terms
+
+
+def _grouped(xp: Namespace, x: Array, axis: int, groups: int) -> Array:
+    """Split an axis of channels into groups, and the channels in each."""
+    return xp.reshape(x, (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
+
+
+def _filtered_shape(x_shape: Shape, w_shape: Shape, slides: Slides) -> Shape:
+    return (x_shape[0], w_shape[0], *[slide.steps for slide in slides])
+
+
+def _weight_shape(x_shape: Shape, y_shape: Shape, slides: Slides, groups: int) -> Shape:
+    return (y_shape[1], x_shape[1] // groups, *[slide.size for slide in slides])
+
+
+def _all_windows(xp: Namespace, x: Array, slides: Slides, groups: int) -> Array:
+    """Return windows with the axes (example, group, 1, channel, *step, *element)."""
+    return xp.expand_dims(windows(xp, _grouped(xp, x, 1, groups), slides), axis=2)
+
+
+def _filtered_in_place(
+    xp: Namespace, x: Array, w: Array, slides: Slides, groups: int, zero_wins: bool
+) -> Array:
+    weights = xp.expand_dims(_grouped(xp, w, 0, groups), axis=tuple(range(3, 3 + len(slides))))
+    terms = (xp.chain if zero_wins else xp.multiply)(_all_windows(xp, x, slides, groups), weights)
+    total = xp.sum(terms, axis=(3, *range(-len(slides), 0)), dtype=x.dtype)
+    return xp.reshape(total, _filtered_shape(x.shape, w.shape, slides))
+
+
+def _weight_gradient_in_place(
+    xp: Namespace, x: Array, y: Array, slides: Slides, groups: int
+) -> Array:
+    count = len(slides)
+    factors = xp.expand_dims(_grouped(xp, y, 1, groups), axis=(3, *range(4 + count, 4 + 2 * count)))
+    # Each row is summed first, for all the weights in turn, so that it is read from cache.
+    inner = next((n for n in range(1, count) if math.prod(y.shape[-n:]) >= _LONG_SUM), count)
+    rows, last = range(4 + count - inner, 4 + count), range(-inner, 0)
+    both = _all_windows(xp, x, slides, groups), factors
+    terms = xp.chain(*[xp.moveaxis(each, tuple(rows), tuple(last)) for each in both])
+    by_row = xp.sum(terms, axis=tuple(last), dtype=x.dtype)
+    total = xp.sum(by_row, axis=(0, *range(4, rows.start)), dtype=x.dtype)
+    return xp.reshape(total, _weight_shape(x.shape, y.shape, slides, groups))
+
+
+def _blocks(x: Array, slides: Slides) -> Iterator[tuple[slice, slice]]:
+    """Yield examples, and steps along the first axis, whose windows are about the size of `x`."""
+    rows = slides[0].steps
+    per_row = x.shape[1] * math.prod(each.steps * each.size for each in slides) // rows
+    room = max(max(math.prod(x.shape), _LEAST_BLOCK) // max(per_row, 1), 1)
+    examples = max(room // rows, 1)
+    for first in range(0, max(x.shape[0], 1), examples):
+        for top in range(0, rows, room):
+            yield slice(first, first + examples), slice(top, top + room)
+
+
+def _as_columns(
+    xp: Namespace, x: Array, slides: Slides, groups: int, examples: slice, rows: slice
+) -> Array:
+    """Copy out a block: for each group, a matrix with a window of all its channels in a column."""
+    first, count = slides[0], len(slides)
+    steps = range(first.steps)[rows]
+    first = first._replace(steps=len(steps), before=first.before - steps.start * first.stride)
+    found = windows(xp, _grouped(xp, sliced(xp, x, 0, examples), 1, groups), (first, *slides[1:]))
+    return regroup(xp, found, [1], [2, *range(3 + count, found.ndim)], [0, *range(3, 3 + count)])
+
+
+def _filtered_in_blocks(
+    xp: Namespace, x: Array, w: Array, slides: Slides, groups: int, zero_wins: bool
+) -> Array:
+    matrices = regroup(xp, _grouped(xp, w, 0, groups), [0], [1], range(2, w.ndim + 1))
+    matmul, shape = (xp.chain_matmul if zero_wins else xp.matmul), (x.shape, w.shape, slides)
+    batch, channels, height, *rest = _filtered_shape(*shape)
+    bands: list[list[Array]] = []
+    for examples, rows in _blocks(x, slides):
+        product = matmul(matrices, _as_columns(xp, x, slides, groups, examples, rows))
+        counts = len(range(batch)[examples]), len(range(height)[rows])
+        bands += [] if rows.start else [[]]
+        bands[-1].append(xp.moveaxis(xp.reshape(product, (channels, *counts, *rest)), 1, 0))
+    return xp.concat([xp.concat(band, axis=2) if band[1:] else band[0] for band in bands])
+
+
+def _weight_gradient_in_blocks(
+    xp: Namespace, x: Array, y: Array, slides: Slides, groups: int
+) -> Array:
+    total: Any = 0
+    for examples, rows in _blocks(x, slides):
+        part = _grouped(xp, sliced(xp, sliced(xp, y, 0, examples), 2, rows), 1, groups)
+        factors = regroup(xp, part, [1], [0, *range(3, part.ndim)], [2])
+        total = total + xp.chain_matmul(_as_columns(xp, x, slides, groups, examples, rows), factors)
+    return xp.reshape(transposed(xp, total), _weight_shape(x.shape, y.shape, slides, groups))
+
+
+def _as_lines(xp: Namespace, x: Array, slides: Slides, groups: int, filters: int) -> Array | None:
+    """Return `x` padded and with the axes (example, group, 1, time), if `correlated` suits it."""
+    slide = slides[0]
+    is_plain = len(slides) == slide.stride == slide.dilation == 1 and x.shape[1] == groups
+    if not (is_plain and 0 < filters <= _FEW_FILTERS * groups and x.shape[0]):
+        return None
+    padded = resized(xp, x, [range(-slide.before, slide.extent - slide.before)])
+    return _grouped(xp, padded, 1, groups)
+
+
+@op(accepts="numeric", primitive=True, widen=False)
+def _filtered(
+    xp: Namespace, x: Array, w: Array, slides: Slides, groups: int, zero_wins: bool, /
+) -> Array:
+    """Do the work of `conv`. Rules ask that `zero_wins` over inf and NaN, as in `chain_matmul`."""
+    if (lines := _as_lines(xp, x, slides, groups, w.shape[0])) is None:
+        return _filtered_in_blocks(xp, x, w, slides, groups, zero_wins)
+    found = correlated(xp, lines, xp.reshape(w, (1, groups, -1, w.shape[-1])), zero_wins)
+    return xp.reshape(found, _filtered_shape(x.shape, w.shape, slides))
+
+
+@op(accepts="numeric", primitive=True, widen=False)
+def _weight_gradient(xp: Namespace, x: Array, y: Array, slides: Slides, groups: int, /) -> Array:
+    """Return the gradient in `w` of ``sum(y * _filtered(x, w))``. Zero wins."""
+    if (lines := _as_lines(xp, x, slides, groups, y.shape[1])) is None:
+        return _weight_gradient_in_blocks(xp, x, y, slides, groups)
+    found = xp.sum(correlated(xp, lines, _grouped(xp, y, 1, groups), True), axis=0, dtype=x.dtype)
+    return xp.reshape(found, _weight_shape(x.shape, y.shape, slides, groups))
+
+
+@lowering(_filtered, computes=False)
+def _(g: Graph, x: Node, w: Node, slides: Slides, groups: int, zero_wins: bool) -> Node:
+    form = _filtered_in_place if w.shape[0] <= _FEW_FILTERS * groups else _filtered_in_blocks
+    return g.traced(partial(form, slides=slides, groups=groups, zero_wins=zero_wins), x, w)[0]
+
+
+@lowering(_weight_gradient, computes=False)
+def _(g: Graph, x: Node, y: Node, slides: Slides, groups: int) -> Node:
+    few = y.shape[1] <= _FEW_FILTERS * groups
+    form = _weight_gradient_in_place if few else _weight_gradient_in_blocks
+    return g.traced(partial(form, slides=slides, groups=groups), x, y)[0]
+
+
+def spread(
+    xp: Namespace, y: Array, w: Array, slides: Slides, groups: int, lengths: Shape, zero_wins: bool
+) -> Array:
+    """Return the transpose of `_filtered` in `x`, whose spatial axes have these `lengths`.
+
+    It filters `y`, with a channel for each position within a stride, and weaves those together.
+    """
+    count, strides = len(slides), [slide.stride for slide in slides]
+    back, places = zip(*map(reverse, slides, lengths), strict=True)
+    tables = [(slide.size, stride) for slide, stride in zip(back, strides, strict=True)]
+    w = _grouped(xp, w, 0, groups)
+    if (framed := (*w.shape[:3], *map(math.prod, tables))) != w.shape:
+        w = xp._unslice(w, (*map(range, w.shape[:3]), *places), framed)
+    rows, columns = range(3, 3 + 2 * count, 2), range(4, 4 + 2 * count, 2)
+    channels, w = groups * w.shape[2], xp.reshape(w, sum(tables, w.shape[:3]))
+    w = regroup(xp, xp.flip(w, axis=tuple(rows)), [0, 2, *columns], [1], *[[at] for at in rows])
+    found = xp._filtered(y, w, back, groups, zero_wins)
+    found = xp.reshape(found, (y.shape[0], channels, *strides, *found.shape[2:]))
+    woven = regroup(xp, found, [0], [1], *[[at + count, at] for at in range(2, 2 + count)])
+    return resized(xp, woven, list(map(range, lengths)))
+
+
+_filtered.defshape(lambda x, w, slides: (_filtered_shape(x.shape, w.shape, slides), x.dtype))
+_filtered.defjvp("x")(lambda t, xp, w, slides, groups: xp._filtered(t, w, slides, groups, True))
+_filtered.defjvp("w")(lambda t, xp, x, slides, groups: xp._filtered(x, t, slides, groups, True))
+_filtered.defvjp("w")(lambda g, xp, x, slides, groups: xp._weight_gradient(x, g, slides, groups))
+_filtered.defvjp("x")(
+    lambda g, xp, x_shape, w, slides, groups: spread(xp, g, w, slides, groups, x_shape[2:], True)
+)
+
+_weight_gradient.defshape(
+    lambda x, y, slides, groups: (_weight_shape(x.shape, y.shape, slides, groups), x.dtype)
+)
+_weight_gradient.defjvp("x")(
+    lambda t, xp, y, slides, groups: xp._weight_gradient(t, y, slides, groups)
+)
+_weight_gradient.defjvp("y")(
+    lambda t, xp, x, slides, groups: xp._weight_gradient(x, t, slides, groups)
+)
+_weight_gradient.defvjp("y")(
+    lambda g, xp, x, slides, groups: xp._filtered(x, g, slides, groups, True)
+)
+_weight_gradient.defvjp("x")(
+    lambda g, xp, x_shape, y, slides, groups: spread(xp, y, g, slides, groups, x_shape[2:], True)
+)
+
+
+def _merged(xp: Namespace, x: Array, *first: list[int]) -> Array:
+    """Regroup the first three axes of `x`."""
+    return regroup(xp, x, *first, *[[axis] for axis in range(3, x.ndim)])
+
+
+@_filtered.defbatch
+def _(
+    size: int, xp: Namespace, x: Array, w: Array, slides: Slides, groups: int, zero_wins: bool
+) -> Array:
+    shape = _filtered_shape(x.shape[1:], w.shape[1:], slides)
+    if w.shape[0] == 1:  # the batch is only more examples
+        found = xp._filtered(_merged(xp, x, [0, 1], [2]), w[0, ...], slides, groups, zero_wins)
+        return xp.reshape(found, (size, *shape))
+    # Otherwise it is more groups.
+    x, w = _merged(xp, whole_batch(xp, size, x)[0], [1], [0, 2]), _merged(xp, w, [0, 1], [2])
+    found = xp._filtered(x, w, slides, max(size * groups, 1), zero_wins)
+    return xp.moveaxis(xp.reshape(found, (shape[0], size, *shape[1:])), 1, 0)
+
+
+@_weight_gradient.defbatch
+def _(size: int, xp: Namespace, x: Array, y: Array, slides: Slides, groups: int) -> Array:
+    both = [_merged(xp, each, [1], [0, 2]) for each in whole_batch(xp, size, x, y)]
+    found = xp._weight_gradient(*both, slides, max(size * groups, 1))
+    return xp.reshape(found, (size, *_weight_shape(x.shape[1:], y.shape[1:], slides, groups)))

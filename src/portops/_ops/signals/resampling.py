@@ -1,0 +1,215 @@
+"""Reading a grid between its points."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any, Literal, NamedTuple, get_args
+
+from portops._core import Array, Namespace, Shape, device_of, is_array, is_scalar, op
+from portops._primitives.arrays.views import flattened
+from portops._primitives.tools.formats import is_complex
+
+Mode = Literal["nearest", "constant", "grid-constant", "reflect", "mirror", "wrap", "grid-wrap"]
+
+
+class _Point(NamedTuple):
+    """A point of the grid beside each position, along one axis or in the flattened whole."""
+
+    at: Array
+    weight: Any
+    #: The conditions for it to lie in the grid. Where one fails, `cval` stands in.
+    conditions: tuple[Array, ...]
+
+
+def _period(mode: Mode, size: int) -> int:
+    """Return after how many points the grid repeats, or 0 if it does not."""
+    return {"reflect": 2 * size, "mirror": max(2 * size - 2, 1), "grid-wrap": size}.get(mode, 0)
+
+
+def _folded(xp: Namespace, index: Array, size: int, mode: Mode) -> Array:
+    """Return the point that an index stands for. If there is a period, it is from 0 to that."""
+    if not (period := _period(mode, size)):
+        return xp.clip(index, 0, size - 1)
+    index = xp.where(index == period, 0, index)
+    return xp.where(index < size, index, period - (mode == "reflect") - index)
+
+
+def _neighbours(
+    xp: Namespace, at: Array, size: int, order: int, mode: Mode
+) -> tuple[list[_Point], Array]:
+    """Return the points around positions along one axis; and NaN where there are none, else 0."""
+    is_outside = (at < 0) | (at > size - 1)
+    if mode == "wrap":  # the first point and the last are in one place
+        at = xp.where(is_outside, at % max(size - 1, 1), at)
+    elif mode == "grid-constant":
+        at = xp.clip(at, -2, size)
+    elif mode in ("nearest", "constant"):
+        at = xp.where(at < 0, -1, xp.where(is_outside, size, at))
+    whole, period = xp.floor(at), _period(mode, size)
+    share = at - whole
+    whole = xp.where(xp.isnan(share), 0, whole % period if period else whole)
+    below = xp.astype(whole, xp._index_dtype(device_of(at)))
+
+    def point(index: Array, weight: Any) -> _Point:
+        conditions: tuple[Array, ...] = (~is_outside,) if mode == "constant" else ()
+        if mode == "grid-constant":
+            conditions = (index >= 0, index < size)
+        return _Point(_folded(xp, index, size, mode), weight, conditions)
+
+    if order:
+        return [point(below, 1 - share), point(below + 1, share)], 0 * share
+    return [point(xp.where(share < 0.5, below, below + 1), 1)], 0 * share
+
+
+class _Cells:
+    """The cell of the grid in which each position lies."""
+
+    def __init__(self, xp: Namespace, shape: Shape, at: Array, order: int, mode: Mode) -> None:
+        found = [_neighbours(xp, at[axis, ...], n, order, mode) for axis, n in enumerate(shape)]
+        self._xp, self._shape, self._axes = xp, shape, [points for points, _ in found]
+        #: To be added to each result, since zero would win over a weight that is NaN.
+        self.undefined = reduce(xp.add, [undefined for _, undefined in found])
+
+    def _corners(self) -> Iterator[_Point]:
+        for points in itertools.product(*self._axes):
+            at, weight, conditions = points[0]
+            for each, size in zip(points[1:], self._shape[1:], strict=True):
+                at, weight = at * size + each.at, weight * each.weight
+                conditions += each.conditions
+            yield _Point(at, weight, conditions)
+
+    def _inside_else(self, corner: _Point, x: Array, other: complex) -> Array:
+        if not corner.conditions:
+            return x
+        return self._xp.where(reduce(self._xp.logical_and, corner.conditions), x, other)
+
+    def read(self, x: Array, cval: complex) -> list[Array]:
+        """Return the values at the corners."""
+        flat, gather = flattened(self._xp, x), self._xp._gather
+        return [self._inside_else(each, gather(flat, each.at, 0), cval) for each in self._corners()]
+
+    def blended(self, values: list[Array], slope_along: int | None = None) -> Array:
+        """Interpolate between the corners' `values`, or return the derivative in one coordinate."""
+        chain = self._xp.chain
+        for axis, (first, *others) in reversed(list(enumerate(self._axes))):
+            if others:
+                values = [
+                    high - low
+                    if axis == slope_along
+                    else chain(first.weight, low) + chain(others[0].weight, high)
+                    for low, high in zip(values[::2], values[1::2], strict=True)
+                ]
+        return values[0] + self.undefined
+
+    def spread(self, g: Array) -> Array:
+        """Return the transpose of reading and blending."""
+        xp, totals = self._xp, []
+        for corner in self._corners():
+            share = self._inside_else(corner, xp.chain(g, corner.weight + self.undefined), 0)
+            totals.append(xp._ungather(share, corner.at, 0, math.prod(self._shape)))
+        return xp.reshape(reduce(xp.add, totals), self._shape)
+
+
+@op(accepts="floating")
+def _resampled(xp: Namespace, x: Array, at: Array, order: int, mode: Mode, cval: Any, /) -> Array:
+    cells = _Cells(xp, x.shape, at, order, mode)
+    return cells.blended(cells.read(x, cval))
+
+
+def _slopes(xp: Namespace, x: Array, at: Array, mode: Mode, cval: complex) -> list[Array]:
+    cells = _Cells(xp, x.shape, at, 1, mode)
+    values = cells.read(x, cval)
+    return [cells.blended(values, axis) for axis in range(x.ndim)]
+
+
+@_resampled.defjvp("x")
+def _(t: Array, xp: Namespace, at: Array, order: int, mode: Mode) -> Array:
+    return xp._resampled(t, at, order, mode, 0)
+
+
+@_resampled.defvjp("x")
+def _(g: Array, xp: Namespace, x_shape: Shape, at: Array, order: int, mode: Mode) -> Array:
+    return _Cells(xp, x_shape, at, order, mode).spread(g)
+
+
+@_resampled.defjvp("at")
+def _(t: Array, xp: Namespace, x: Array, at: Array, order: int, mode: Mode, cval: Any) -> Array:
+    slopes = _slopes(xp, x, at, mode, cval) if order else []
+    shares = [xp.chain(t[axis, ...], slope) for axis, slope in enumerate(slopes)]
+    return reduce(xp.add, shares) if order else None
+
+
+@_resampled.defvjp("at")
+def _(g: Array, xp: Namespace, x: Array, at: Array, order: int, mode: Mode, cval: Any) -> Array:
+    return (
+        xp.stack([xp.chain(g, each) for each in _slopes(xp, x, at, mode, cval)]) if order else None
+    )
+
+
+@op(composite=True, accepts="floating")
+def map_coordinates(
+    xp: Namespace,
+    x: Array,
+    coordinates: Array | Sequence[Array],
+    /,
+    *,
+    order: int = 1,
+    mode: Mode = "nearest",
+    cval: complex = 0.0,
+) -> Array:
+    """Read `x` at fractional indices, as SciPy's ``ndimage.map_coordinates`` does.
+
+    It is differentiable in the values and in the positions. At a point of the grid the slope is
+    that on its right. A point of weight 0 is ignored, even if it is not finite. A position that is
+    NaN gives NaN, and so does an infinite one if the grid repeats.
+
+    Parameters
+    ----------
+    x
+        A real or complex array with at least one axis. For several channels, use `vmap`.
+    coordinates
+        A real array of shape ``(x.ndim, *shape)``, or a list of ``x.ndim`` arrays that broadcast
+        to ``shape``. The result has that shape.
+    order
+        1 interpolates linearly along each axis. 0 takes the nearest point, or the higher of two.
+    mode
+        What lies beyond the edges. With ``a b c`` as the grid:
+
+        - "nearest": ``a a | a b c | c c``
+        - "reflect": ``b a | a b c | c b``
+        - "mirror": ``c b | a b c | b a``
+        - "grid-wrap": ``b c | a b c | a b``
+        - "wrap": likewise, but with ``a`` and ``c`` in one place
+        - "grid-constant": points with the value `cval`
+        - "constant": `cval`, from right beside the edge
+    cval
+        A number, for the last two modes.
+
+    Examples
+    --------
+    >>> image = np.array([[0.0, 1.0], [2.0, 3.0]])
+    >>> po.map_coordinates(image, np.array([[0.5, 1.0], [0.5, 7.0]]))
+    array([1.5, 3. ])
+    """
+    if isinstance(coordinates, (list, tuple)):
+        if not (coordinates and all(map(is_array, coordinates))):
+            raise TypeError("coordinates must be an array, or a list of arrays")
+        coordinates = xp.stack(xp.broadcast_arrays(*coordinates))
+    at: Array = coordinates
+    if not (is_array(x) and is_array(at) and xp._info(at.dtype).kind == "real"):
+        raise TypeError("x must be an array, and coordinates a real floating-point one")
+    if not x.ndim or 0 in x.shape or at.shape[:1] != (x.ndim,):
+        raise ValueError(
+            "x must not be empty, and coordinates must have a row for each of its axes; "
+            f"got shapes {tuple(x.shape)} and {tuple(at.shape)}"
+        )
+    if order not in (0, 1):
+        raise ValueError(f"order must be 0 or 1, got {order!r}")
+    if mode not in get_args(Mode):
+        raise ValueError(f"mode must be one of {get_args(Mode)}, got {mode!r}")
+    if not is_scalar(cval) or (isinstance(cval, complex) and not is_complex(xp, x)):
+        raise TypeError(f"cval must be a number that x can hold, got {cval!r}")
+    return xp._resampled(x, at, order, mode, cval)
