@@ -178,7 +178,25 @@ def _to_real(xp: Namespace, x: Array, sizes: dict[int, int], norm: Norm) -> Arra
 def fft(
     xp: Namespace, x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Array:
-    """Return the discrete Fourier transform along `axis`, cut or padded to length `n`."""
+    """Return the discrete Fourier transform, ``y[k] = sum(x[j] * exp(-2j * pi * j * k / n))``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. The result is complex, of the same precision.
+    n
+        The length to which `axis` is first cut, or padded with zeros; by default its own.
+    axis
+        The axis to transform.
+    norm
+        Which transform is divided by `n`: with "backward" the inverse, and with "forward" this one.
+        "ortho" divides both by ``sqrt(n)``.
+
+    Examples
+    --------
+    >>> po.fft.fft(np.array([1.0, 2.0, 0.0, 0.0]))
+    array([ 3.+0.j,  1.-2.j, -1.+0.j,  1.+2.j])
+    """
     return _complex(xp, x, _length(x, n, axis), norm, inverse=False)
 
 
@@ -186,7 +204,20 @@ def fft(
 def ifft(
     xp: Namespace, x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Array:
-    """Return the inverse of `fft`."""
+    """Return the inverse of `fft`, ``y[j] = sum(x[k] * exp(2j * pi * j * k / n)) / n``.
+
+    Parameters
+    ----------
+    x
+        A spectrum, with the zero frequency first: a real or complex floating-point array.
+    n, axis, norm
+        As in `fft`. The same `norm` undoes it.
+
+    Examples
+    --------
+    >>> po.fft.ifft(np.array([3, 1 - 2j, -1, 1 + 2j])).real
+    array([1., 2., 0., 0.])
+    """
     return _complex(xp, x, _length(x, n, axis), norm, inverse=True)
 
 
@@ -194,7 +225,25 @@ def ifft(
 def fftn(
     xp: Namespace, x: Array, /, *, s: Ints = None, axes: Ints = None, norm: Norm = "backward"
 ) -> Array:
-    """Return the discrete Fourier transform over `axes`, cut or padded to the lengths `s`."""
+    """Return the discrete Fourier transform over several axes: `fft` along each in turn.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+    s
+        The length to which each of `axes` is first cut, or padded with zeros; -1 keeps its own.
+    axes
+        The axes to transform. By default all, or the last ``len(s)`` if `s` is given.
+    norm
+        As in `fft`, with the product of the lengths for `n`.
+
+    Examples
+    --------
+    >>> po.fft.fftn(np.array([[1.0, 2.0], [3.0, 4.0]])).real
+    array([[10., -2.],
+           [-4.,  0.]])
+    """
     return _complex(xp, x, _lengths(x, s, axes), norm, inverse=False)
 
 
@@ -202,7 +251,21 @@ def fftn(
 def ifftn(
     xp: Namespace, x: Array, /, *, s: Ints = None, axes: Ints = None, norm: Norm = "backward"
 ) -> Array:
-    """Return the inverse of `fftn`."""
+    """Return the inverse of `fftn`.
+
+    Parameters
+    ----------
+    x
+        A spectrum, with the zero frequency first along each axis.
+    s, axes, norm
+        As in `fftn`. The same `norm` undoes it.
+
+    Examples
+    --------
+    >>> po.fft.ifftn(np.array([[10.0, -2.0], [-4.0, 0.0]])).real
+    array([[1., 2.],
+           [3., 4.]])
+    """
     return _complex(xp, x, _lengths(x, s, axes), norm, inverse=True)
 
 
@@ -210,7 +273,22 @@ def ifftn(
 def rfft(
     xp: Namespace, x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Array:
-    """Return the first ``n // 2 + 1`` terms of the `fft` of a real signal."""
+    """Return the first ``n // 2 + 1`` terms of the `fft` of a real signal.
+
+    The other terms are the conjugates of these.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    n, axis, norm
+        As in `fft`: `n` is the length of the signal, not of the result.
+
+    Examples
+    --------
+    >>> po.fft.rfft(np.array([1.0, 2.0, 0.0, 0.0]))
+    array([ 3.+0.j,  1.-2.j, -1.+0.j])
+    """
     return _from_real(xp, x, _length(x, n, axis), norm)
 
 
@@ -221,6 +299,20 @@ def irfft(
     """Return the real signal of length `n` whose `rfft` is `x`.
 
     The imaginary parts that a real signal's spectrum cannot have are ignored, with gradient 0.
+
+    Parameters
+    ----------
+    x
+        The terms of zero and positive frequency. They are cut or padded to ``n // 2 + 1``.
+    n
+        By default ``2 * (m - 1)`` for ``m`` terms, so an odd length must be given.
+    axis, norm
+        As in `fft`.
+
+    Examples
+    --------
+    >>> po.fft.irfft(po.fft.rfft(np.array([1.0, 2.0, 4.0])), n=3).round(6)
+    array([1., 2., 4.])
     """
     return _to_real(xp, x, _length(x, n, axis, from_half=True), norm)
 
@@ -229,7 +321,20 @@ def irfft(
 def rfftn(
     xp: Namespace, x: Array, /, *, s: Ints = None, axes: Ints = None, norm: Norm = "backward"
 ) -> Array:
-    """Return the `fftn` of a real signal, with the last of `axes` halved as in `rfft`."""
+    """Return the `fftn` of a real signal, with the last of `axes` halved as in `rfft`.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    s, axes, norm
+        As in `fftn`: `s` has the lengths of the signal, not of the result.
+
+    Examples
+    --------
+    >>> po.fft.rfftn(np.ones((4, 6))).shape
+    (4, 4)
+    """
     return _from_real(xp, x, _lengths(x, s, axes), norm)
 
 
@@ -237,7 +342,24 @@ def rfftn(
 def irfftn(
     xp: Namespace, x: Array, /, *, s: Ints = None, axes: Ints = None, norm: Norm = "backward"
 ) -> Array:
-    """Return the real signal with lengths `s` whose `rfftn` is `x`."""
+    """Return the real signal with lengths `s` whose `rfftn` is `x`.
+
+    Parameters
+    ----------
+    x
+        A spectrum whose last transformed axis has only the terms that `rfft` gives.
+    s
+        By default the lengths of `x`, but ``2 * (m - 1)`` for the ``m`` terms of that last axis.
+    axes, norm
+        As in `fftn`.
+
+    Examples
+    --------
+    >>> x = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    >>> po.fft.irfftn(po.fft.rfftn(x), s=x.shape).round(6)
+    array([[1., 2., 3.],
+           [4., 5., 6.]])
+    """
     return _to_real(xp, x, _lengths(x, s, axes, from_half=True), norm)
 
 
@@ -245,7 +367,24 @@ def irfftn(
 def hfft(
     xp: Namespace, x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Array:
-    """Return the real spectrum, of length `n`, of a Hermitian signal given by its first half."""
+    """Return the real spectrum, of length `n`, of a Hermitian signal given by its first half.
+
+    A signal is Hermitian if ``x[-j] == conj(x[j])``.
+
+    Parameters
+    ----------
+    x
+        The first ``n // 2 + 1`` samples. It is cut or padded to that many.
+    n
+        By default ``2 * (m - 1)`` for ``m`` samples, so an odd length must be given.
+    axis, norm
+        As in `fft`.
+
+    Examples
+    --------
+    >>> po.fft.hfft(np.array([1, 2j, 3]))  # the fft of [1, 2j, 3, -2j]
+    array([ 4.,  2.,  4., -6.])
+    """
     return _to_real(xp, xp.conj(x), _length(x, n, axis, from_half=True), _OPPOSITE[norm])
 
 
@@ -253,7 +392,20 @@ def hfft(
 def ihfft(
     xp: Namespace, x: Array, /, *, n: int | None = None, axis: int = -1, norm: Norm = "backward"
 ) -> Array:
-    """Return the inverse of `hfft`."""
+    """Return the inverse of `hfft`: the first ``n // 2 + 1`` terms of the `ifft` of a real `x`.
+
+    Parameters
+    ----------
+    x
+        A real floating-point spectrum.
+    n, axis, norm
+        As in `ifft`: `n` is the length of the spectrum, not of the result.
+
+    Examples
+    --------
+    >>> po.fft.ihfft(np.array([4.0, 2.0, 4.0, -6.0])) + 0  # adding 0 turns -0 into 0
+    array([1.+0.j, 0.+2.j, 3.+0.j])
+    """
     return xp.conj(_from_real(xp, x, _length(x, n, axis), _OPPOSITE[norm]))
 
 
@@ -275,13 +427,39 @@ def _rolled_by_half(xp: Namespace, x: Array, axes: int | Ints, direction: int) -
 
 @op(name="fft.fftshift", composite=True, widen=False, fusible=False)
 def fftshift(xp: Namespace, x: Array, /, *, axes: int | Ints = None) -> Array:
-    """Move the zero frequency to the middle of each of `axes`."""
+    """Move the zero frequency to the middle of each of `axes`.
+
+    Parameters
+    ----------
+    x
+        A spectrum, or its frequencies. An axis of length ``n`` is rolled by ``n // 2``.
+    axes
+        None for all axes, an int, or a sequence of ints.
+
+    Examples
+    --------
+    >>> po.fft.fftshift(np.array([0, 1, 2, -2, -1]))
+    array([-2, -1,  0,  1,  2])
+    """
     return _rolled_by_half(xp, x, axes, 1)
 
 
 @op(name="fft.ifftshift", composite=True, widen=False, fusible=False)
 def ifftshift(xp: Namespace, x: Array, /, *, axes: int | Ints = None) -> Array:
-    """Undo `fftshift`."""
+    """Undo `fftshift`, by moving the zero frequency back to the start of each of `axes`.
+
+    Parameters
+    ----------
+    x
+        An array with the zero frequency in the middle. Only for odd lengths do the shifts differ.
+    axes
+        None for all axes, an int, or a sequence of ints.
+
+    Examples
+    --------
+    >>> po.fft.ifftshift(np.array([-2, -1, 0, 1, 2]))
+    array([ 0,  1,  2, -2, -1])
+    """
     return _rolled_by_half(xp, x, axes, -1)
 
 
@@ -304,7 +482,22 @@ def _frequencies(
 def fftfreq(
     xp: Namespace, n: int, /, *, d: float = 1.0, dtype: DType = None, device: Device = None
 ) -> Array:
-    """Return the frequency of each term of an `fft` of `n` samples, `d` apart."""
+    """Return the frequency of each term of an `fft` of `n` samples, `d` apart.
+
+    Parameters
+    ----------
+    n
+        The number of samples, 1 or more.
+    d
+        Their spacing. The result is in cycles per unit of it, with the negative frequencies last.
+    dtype, device
+        Those of the result, which is real floating-point; by default, the library's defaults.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).fft.fftfreq(4, d=0.25)
+    array([ 0.,  1., -2., -1.])
+    """
     cycles = range(-(n // 2), (n + 1) // 2)
     return ifftshift(_frequencies(xp, "fft.fftfreq", n, cycles, d, dtype, device))
 
@@ -313,5 +506,16 @@ def fftfreq(
 def rfftfreq(
     xp: Namespace, n: int, /, *, d: float = 1.0, dtype: DType = None, device: Device = None
 ) -> Array:
-    """Return the frequency of each term of an `rfft` of `n` samples, `d` apart."""
+    """Return the frequency of each term of an `rfft` of `n` samples, `d` apart.
+
+    Parameters
+    ----------
+    n, d, dtype, device
+        As in `fftfreq`. The result is ``arange(n // 2 + 1) / (n * d)``.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).fft.rfftfreq(4, d=0.25)
+    array([0., 1., 2.])
+    """
     return _frequencies(xp, "fft.rfftfreq", n, range(n // 2 + 1), d, dtype, device)

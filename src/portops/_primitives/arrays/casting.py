@@ -95,6 +95,17 @@ def astype(
     gives the nearest limit, and NaN gives 0. That holds wherever portops makes such a cast, on
     every library and processor.
 
+    Parameters
+    ----------
+    x
+        An array of any dtype.
+    dtype
+        A dtype of the same library.
+    copy
+        If false, `x` itself is returned when it has that dtype and device already.
+    device
+        Where the result should be; None to leave it where `x` is.
+
     Examples
     --------
     >>> po.astype(np.array([-1.0, 2.9, 300.0, np.nan]), np.uint8)
@@ -122,7 +133,20 @@ def _dtype_of(value: Any) -> Any:
 
 @member("result_type")
 def result_type(xp: Namespace, *arrays_and_dtypes: Any) -> DType:
-    """Return the dtype that these arrays, dtypes and Python scalars promote to."""
+    """Return the dtype that these arrays, dtypes and Python scalars promote to.
+
+    Parameters
+    ----------
+    *arrays_and_dtypes
+        At least one array or dtype, and any Python scalars. A scalar may change the kind of the
+        result, but does not raise its precision.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.result_type(xp.int8, xp.uint8), xp.result_type(xp.float32, 1.0)
+    (dtype('int16'), dtype('float32'))
+    """
     traced_floats = [0.0 for each in arrays_and_dtypes if getattr(each, "_weak", False)]
     others = [_dtype_of(each) for each in arrays_and_dtypes if not getattr(each, "_weak", False)]
     return xp.native.result_type(*others, *traced_floats)
@@ -130,7 +154,21 @@ def result_type(xp: Namespace, *arrays_and_dtypes: Any) -> DType:
 
 @member("can_cast")
 def can_cast(xp: Namespace, from_: Any, to: DType, /) -> bool:
-    """Tell whether promotion may take `from_` to `to`."""
+    """Tell whether promotion may take `from_` to `to`.
+
+    Parameters
+    ----------
+    from_
+        A dtype, or an array.
+    to
+        A dtype.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.can_cast(xp.int8, xp.int16), xp.can_cast(xp.float64, xp.float32)
+    (True, False)
+    """
     return bool(xp.native.can_cast(_dtype_of(from_), to))
 
 
@@ -150,7 +188,22 @@ class _FloatLimits:
 
 @member("finfo")
 def finfo(xp: Namespace, type: Any, /) -> Any:
-    """Return the limits of a floating-point dtype or array."""
+    """Return the limits of a floating-point dtype.
+
+    The result has `bits` and `dtype`, and `eps`, `max`, `min` and `smallest_normal` as Python
+    floats.
+
+    Parameters
+    ----------
+    type
+        A floating-point dtype, or an array of one. A complex dtype gives the limits of its parts.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.finfo(xp.float32).eps == 2**-23
+    True
+    """
     dtype = _dtype_of(type)
     if xp._backend.target and xp._info(dtype).name == "bfloat16":
         import ml_dtypes  # noqa: PLC0415 - already loaded by whoever made the dtype
@@ -161,13 +214,40 @@ def finfo(xp: Namespace, type: Any, /) -> Any:
 
 @member("iinfo")
 def iinfo(xp: Namespace, type: Any, /) -> Any:
-    """Return the limits of an integer dtype or array."""
+    """Return the limits of an integer dtype, as `bits`, `min`, `max` and `dtype`.
+
+    Parameters
+    ----------
+    type
+        An integer dtype, or an array of one.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.iinfo(xp.int8).min, xp.iinfo(xp.int8).max
+    (-128, 127)
+    """
     return xp.native.iinfo(_dtype_of(type))
 
 
 @member("isdtype")
 def isdtype(xp: Namespace, dtype: DType, kind: Any) -> bool:
-    """Tell whether `dtype` is of the given kind, or of any in a tuple of kinds."""
+    """Tell whether `dtype` is of the given kind, or of any in a tuple of kinds.
+
+    Parameters
+    ----------
+    dtype
+        The dtype to test.
+    kind
+        A dtype; one of "bool", "signed integer", "unsigned integer", "integral", "real floating",
+        "complex floating" and "numeric"; or a tuple of those.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.isdtype(xp.uint8, "integral"), xp.isdtype(xp.bool, "numeric")
+    (True, False)
+    """
     return bool(xp.native.isdtype(dtype, kind))
 
 
@@ -176,6 +256,19 @@ def scalar_like(xp: Namespace, scalar: Any, like: Array) -> Array:
     """Return a Python number as the 0-d array that it would act as beside `like`.
 
     It is filled in on the device, not copied there.
+
+    Parameters
+    ----------
+    scalar
+        A Python bool, int, float or complex.
+    like
+        The array whose device it takes, and whose dtype too if that is of a kind to hold it.
+
+    Examples
+    --------
+    >>> x = np.ones(3, np.float32)
+    >>> po.namespace(x).scalar_like(2, x)
+    array(2., dtype=float32)
     """
     if not is_scalar(scalar):
         raise TypeError(f"scalar_like: expected a Python number, got {type(scalar).__name__}")

@@ -161,7 +161,23 @@ def full(
     dtype: DType = None,
     device: Device = None,
 ) -> Array:
-    """Return an array filled with one value."""
+    """Return an array filled with one value.
+
+    Parameters
+    ----------
+    shape
+        An int, or a tuple of ints.
+    fill_value
+        A number, or an array that broadcasts to `shape`, in which the result is differentiable.
+    dtype, device
+        Those of the result. By default they follow from `fill_value`.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).full((2, 2), 7.5)
+    array([[7.5, 7.5],
+           [7.5, 7.5]])
+    """
     shape = normalize_shape(shape)
     if is_numpy_scalar(fill_value) and not xp._backend.on_host:
         dtype = getattr(xp, fill_value.dtype.name) if dtype is None else dtype
@@ -181,13 +197,40 @@ def full(
 def zeros(
     xp: Namespace, shape: int | Shape, *, dtype: DType = None, device: Device = None
 ) -> Array:
-    """Return an array of zeros."""
+    """Return an array of zeros.
+
+    Parameters
+    ----------
+    shape
+        An int, or a tuple of ints.
+    dtype, device
+        Those of the result. By default, the library's default floating-point dtype and device.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).zeros((2, 3))
+    array([[0., 0., 0.],
+           [0., 0., 0.]])
+    """
     return full(xp, shape, _typed(xp, 0, dtype), dtype=dtype, device=device)
 
 
 @member("ones")
 def ones(xp: Namespace, shape: int | Shape, *, dtype: DType = None, device: Device = None) -> Array:
-    """Return an array of ones."""
+    """Return an array of ones.
+
+    Parameters
+    ----------
+    shape
+        An int, or a tuple of ints.
+    dtype, device
+        Those of the result. By default, the library's default floating-point dtype and device.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).ones(3, dtype=np.int8)
+    array([1, 1, 1], dtype=int8)
+    """
     return full(xp, shape, _typed(xp, 1, dtype), dtype=dtype, device=device)
 
 
@@ -208,7 +251,23 @@ def eye(
     dtype: DType = None,
     device: Device = None,
 ) -> Array:
-    """Return a matrix with ones on its `k`-th diagonal."""
+    """Return a matrix with ones on its `k`-th diagonal.
+
+    Parameters
+    ----------
+    n_rows, n_cols
+        Its shape. It is square if `n_cols` is None.
+    k
+        0 for the main diagonal, positive for one above it, and negative for one below.
+    dtype, device
+        Those of the result. By default, the library's default floating-point dtype and device.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).eye(2, 3, k=1)
+    array([[0., 1., 0.],
+           [0., 0., 1.]])
+    """
     with on_device(xp, device):
         return _made(xp, xp.native.eye(n_rows, n_cols, k=k, dtype=dtype, device=device))
 
@@ -217,7 +276,20 @@ def eye(
 def empty(
     xp: Namespace, shape: int | Shape, *, dtype: DType = None, device: Device = None
 ) -> Array:
-    """Return an array to be written to. It holds zeros, since garbage could reach a derivative."""
+    """Return an array to be written to. It holds zeros, since garbage could reach a derivative.
+
+    Parameters
+    ----------
+    shape
+        An int, or a tuple of ints.
+    dtype, device
+        Those of the result. By default, the library's default floating-point dtype and device.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).empty((2, 3)).shape
+    (2, 3)
+    """
     return zeros(xp, shape, dtype=dtype, device=device)
 
 
@@ -225,7 +297,22 @@ def empty(
 def full_like(
     xp: Namespace, x: Array, /, fill_value: Any, *, dtype: DType = None, device: Device = None
 ) -> Array:
-    """Return an array like `x`, filled with one value."""
+    """Return an array with the shape of `x`, filled with one value.
+
+    Parameters
+    ----------
+    x
+        An array, whose values are not read.
+    fill_value
+        A number, or an array that broadcasts to that shape. It is cast as `astype` casts.
+    dtype, device
+        Those of the result; by default, those of `x`.
+
+    Examples
+    --------
+    >>> po.full_like(np.array([1, 2, 3]), 7.9)
+    array([7, 7, 7])
+    """
     dtype = x.dtype if dtype is None else dtype
     dtype = dtype if getattr(dtype, "isnative", True) else dtype.newbyteorder("=")
     device = device_of(x) if device is None else device
@@ -234,7 +321,20 @@ def full_like(
 
 @arrangement()
 def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
-    """Return zeros in an array like `x`."""
+    """Return zeros with the shape of `x`.
+
+    Parameters
+    ----------
+    x
+        An array, whose values are not read.
+    dtype, device
+        Those of the result; by default, those of `x`.
+
+    Examples
+    --------
+    >>> po.zeros_like(np.array([1.5, 2.5], np.float32))
+    array([0., 0.], dtype=float32)
+    """
     return xp.full_like(
         x, _typed(xp, 0, x.dtype if dtype is None else dtype), dtype=dtype, device=device
     )
@@ -242,7 +342,20 @@ def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Devic
 
 @arrangement()
 def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
-    """Return ones in an array like `x`."""
+    """Return ones with the shape of `x`.
+
+    Parameters
+    ----------
+    x
+        An array, whose values are not read.
+    dtype, device
+        Those of the result; by default, those of `x`.
+
+    Examples
+    --------
+    >>> po.ones_like(np.array([1.5, 2.5]), dtype=np.bool)
+    array([ True,  True])
+    """
     return xp.full_like(
         x, _typed(xp, 1, x.dtype if dtype is None else dtype), dtype=dtype, device=device
     )
@@ -250,7 +363,22 @@ def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device
 
 @arrangement()
 def empty_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device = None) -> Array:
-    """Return an array like `x`, to be written to. It holds zeros."""
+    """Return an array with the shape of `x`, to be written to. It holds zeros.
+
+    Parameters
+    ----------
+    x
+        An array, whose values are not read.
+    dtype, device
+        Those of the result; by default, those of `x`.
+
+    Examples
+    --------
+    >>> out = po.empty_like(np.array([1.5, 2.5]))
+    >>> out[0] = 4
+    >>> out
+    array([4., 0.])
+    """
     return xp.zeros_like(x, dtype=dtype, device=device)
 
 
@@ -272,7 +400,24 @@ def arange(
     dtype: DType = None,
     device: Device = None,
 ) -> Array:
-    """Return the values from `start` up to `stop`, `step` apart."""
+    """Return the values from `start` up to `stop`, `step` apart.
+
+    Parameters
+    ----------
+    start, stop
+        The first value, and the end, which is left out. Given alone, `start` is the end and the
+        values begin at 0.
+    step
+        The distance between values, which may be negative. None of the three may have a derivative:
+        use `linspace` for that.
+    dtype, device
+        Those of the result. By default it holds integers if all three numbers are ints.
+
+    Examples
+    --------
+    >>> po.namespace(np.ones(1)).arange(1, 10, 3)
+    array([1, 4, 7])
+    """
     *ends, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
     with on_device(xp, device):
         if xp._backend.has_plain_ranges and not _holds(xp, dtype, step):
@@ -298,7 +443,27 @@ def linspace(
     device: Device = None,
     endpoint: bool = True,
 ) -> Array:
-    """Return `num` evenly spaced values. The ends may be arrays, and then have derivatives."""
+    """Return `num` evenly spaced values. The ends may be arrays, and then have derivatives.
+
+    Parameters
+    ----------
+    start, stop
+        The ends: numbers, or arrays that broadcast, whose axes come last in the result.
+    num
+        How many values to return.
+    dtype, device
+        Those of the result. By default it is floating-point, even between ints.
+    endpoint
+        If false, stop one step short of `stop`.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> xp.linspace(0, 1, 5)
+    array([0.  , 0.25, 0.5 , 0.75, 1.  ])
+    >>> po.jacobian(lambda stop: xp.linspace(0.0, stop, 3))(4.0)
+    array([0. , 0.5, 1. ])
+    """
     types = {type(start), type(stop)}
     if types <= PYTHON_SCALARS and complex in types and xp._backend.has_plain_ranges:
         start = full(xp, (), start, dtype=xp.complex128, device=device)
@@ -349,7 +514,23 @@ def asarray(
     device: Device = None,
     copy: bool | None = None,
 ) -> Array:
-    """Return `obj` as an array. Tracers keep their derivatives, in nested lists too."""
+    """Return `obj` as an array. Tracers keep their derivatives, in nested lists too.
+
+    Parameters
+    ----------
+    obj
+        An array, a number, an object with the buffer protocol, or nested sequences of those.
+    dtype, device
+        Those of the result. By default they follow from `obj`.
+    copy
+        True always copies, and None only if it must. False raises ValueError instead of copying.
+
+    Examples
+    --------
+    >>> xp = po.namespace(np.ones(1))
+    >>> po.jacobian(lambda t: xp.asarray([1.0, t, t * t]))(3.0)
+    array([0., 1., 6.])
+    """
     found = _own_array(xp, obj)
     if found is obj and type(obj) is np.ndarray and (around := stage()) is not None:
         converts = copy or (dtype is not None and dtype != obj.dtype)
@@ -391,7 +572,23 @@ def asarray(
 def from_dlpack(
     xp: Namespace, x: Any, /, *, device: Device = None, copy: bool | None = None
 ) -> Array:
-    """Return an array with the data of `x`, which may belong to another library."""
+    """Return an array with the data of `x`, which may belong to another library.
+
+    Parameters
+    ----------
+    x
+        An array that has ``__dlpack__``.
+    device
+        Where the result should be; None to leave it where `x` is.
+    copy
+        True always copies, False never does, and None shares the memory of `x` if it can.
+
+    Examples
+    --------
+    >>> x = np.array([1.0, 2.0])
+    >>> np.shares_memory(po.namespace(x).from_dlpack(x), x)
+    True
+    """
     if isinstance(x, Tracer) and x._backend is xp._backend:
         return asarray(xp, x, device=device, copy=copy)
     if not hasattr(xp.native, "from_dlpack"):

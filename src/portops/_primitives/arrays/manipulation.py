@@ -94,7 +94,20 @@ def of_one_dtype(xp: Namespace, arrays: Sequence[Array]) -> list[Array]:
 
 @arrangement()
 def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -> Array:
-    """Join `arrays` along `axis`; if that is None, flatten them first."""
+    """Join `arrays` along an axis that they have.
+
+    Parameters
+    ----------
+    arrays
+        A list or a tuple of arrays, whose other axes must agree. Their dtypes are promoted.
+    axis
+        The axis to join along, or None to flatten the arrays first.
+
+    Examples
+    --------
+    >>> po.concat([np.array([[1, 2]]), np.array([[3]])], axis=1)
+    array([[1, 2, 3]])
+    """
     arrays = of_one_dtype(xp, arrays)
     if axis is None:
         arrays, axis = [flattened(xp, x) for x in arrays], 0
@@ -108,7 +121,21 @@ def concat(xp: Namespace, arrays: Sequence[Array], /, *, axis: int | None = 0) -
 
 @arrangement()
 def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
-    """Join `arrays`, which have one shape, along a new axis."""
+    """Join `arrays`, which have one shape, along a new axis.
+
+    Parameters
+    ----------
+    arrays
+        A list or a tuple of arrays, whose dtypes are promoted. A number counts as a 0-d array.
+    axis
+        Where the new axis stands in the result.
+
+    Examples
+    --------
+    >>> po.stack([np.array([1, 2]), np.array([3, 4])], axis=1)
+    array([[1, 3],
+           [2, 4]])
+    """
     arrays = of_one_dtype(xp, arrays)
     first = tuple(arrays[0].shape)
     axis = normalize_axis(axis, len(first) + 1)
@@ -122,7 +149,22 @@ def stack(xp: Namespace, arrays: Sequence[Array], /, *, axis: int = 0) -> Array:
 @gives_several
 @arrangement(view=True)
 def unstack(xp: Namespace, x: Array, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """Return the layers of `x` along `axis`. Their gradient is one pass, not one for each."""
+    """Return the slices of `x` along `axis`, as a tuple of views without that axis.
+
+    The gradient through all of them takes one pass over `x`, not one for each.
+
+    Parameters
+    ----------
+    x
+        An array with at least one axis.
+    axis
+        The axis to take apart.
+
+    Examples
+    --------
+    >>> po.unstack(np.array([[1, 2], [3, 4]]), axis=1)
+    (array([1, 3]), array([2, 4]))
+    """
     axis = normalize_axis(axis, x.ndim)
     layers = split_at(xp, x, axis, tuple(range(x.shape[axis] + 1)))
     return tuple([xp._getitem(layer, (*[slice(None)] * axis, 0, ...)) for layer in layers])
@@ -139,7 +181,20 @@ class _AxisError(ValueError, IndexError):
 
 @arrangement(view=True)
 def expand_dims(xp: Namespace, x: Array, /, axis: int | tuple[int, ...] = 0) -> Array:
-    """Return `x` with new axes of length 1, which stand at `axis` in the result."""
+    """Return a view of `x` with new axes of length 1.
+
+    Parameters
+    ----------
+    x
+        An array.
+    axis
+        Where the new axes stand in the result: an int, or a tuple of ints.
+
+    Examples
+    --------
+    >>> po.expand_dims(np.ones((2, 3)), axis=(0, -1)).shape
+    (1, 2, 3, 1)
+    """
     added = axis if isinstance(axis, tuple) else (axis,)
     ndim = x.ndim + len(added)
     try:
@@ -151,7 +206,20 @@ def expand_dims(xp: Namespace, x: Array, /, axis: int | tuple[int, ...] = 0) -> 
 
 @arrangement(view=True)
 def squeeze(xp: Namespace, x: Array, /, axis: int | tuple[int, ...]) -> Array:
-    """Return `x` without the given axes, which must have length 1."""
+    """Return a view of `x` without some axes of length 1.
+
+    Parameters
+    ----------
+    x
+        An array.
+    axis
+        The axes to drop: an int, or a tuple of ints. Any other length raises ValueError.
+
+    Examples
+    --------
+    >>> po.squeeze(np.ones((1, 3, 1)), axis=0).shape
+    (3, 1)
+    """
     axes = normalize_axes(axis if isinstance(axis, tuple) else (axis,), x.ndim)
     for each in axes:
         if x.shape[each] != 1:
@@ -161,7 +229,21 @@ def squeeze(xp: Namespace, x: Array, /, axis: int | tuple[int, ...]) -> Array:
 
 @arrangement(view=True)
 def flip(xp: Namespace, x: Array, /, *, axis: Axes = None) -> Array:
-    """Return `x` reversed along `axis`."""
+    """Return `x` reversed along `axis`.
+
+    Parameters
+    ----------
+    x
+        An array. The result is a view of it, where the library allows.
+    axis
+        None for all axes, an int, or a tuple of ints.
+
+    Examples
+    --------
+    >>> po.flip(np.array([[1, 2], [3, 4]]), axis=1)
+    array([[2, 1],
+           [4, 3]])
+    """
     return _indexed(xp, x, x.ndim, normalize_axes(axis, x.ndim), slice(None, None, -1))
 
 
@@ -169,7 +251,20 @@ def flip(xp: Namespace, x: Array, /, *, axis: Axes = None) -> Array:
 def moveaxis(
     xp: Namespace, x: Array, source: int | tuple[int, ...], destination: int | tuple[int, ...], /
 ) -> Array:
-    """Return `x` with the axes `source` at `destination`, and the others in their order."""
+    """Return `x` with the axes `source` at `destination`, and the others in their order.
+
+    Parameters
+    ----------
+    x
+        An array, of which the result is a view.
+    source, destination
+        The axes to move, and their places in the result: two ints, or two tuples of one length.
+
+    Examples
+    --------
+    >>> po.moveaxis(np.ones((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
     sources = normalize_axes(source, x.ndim, "source")
     targets = normalize_axes(destination, x.ndim, "destination")
     if len(sources) != len(targets):
@@ -182,7 +277,23 @@ def moveaxis(
 
 @op(composite=True, widen=False, fusible=False)
 def roll(xp: Namespace, x: Array, /, shift: int | tuple[int, ...], *, axis: Axes = None) -> Array:
-    """Shift the elements along `axis`, round the end; if that is None, in row-major order."""
+    """Shift the elements along `axis`. Those that leave at one end come back at the other.
+
+    Parameters
+    ----------
+    x
+        An array.
+    shift
+        How many places to move towards the end, or towards the start if negative. An int serves
+        every axis, and a tuple has an entry for each.
+    axis
+        An int or a tuple of ints. None shifts the flattened array, and restores its shape.
+
+    Examples
+    --------
+    >>> po.roll(np.array([1, 2, 3, 4]), 1)
+    array([4, 1, 2, 3])
+    """
     if axis is None:
         return xp.reshape(xp.roll(flattened(xp, x), shift, axis=0), tuple(x.shape))
     axes = axis if isinstance(axis, tuple) else (axis,)
@@ -215,7 +326,21 @@ def _copies(xp: Namespace, x: Array, outer: Shape, inner: Shape) -> Array:
 
 @op(composite=True, widen=False, fusible=False)
 def tile(xp: Namespace, x: Array, repetitions: tuple[int, ...], /) -> Array:
-    """Return `x` laid side by side, `repetitions` times along each of the last axes."""
+    """Return `x` laid side by side, `repetitions` times along each of the last axes.
+
+    Parameters
+    ----------
+    x
+        The array to copy. It gains leading axes if it has fewer than `repetitions` has entries.
+    repetitions
+        A tuple of counts, none negative. The last one is for the last axis.
+
+    Examples
+    --------
+    >>> po.tile(np.array([1, 2]), (2, 2))
+    array([[1, 2, 1, 2],
+           [1, 2, 1, 2]])
+    """
     counts = normalize_shape(repetitions)
     if min(counts, default=0) < 0:
         raise ValueError(f"repetitions must not be negative, got {repetitions}")
@@ -225,9 +350,22 @@ def tile(xp: Namespace, x: Array, repetitions: tuple[int, ...], /) -> Array:
 
 @op(composite=True, widen=False, fusible=False)
 def repeat(xp: Namespace, x: Array, repeats: int | Array, /, *, axis: int | None = None) -> Array:
-    """Repeat each element along `axis`; if that is None, flatten first.
+    """Repeat each element along `axis`. The gradients of an element's copies add up.
 
-    An array of `repeats` is read, so under `fuse` and `vmap` it must be a constant.
+    Parameters
+    ----------
+    x
+        An array.
+    repeats
+        An int, or an integer array with a count for each element along `axis`. An array decides the
+        shape of the result, so under `fuse` and `vmap` it must be a constant.
+    axis
+        The axis to lengthen, or None to flatten `x` first.
+
+    Examples
+    --------
+    >>> po.repeat(np.array([7, 8, 9]), np.array([2, 0, 1]))
+    array([7, 7, 9])
     """
     if axis is None:
         x, axis = flattened(xp, x), 0
@@ -253,14 +391,37 @@ def _(x: Array, repeats: Any, /, *, axis: int | None = None) -> Array:
 
 @exported("broadcast_shapes")
 def broadcast_shapes(*shapes: Shape) -> Shape:
-    """Return the shape to which all the given shapes broadcast."""
+    """Return the shape to which all the given shapes broadcast.
+
+    Parameters
+    ----------
+    *shapes
+        Tuples of ints, lined up at their ends. Lengths that meet must be equal or 1; otherwise it
+        raises ValueError.
+
+    Examples
+    --------
+    >>> po.broadcast_shapes((5, 1, 3), (4, 1))
+    (5, 4, 3)
+    """
     return common_shape(*map(normalize_shape, shapes))
 
 
 @gives_several
 @arrangement(view=True)
 def broadcast_arrays(xp: Namespace, /, *arrays: Array) -> tuple[Array, ...]:
-    """Return `arrays` broadcast to one shape, without copying."""
+    """Return `arrays` broadcast to one shape, without copying.
+
+    Parameters
+    ----------
+    *arrays
+        Arrays whose shapes broadcast. Each keeps its dtype.
+
+    Examples
+    --------
+    >>> [x.shape for x in po.broadcast_arrays(np.ones((2, 1)), np.ones(3))]
+    [(2, 3), (2, 3)]
+    """
     shape = broadcast_shapes(*[x.shape for x in arrays])
     return tuple([x if x.shape == shape else xp.broadcast_to(x, shape) for x in arrays])
 
@@ -270,7 +431,22 @@ def broadcast_arrays(xp: Namespace, /, *arrays: Array) -> tuple[Array, ...]:
 def meshgrid(
     xp: Namespace, /, *arrays: Array, indexing: Literal["xy", "ij"] = "xy"
 ) -> tuple[Array, ...]:
-    """Return the coordinates of each point of the grid whose axes are `arrays`."""
+    """Return the coordinates of each point of the grid whose axes are `arrays`.
+
+    Parameters
+    ----------
+    *arrays
+        Vectors, each with the coordinates along one axis.
+    indexing
+        With "ij", vector ``i`` runs along axis ``i`` of the results. "xy" swaps the first two axes,
+        so that x runs along each row.
+
+    Examples
+    --------
+    >>> x, y = po.meshgrid(np.array([1, 2, 3]), np.array([7, 8]))
+    >>> x.tolist(), y.tolist()
+    ([[1, 2, 3], [1, 2, 3]], [[7, 7, 7], [8, 8, 8]])
+    """
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', got {indexing!r}")
     axes = list(range(len(arrays)))
@@ -295,11 +471,39 @@ def _keep(xp: Namespace, condition: Array, x: Array) -> Array:
 
 @op(composite=True, widen=False)
 def tril(xp: Namespace, x: Array, /, *, k: int = 0) -> Array:
-    """Return `x` with zeros above the `k`-th diagonal of each matrix."""
+    """Return `x` with zeros above the `k`-th diagonal of each matrix.
+
+    Parameters
+    ----------
+    x
+        Matrices of shape ``(..., m, n)``.
+    k
+        The highest diagonal to keep: 0 is the main one, and a positive `k` is above it.
+
+    Examples
+    --------
+    >>> po.tril(np.array([[1, 2], [3, 4]]))
+    array([[1, 0],
+           [3, 4]])
+    """
     return _keep(xp, _diagonal_numbers(xp, x) <= operator.index(k), x)
 
 
 @op(composite=True, widen=False)
 def triu(xp: Namespace, x: Array, /, *, k: int = 0) -> Array:
-    """Return `x` with zeros below the `k`-th diagonal of each matrix."""
+    """Return `x` with zeros below the `k`-th diagonal of each matrix.
+
+    Parameters
+    ----------
+    x
+        Matrices of shape ``(..., m, n)``.
+    k
+        The lowest diagonal to keep: 0 is the main one, and a positive `k` is above it.
+
+    Examples
+    --------
+    >>> po.triu(np.array([[1, 2, 3], [4, 5, 6]]), k=1)
+    array([[0, 2, 3],
+           [0, 0, 6]])
+    """
     return _keep(xp, _diagonal_numbers(xp, x) >= operator.index(k), x)

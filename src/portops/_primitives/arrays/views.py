@@ -32,7 +32,24 @@ Ranges = tuple[range, ...]
 
 @linear_op(primitive=True, view=lambda copy: not copy)
 def reshape(xp: Namespace, x: Array, /, shape: Shape, *, copy: bool | None = None) -> Array:
-    """Return the elements of `x`, in row-major order, in a new shape."""
+    """Return the elements of `x`, in row-major order, in a new shape.
+
+    Parameters
+    ----------
+    x
+        An array.
+    shape
+        A tuple of lengths whose product is the size of `x`. One may be -1, to be worked out.
+    copy
+        True always copies, and None only if it must. False asks for a view, and on NumPy raises
+        ValueError if there can be none.
+
+    Examples
+    --------
+    >>> po.reshape(np.arange(6), (2, -1))
+    array([[0, 1, 2],
+           [3, 4, 5]])
+    """
     return xp.native.reshape(x, shape, copy=copy)
 
 
@@ -77,7 +94,20 @@ def flattened(xp: Namespace, x: Array) -> Array:
 
 @linear_op(primitive=True, view=True)
 def permute_dims(xp: Namespace, x: Array, /, axes: tuple[int, ...]) -> Array:
-    """Return `x` with its axes in the order `axes`."""
+    """Return `x` with its axes in the order `axes`.
+
+    Parameters
+    ----------
+    x
+        An array, of which the result is a view.
+    axes
+        Each axis of `x` once. Axis ``i`` of the result is axis ``axes[i]`` of `x`.
+
+    Examples
+    --------
+    >>> po.permute_dims(np.ones((2, 3, 4)), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
     return xp.native.permute_dims(x, resolve_order(axes, x.ndim))
 
 
@@ -106,7 +136,21 @@ def _(size: int, xp: Namespace, x: Array, axes: tuple[int, ...]) -> Array:
 
 @linear_op(primitive=True, view=True)
 def broadcast_to(xp: Namespace, x: Array, /, shape: Shape) -> Array:
-    """Return `x` repeated to `shape`, without copying."""
+    """Return `x` repeated to `shape`, without copying.
+
+    Parameters
+    ----------
+    x
+        An array. Its gradient is summed over the copies.
+    shape
+        The shape of the result. It may add leading axes, and lengthen those of length 1.
+
+    Examples
+    --------
+    >>> po.broadcast_to(np.array([1, 2, 3]), (2, 3))
+    array([[1, 2, 3],
+           [1, 2, 3]])
+    """
     return xp.native.broadcast_to(x, resolve_broadcast(tuple(x.shape), shape))
 
 

@@ -9,7 +9,19 @@ from portops._primitives.tools.xla import unsigned_zero
 
 @library_function(accepts="any")
 def add(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 + x2``."""
+    """Return ``x1 + x2``.
+
+    Parameters
+    ----------
+    x1, x2
+        The terms: arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.add(np.array([[10], [20]]), np.array([1, 2]))
+    array([[11, 12],
+           [21, 22]])
+    """
     return xp.native.add(x1, x2)
 
 
@@ -20,7 +32,20 @@ add.derivatives.same_as_library = True
 
 @library_function(accepts="any")
 def subtract(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 - x2``."""
+    """Return ``x1 - x2``.
+
+    Parameters
+    ----------
+    x1
+        An array or a Python number.
+    x2
+        What to take from it. The two broadcast.
+
+    Examples
+    --------
+    >>> po.subtract(1, np.array([0.25, 2.0], np.float32))
+    array([ 0.75, -1.  ], dtype=float32)
+    """
     return xp.native.subtract(x1, x2)
 
 
@@ -31,7 +56,20 @@ subtract.derivatives.same_as_library = True
 
 @library_function(accepts="any")
 def multiply(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 * x2``."""
+    """Return ``x1 * x2``.
+
+    Zero times an infinity is NaN, as usual. For the product in which it is 0, see `chain`.
+
+    Parameters
+    ----------
+    x1, x2
+        The factors: arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.multiply(np.array([1.0, 2.0]), np.array([3.0, -0.5]))
+    array([ 3., -1.])
+    """
     return xp.native.multiply(x1, x2)
 
 
@@ -41,7 +79,20 @@ lower_elementwise(multiply, numbers="mul", booleans="and")
 
 @library_function(accepts="any")
 def divide(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 / x2``."""
+    """Return ``x1 / x2``.
+
+    The slope in `x2`, ``-x1 / x2**2``, is right even where that square would overflow or underflow.
+
+    Parameters
+    ----------
+    x1, x2
+        The dividend and the divisor: arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.divide(np.array([1.0, -3.0]), np.array([4.0, 0.0]))
+    array([0.25, -inf])
+    """
     return xp.native.divide(x1, x2)
 
 
@@ -52,7 +103,18 @@ lower_elementwise(divide, floats="div")
 
 @library_function(accepts="numeric")
 def negative(xp: Namespace, x: Array, /) -> Array:
-    """Return ``-x``."""
+    """Return ``-x``.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. Unsigned integers wrap around.
+
+    Examples
+    --------
+    >>> po.negative(np.array([1.5, -2.0]))
+    array([-1.5,  2. ])
+    """
     return xp.native.negative(x)
 
 
@@ -63,7 +125,18 @@ negative.derivatives.same_as_library = True
 
 @library_function(accepts="numeric")
 def positive(xp: Namespace, x: Array, /) -> Array:
-    """Return ``+x``."""
+    """Return ``+x``: the same values, in a new array.
+
+    Parameters
+    ----------
+    x
+        An array of numbers, not of booleans.
+
+    Examples
+    --------
+    >>> po.positive(np.array([1.5, -2.0]))
+    array([ 1.5, -2. ])
+    """
     return xp.native.positive(x)
 
 
@@ -74,7 +147,23 @@ positive.derivatives.same_as_library = True
 
 @library_function(accepts="numeric")
 def square(xp: Namespace, x: Array, /) -> Array:
-    """Return ``x * x``."""
+    """Return ``x * x``.
+
+    The square of `abs`, `hypot`, `std` or a 2-norm has the right second derivative at 0, though
+    those functions have a kink there.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. A complex one is not conjugated.
+
+    Examples
+    --------
+    >>> po.square(np.array([-3.0, 0.5]))
+    array([9.  , 0.25])
+    >>> po.grad(po.grad(lambda x: po.square(po.abs(x))))(0.0)
+    array(2.)
+    """
     return xp.native.square(x)
 
 
@@ -84,7 +173,18 @@ lower_elementwise(square, numbers=lambda g, x: g.map("mul", x, x))
 
 @library_function(accepts="floating")
 def reciprocal(xp: Namespace, x: Array, /) -> Array:
-    """Return ``1 / x``."""
+    """Return ``1 / x``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real zero gives the infinity of its sign.
+
+    Examples
+    --------
+    >>> po.reciprocal(np.array([4.0, -0.0]))
+    array([0.25, -inf])
+    """
     return xp.native.reciprocal(x)
 
 
@@ -95,6 +195,11 @@ lower_elementwise(reciprocal, floats=lambda g, x: g.map("div", g.literal(1, x.dt
 @library_function(accepts="floating")
 def sqrt(xp: Namespace, x: Array, /) -> Array:
     """Return the square root: NaN for a negative real `x`. The slope at 0 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A complex root has a real part of 0 or more.
 
     Examples
     --------

@@ -15,7 +15,18 @@ from portops._primitives.tools.xla import unsigned_zero
 
 @library_function(accepts="floating")
 def exp(xp: Namespace, x: Array, /) -> Array:
-    """Return ``e ** x``."""
+    """Return ``e ** x``.
+
+    Parameters
+    ----------
+    x
+        The exponents: a real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.exp(np.array([-np.inf, 0.0, 1.0])).round(4)
+    array([0.    , 1.    , 2.7183])
+    """
     return xp.native.exp(x)
 
 
@@ -25,7 +36,20 @@ lower_elementwise(exp, floats="exp")
 
 @library_function(accepts="floating")
 def expm1(xp: Namespace, x: Array, /) -> Array:
-    """Return ``exp(x) - 1``, accurately near 0."""
+    """Return ``exp(x) - 1``, accurately near 0.
+
+    Its slope, ``exp(x)``, stays accurate where the value rounds to -1.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.expm1(np.array([1e-20]))
+    array([1.e-20])
+    """
     return xp.native.expm1(x)
 
 
@@ -35,7 +59,19 @@ lower_elementwise(expm1, floats="expm1")
 
 @library_function(accepts="floating")
 def log(xp: Namespace, x: Array, /) -> Array:
-    """Return the natural logarithm. The slope at 0 is ``inf``."""
+    """Return the natural logarithm. The slope at 0 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A negative real element gives NaN, and a complex one
+        an imaginary part from ``-pi`` to ``pi``.
+
+    Examples
+    --------
+    >>> po.log(np.array([0.0, 1.0, 10.0])).round(4)
+    array([  -inf, 0.    , 2.3026])
+    """
     return xp.native.log(x)
 
 
@@ -46,7 +82,18 @@ lower_elementwise(log, floats="log")
 
 @library_function(accepts="floating")
 def log2(xp: Namespace, x: Array, /) -> Array:
-    """Return the logarithm to base 2. The slope at 0 is ``inf``."""
+    """Return the logarithm to base 2. The slope at 0 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A negative real element gives NaN.
+
+    Examples
+    --------
+    >>> po.log2(np.array([0.5, 1024.0]))
+    array([-1., 10.])
+    """
     return xp.native.log2(x)
 
 
@@ -56,7 +103,18 @@ lower_elementwise(log2, floats="log2")
 
 @library_function(accepts="floating")
 def log10(xp: Namespace, x: Array, /) -> Array:
-    """Return the logarithm to base 10. The slope at 0 is ``inf``."""
+    """Return the logarithm to base 10. The slope at 0 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A negative real element gives NaN.
+
+    Examples
+    --------
+    >>> po.log10(np.array([0.01, 2.0, 1000.0])).round(3)
+    array([-2.   ,  0.301,  3.   ])
+    """
     return xp.native.log10(x)
 
 
@@ -66,7 +124,18 @@ lower_elementwise(log10, floats="log10")
 
 @library_function(accepts="floating")
 def log1p(xp: Namespace, x: Array, /) -> Array:
-    """Return ``log(1 + x)``, accurately near 0. The slope at -1 is ``inf``."""
+    """Return ``log(1 + x)``, accurately near 0. The slope at -1 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real element below -1 gives NaN.
+
+    Examples
+    --------
+    >>> po.log1p(np.array([1e-20]))
+    array([1.e-20])
+    """
     return xp.native.log1p(x)
 
 
@@ -111,9 +180,19 @@ def _(xp: Namespace, x: Array, /) -> Array:
 
 @elementwise(accepts="real floating", lift_scalars=True)
 def logaddexp(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``log(exp(x1) + exp(x2))``.
+    """Return ``log(exp(x1) + exp(x2))``, even where the exponentials overflow or underflow.
 
     Where both are ``-inf`` both slopes are 0, and where both are ``inf`` they are 1/2.
+
+    Parameters
+    ----------
+    x1, x2
+        The logarithms of the terms: real floating-point arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.logaddexp(np.array([1000.0, -np.inf]), 1000.0).round(3)
+    array([1000.693, 1000.   ])
     """
     larger, smaller = xp.maximum(x1, x2), xp.minimum(x1, x2)
     ratio = xp.exp(xp.where(x1 == x2, 0, smaller - larger))

@@ -20,7 +20,18 @@ LARGE = 2.0**32
 
 @library_function(accepts="floating")
 def sinh(xp: Namespace, x: Array, /) -> Array:
-    """Return the hyperbolic sine."""
+    """Return the hyperbolic sine, ``(exp(x) - exp(-x)) / 2``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.sinh(np.array([-1.0, 0.0, 2.0])).round(4)
+    array([-1.1752,  0.    ,  3.6269])
+    """
     return xp.native.sinh(x)
 
 
@@ -44,7 +55,18 @@ sinh.defpartials(x=lambda xp, x: xp.cosh(x))
 
 @library_function(accepts="floating")
 def cosh(xp: Namespace, x: Array, /) -> Array:
-    """Return the hyperbolic cosine."""
+    """Return the hyperbolic cosine, ``(exp(x) + exp(-x)) / 2``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.cosh(np.array([-1.0, 0.0, 1.0])).round(4)
+    array([1.5431, 1.    , 1.5431])
+    """
     return xp.native.cosh(x)
 
 
@@ -79,7 +101,22 @@ def _(xp: Namespace, x: Array, /) -> Array:
 
 @library_function(accepts="floating")
 def tanh(xp: Namespace, x: Array, /) -> Array:
-    """Return the hyperbolic tangent. Its slope stays accurate where the value rounds to 1."""
+    """Return the hyperbolic tangent, ``sinh(x) / cosh(x)``.
+
+    Its slope, ``1 / cosh(x) ** 2``, stays accurate where the value rounds to 1.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.tanh(np.array([0.5, 30.0])).round(4)
+    array([0.4621, 1.    ])
+    >>> print(f"{po.grad(po.tanh)(30.0):.3g}")
+    3.5e-26
+    """
     return xp.native.tanh(x)
 
 
@@ -100,7 +137,18 @@ _tanh_slope.defpartials(x=lambda xp, x, out: -2 * xp.tanh(x) * out)
 
 @library_function(accepts="floating")
 def asinh(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse hyperbolic sine."""
+    """Return the inverse hyperbolic sine, ``log(x + sqrt(x**2 + 1))``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. It may be too large to square.
+
+    Examples
+    --------
+    >>> po.asinh(np.array([-1.0, 1e300])).round(3)
+    array([ -0.881, 691.469])
+    """
     return xp.native.asinh(x)
 
 
@@ -135,7 +183,20 @@ _asinh_slope.defpartials(x=lambda xp, x, out: -xp.chain(x, out) * xp._atan_slope
 
 @library_function(accepts="floating")
 def acosh(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse hyperbolic cosine. The slope at 1 is ``inf``."""
+    """Return the inverse hyperbolic cosine, ``log(x + sqrt(x - 1) * sqrt(x + 1))``.
+
+    The slope at 1 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real element below 1 gives NaN.
+
+    Examples
+    --------
+    >>> po.acosh(np.array([0.0, 1.0, 2.0])).round(3)
+    array([  nan, 0.   , 1.317])
+    """
     return xp.native.acosh(x)
 
 
@@ -158,7 +219,20 @@ _acosh_slope.defpartials(x=lambda xp, x, out: xp.divide(xp.divide(-xp.chain(x, o
 
 @library_function(accepts="floating")
 def atanh(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse hyperbolic tangent. The slope at -1 and 1 is ``inf``."""
+    """Return the inverse hyperbolic tangent, ``(log1p(x) - log1p(-x)) / 2``.
+
+    The slope at -1 and 1 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real element beyond -1 or 1 gives NaN.
+
+    Examples
+    --------
+    >>> po.atanh(np.array([0.5, 1.0])).round(4)
+    array([0.5493,    inf])
+    """
     return xp.native.atanh(x)
 
 

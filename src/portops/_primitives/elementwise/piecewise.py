@@ -23,6 +23,22 @@ def where(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
     """Return `x1` where `condition` holds and `x2` elsewhere.
 
     The branch not taken gets a derivative of exactly zero, even if it is infinite or NaN.
+
+    Parameters
+    ----------
+    condition
+        An array of booleans.
+    x1, x2
+        Arrays or Python numbers, which broadcast with `condition`. A Python int that the other's
+        integer dtype cannot hold raises OverflowError.
+
+    Examples
+    --------
+    >>> root = lambda x: po.where(x > 0, po.sqrt(x), 0)
+    >>> root(np.array([-1.0, 4.0]))
+    array([0., 2.])
+    >>> po.grad(root)(-1.0)
+    array(0.)
     """
     return xp.native.where(condition, x1, x2)
 
@@ -47,7 +63,20 @@ def _share(xp: Namespace, t: Array, loser: Any, winner: Any) -> Array:
 
 @library_function(accepts="real")
 def maximum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the larger, or NaN if either is NaN. At a tie each has slope 1/2."""
+    """Return the larger, or NaN if either is NaN. At a tie each has slope 1/2.
+
+    Parameters
+    ----------
+    x1, x2
+        Real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.maximum(np.array([-1.0, 2.0, np.nan]), 0)
+    array([ 0.,  2., nan])
+    >>> po.grad(po.maximum)(1.0, 1.0)
+    array(0.5)
+    """
     return xp.native.maximum(x1, x2)
 
 
@@ -58,7 +87,18 @@ lower_elementwise(maximum, numbers="max", booleans="or")
 
 @library_function(accepts="real")
 def minimum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the smaller, or NaN if either is NaN. At a tie each has slope 1/2."""
+    """Return the smaller, or NaN if either is NaN. At a tie each has slope 1/2.
+
+    Parameters
+    ----------
+    x1, x2
+        Real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.minimum(np.array([1, 5]), np.array([3, 2]))
+    array([1, 2])
+    """
     return xp.native.minimum(x1, x2)
 
 
@@ -86,6 +126,14 @@ def clip(
     the bound has it instead. A NaN bound gives NaN. Numbers with ``min > max`` raise
     ValueError; arrays are not read, and give `max` there. Likewise, a number that would take an
     integer `x` out of its dtype's range raises OverflowError, and an array saturates.
+
+    Parameters
+    ----------
+    x
+        An array of integers or of real floating-point numbers.
+    min, max
+        The bounds: numbers, arrays that broadcast with `x`, or None for no bound. They must be
+        integers if `x` is.
 
     Examples
     --------

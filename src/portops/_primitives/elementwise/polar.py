@@ -9,7 +9,19 @@ from portops._primitives.tools.precision import polynomial, rescaled, subnormal_
 
 @library_function(accepts="real floating")
 def hypot(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``sqrt(x1**2 + x2**2)``, without overflow. At the origin both slopes are 0."""
+    """Return ``sqrt(x1**2 + x2**2)``, without overflow. At the origin both slopes are 0.
+
+    Parameters
+    ----------
+    x1, x2
+        The two sides: real floating-point arrays or Python numbers, which broadcast. If either is
+        infinite the result is ``inf``, even beside a NaN.
+
+    Examples
+    --------
+    >>> po.hypot(np.array([3e200, 5e200]), np.array([4e200, 12e200]))
+    array([5.0e+200, 1.3e+201])
+    """
     return xp.native.hypot(x1, x2)
 
 
@@ -21,7 +33,22 @@ def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 @library_function(accepts="real floating")
 def atan2(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the angle of the point ``(x2, x1)``. At the origin both slopes are 0."""
+    """Return the angle of the point ``(x2, x1)``, in radians from ``-pi`` to ``pi``.
+
+    At the origin both slopes are 0.
+
+    Parameters
+    ----------
+    x1
+        The y coordinates: a real floating-point array or a Python number.
+    x2
+        The x coordinates, which broadcast with them.
+
+    Examples
+    --------
+    >>> np.degrees(po.atan2(1.0, np.array([1.0, 0.0, -1.0]))).round(4)
+    array([ 45.,  90., 135.])
+    """
     return xp.native.atan2(x1, x2)
 
 

@@ -39,6 +39,21 @@ def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
     At ``x1 = 0`` the slope in `x1` is that of the monomial, so 0 for ``x2 = 0``, and the slope
     in `x2` is 0 for ``x2 >= 0``. For a negative real `x1` the slope in `x2` is NaN.
+
+    Parameters
+    ----------
+    x1
+        The bases: an array of numbers, or a Python number. A negative real one gives NaN unless its
+        exponent is whole.
+    x2
+        The exponents, which broadcast with `x1`. If both are integers, they must not be negative.
+
+    Examples
+    --------
+    >>> po.pow(np.array([9.0, -2.0]), np.array([0.5, 3.0]))
+    array([ 3., -8.])
+    >>> po.grad(lambda x: po.pow(x, 0))(0.0)
+    array(0.)
     """
     return xp.native.pow(x1, x2)
 

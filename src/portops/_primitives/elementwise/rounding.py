@@ -9,7 +9,18 @@ from portops._graph.lowering import lower_elementwise
 
 @library_function(accepts="real")
 def ceil(xp: Namespace, x: Array, /) -> Array:
-    """Round up. The slope is 0."""
+    """Return the least whole number that is not below `x`. The slope is 0.
+
+    Parameters
+    ----------
+    x
+        A real array. The result has its dtype.
+
+    Examples
+    --------
+    >>> po.ceil(np.array([-1.5, 1.2, 3.0]))
+    array([-1.,  2.,  3.])
+    """
     return xp.native.ceil(x)
 
 
@@ -20,7 +31,18 @@ ceil.derivatives.same_as_library = True
 
 @library_function(accepts="real")
 def floor(xp: Namespace, x: Array, /) -> Array:
-    """Round down. The slope is 0."""
+    """Return the greatest whole number that is not above `x`. The slope is 0.
+
+    Parameters
+    ----------
+    x
+        A real array. The result has its dtype.
+
+    Examples
+    --------
+    >>> po.floor(np.array([-1.5, 1.8, 3.0]))
+    array([-2.,  1.,  3.])
+    """
     return xp.native.floor(x)
 
 
@@ -31,7 +53,18 @@ floor.derivatives.same_as_library = True
 
 @library_function(accepts="real")
 def trunc(xp: Namespace, x: Array, /) -> Array:
-    """Round towards zero. The slope is 0."""
+    """Round towards zero. The slope is 0.
+
+    Parameters
+    ----------
+    x
+        A real array. The result has its dtype.
+
+    Examples
+    --------
+    >>> po.trunc(np.array([-1.8, 1.8]))
+    array([-1.,  1.])
+    """
     return xp.native.trunc(x)
 
 
@@ -42,7 +75,18 @@ trunc.derivatives.same_as_library = True
 
 @library_function(accepts="numeric")
 def round(xp: Namespace, x: Array, /) -> Array:
-    """Round to the nearest integer, and halves to the even one. The slope is 0."""
+    """Round to the nearest integer, and halves to the even one. The slope is 0.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. The parts of a complex one are rounded separately.
+
+    Examples
+    --------
+    >>> po.round(np.array([0.5, 1.5, 2.5, 2.6]))
+    array([0., 2., 2., 3.])
+    """
     return xp.native.round(x)
 
 
@@ -53,7 +97,18 @@ round.derivatives.same_as_library = True
 
 @library_function(accepts="real")
 def floor_divide(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 // x2``. Both slopes are 0."""
+    """Return ``x1 // x2``: the quotient, rounded down. Both slopes are 0.
+
+    Parameters
+    ----------
+    x1, x2
+        The dividend and the divisor: real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.floor_divide(np.array([7, -7]), 2)
+    array([ 3, -4])
+    """
     return xp.native.floor_divide(x1, x2)
 
 
@@ -62,7 +117,18 @@ floor_divide.defconstant("x1", "x2")
 
 @library_function(accepts="real")
 def remainder(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return ``x1 % x2``, with the sign of `x2`. The slopes are 1 and ``-(x1 // x2)``."""
+    """Return ``x1 % x2``, with the sign of `x2`. The slopes are 1 and ``-(x1 // x2)``.
+
+    Parameters
+    ----------
+    x1, x2
+        The dividend and the divisor: real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.remainder(np.array([370.0, -90.0]), 360)
+    array([ 10., 270.])
+    """
     return xp.native.remainder(x1, x2)
 
 
@@ -116,7 +182,20 @@ lower_elementwise(remainder, floats=_float_remainder, integers=_integer_remainde
 
 @library_function(accepts="real floating")
 def nextafter(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the number next to `x1` on the side of `x2`. The slopes are 1 and 0."""
+    """Return the number next to `x1` on the side of `x2`. The slopes are 1 and 0.
+
+    Parameters
+    ----------
+    x1
+        Where to start: a real floating-point array.
+    x2
+        What to step towards: an array that broadcasts with `x1`, or a Python number.
+
+    Examples
+    --------
+    >>> po.nextafter(np.array([0.0, 1.0]), np.inf).tolist()
+    [5e-324, 1.0000000000000002]
+    """
     return xp.native.nextafter(x1, x2)
 
 

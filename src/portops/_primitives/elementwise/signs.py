@@ -16,7 +16,20 @@ from portops._primitives.tools.formats import complex_dtype, is_complex
 
 @library_function(accepts="any")
 def abs(xp: Namespace, x: Array, /) -> Array:
-    """Return the magnitude. The slope at 0 is 0, and its square is smooth there."""
+    """Return the magnitude. The slope at 0 is 0, and its square is smooth there.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype. A complex one gives a real result.
+
+    Examples
+    --------
+    >>> po.abs(np.array([3 + 4j, -2]))
+    array([5., 2.])
+    >>> po.grad(po.abs)(0.0)
+    array(0.)
+    """
     return xp.native.abs(x)
 
 
@@ -37,7 +50,20 @@ def _same_direction(xp: Namespace, z: Array) -> Array:
 
 @elementwise(accepts="numeric", primitive=True, widen=False)
 def sign(xp: Namespace, x: Array, /) -> Array:
-    """Return ``x / abs(x)``, and 0 at 0. For a real `x` the slope is 0 everywhere."""
+    """Return ``x / abs(x)``, and 0 at 0. For a real `x` the slope is 0 everywhere.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. A complex element gives the point of the unit circle in its direction.
+
+    Examples
+    --------
+    >>> po.sign(np.array([-3.0, 0.0, 0.5]))
+    array([-1.,  0.,  1.])
+    >>> po.sign(np.array([3 + 4j]))
+    array([0.6+0.8j])
+    """
     # array-api-compat's own version reads the array, which would stall a GPU.
     if is_complex(xp, x):
         x = _same_direction(xp, x)
@@ -78,7 +104,18 @@ def _turn(xp: Namespace, step: Array, x: Array) -> Array:
 
 @elementwise(accepts="numeric", primitive=True, widen=False)
 def conj(xp: Namespace, x: Array, /) -> Array:
-    """Return the complex conjugate."""
+    """Return the complex conjugate, ``real(x) - 1j * imag(x)``.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. A real one keeps its values and its dtype.
+
+    Examples
+    --------
+    >>> po.conj(np.array([1 + 2j, 3 - 4j]))
+    array([1.-2.j, 3.+4.j])
+    """
     return xp.native.conj(x) if is_complex(xp, x) else xp.positive(x)
 
 
@@ -88,7 +125,18 @@ lower_elementwise(conj, numbers=unchanged)
 
 @elementwise(accepts="numeric", primitive=True, view=True)
 def real(xp: Namespace, x: Array, /) -> Array:
-    """Return the real part."""
+    """Return the real part, without copying where the library allows.
+
+    Parameters
+    ----------
+    x
+        An array of numbers, which need not be complex.
+
+    Examples
+    --------
+    >>> po.real(np.array([1 + 2j, 3 - 4j]))
+    array([1., 3.])
+    """
     return xp.native.real(x) if is_complex(xp, x) else x
 
 
@@ -100,7 +148,18 @@ link(real)(reshaped)
 
 @elementwise(accepts="numeric", primitive=True, view=True)
 def imag(xp: Namespace, x: Array, /) -> Array:
-    """Return the imaginary part."""
+    """Return the imaginary part, as real numbers.
+
+    Parameters
+    ----------
+    x
+        An array of numbers. A real one gives zeros.
+
+    Examples
+    --------
+    >>> po.imag(np.array([1 + 2j, 3 - 4j]))
+    array([ 2., -4.])
+    """
     return xp.native.imag(x) if is_complex(xp, x) else xp.native.zeros_like(x)
 
 
@@ -139,7 +198,20 @@ _imaginary.defvjp("x")(lambda g, xp: -xp.imag(g))
 
 @library_function(accepts="real floating")
 def copysign(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the magnitude of `x1` with the sign of `x2`. The slope at ``x1 = 0`` is 0."""
+    """Return the magnitude of `x1` with the sign of `x2`. The slope at ``x1 = 0`` is 0.
+
+    Parameters
+    ----------
+    x1
+        A real floating-point array or a Python number.
+    x2
+        The same, of which only the sign bit counts: -0.0 is negative. Its slope is 0.
+
+    Examples
+    --------
+    >>> po.copysign(2.0, np.array([-7.0, -0.0, 0.0]))
+    array([-2., -2.,  2.])
+    """
     return xp.native.copysign(x1, x2)
 
 

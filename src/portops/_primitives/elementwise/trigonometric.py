@@ -11,7 +11,18 @@ from portops._primitives.tools.precision import round_once_on_numpy
 
 @library_function(accepts="floating")
 def sin(xp: Namespace, x: Array, /) -> Array:
-    """Return the sine."""
+    """Return the sine.
+
+    Parameters
+    ----------
+    x
+        Angles in radians: a real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.sin(np.array([0.0, np.pi / 6, np.pi / 2])).round(4)
+    array([0. , 0.5, 1. ])
+    """
     return xp.native.sin(x)
 
 
@@ -21,7 +32,18 @@ lower_elementwise(sin, floats="sin")
 
 @library_function(accepts="floating")
 def cos(xp: Namespace, x: Array, /) -> Array:
-    """Return the cosine."""
+    """Return the cosine.
+
+    Parameters
+    ----------
+    x
+        Angles in radians: a real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.cos(np.array([0.0, np.pi / 3, np.pi])).round(4)
+    array([ 1. ,  0.5, -1. ])
+    """
     return xp.native.cos(x)
 
 
@@ -31,7 +53,18 @@ lower_elementwise(cos, floats="cos")
 
 @library_function(accepts="floating")
 def tan(xp: Namespace, x: Array, /) -> Array:
-    """Return the tangent."""
+    """Return the tangent, ``sin(x) / cos(x)``.
+
+    Parameters
+    ----------
+    x
+        Angles in radians: a real or complex floating-point array.
+
+    Examples
+    --------
+    >>> po.tan(np.array([np.pi / 4, np.pi / 3])).round(4)
+    array([1.    , 1.7321])
+    """
     return xp.native.tan(x)
 
 
@@ -51,13 +84,39 @@ lower_elementwise(tan, floats="tan")
 
 @library_function(accepts="floating")
 def asin(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse sine. The slope at -1 and 1 is ``inf``."""
+    """Return the inverse sine, in radians from ``-pi / 2`` to ``pi / 2``.
+
+    The slope at -1 and 1 is ``inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real element beyond -1 or 1 gives NaN.
+
+    Examples
+    --------
+    >>> np.degrees(po.asin(np.array([0.5, 1.0]))).round(4)
+    array([30., 90.])
+    """
     return xp.native.asin(x)
 
 
 @library_function(accepts="floating")
 def acos(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse cosine. The slope at -1 and 1 is ``-inf``."""
+    """Return the inverse cosine, in radians from 0 to ``pi``.
+
+    The slope at -1 and 1 is ``-inf``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. A real element beyond -1 or 1 gives NaN.
+
+    Examples
+    --------
+    >>> np.degrees(po.acos(np.array([-1.0, 0.5]))).round(4)
+    array([180.,  60.])
+    """
     return xp.native.acos(x)
 
 
@@ -79,7 +138,19 @@ _asin_slope.defpartials(x=lambda xp, x, out: x * out * xp._atanh_slope(x))
 
 @library_function(accepts="floating")
 def atan(xp: Namespace, x: Array, /) -> Array:
-    """Return the inverse tangent."""
+    """Return the inverse tangent, in radians from ``-pi / 2`` to ``pi / 2``.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. For the angle of a point in any quadrant, use
+        `atan2`.
+
+    Examples
+    --------
+    >>> np.degrees(po.atan(np.array([-1.0, np.inf]))).round(4)
+    array([-45.,  90.])
+    """
     return xp.native.atan(x)
 
 

@@ -334,6 +334,20 @@ def take(xp: Namespace, x: Array, indices: Array, /, *, axis: int | None = None)
     """Return the elements of `x` at `indices` along `axis`. Repeats add up in the gradient.
 
     An index out of range raises IndexError, except that CuPy wraps it round and JAX gives NaN.
+
+    Parameters
+    ----------
+    x
+        The array to read.
+    indices
+        An integer array, whose axes replace `axis` in the result. Negative ones count from the end.
+    axis
+        The axis to index. Only for a vector may it be None.
+
+    Examples
+    --------
+    >>> po.take(np.array([10, 20, 30]), np.array([2, 0, -1]))
+    array([30, 10, 30])
     """
     check_indices(xp, indices)
     if axis is None and x.ndim != 1:
@@ -343,7 +357,24 @@ def take(xp: Namespace, x: Array, indices: Array, /, *, axis: int | None = None)
 
 @op(composite=True, widen=False, fusible=False)
 def take_along_axis(xp: Namespace, x: Array, indices: Array, /, *, axis: int = -1) -> Array:
-    """Return, from each line of `x` along `axis`, the elements at that line's `indices`."""
+    """Return, from each line of `x` along `axis`, the elements at that line's `indices`.
+
+    Parameters
+    ----------
+    x
+        The array to read.
+    indices
+        An integer array with as many axes as `x`. All but `axis` broadcast with those of `x`.
+        Negative and bad indices are treated as in `take`.
+    axis
+        The axis to index.
+
+    Examples
+    --------
+    >>> po.take_along_axis(np.array([[10, 20], [30, 40]]), np.array([[1], [0]]), axis=1)
+    array([[20],
+           [30]])
+    """
     check_indices(xp, indices)
     if indices.ndim != x.ndim:
         raise ValueError(f"indices must have the {x.ndim} dimensions of x, got {indices.ndim}")

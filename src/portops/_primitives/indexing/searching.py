@@ -57,7 +57,20 @@ def shape_depends_on_data(
 @gives_several
 @op(primitive=True, widen=False, fusible=False)
 def nonzero(xp: Namespace, x: Array, /) -> tuple[Array, ...]:
-    """Return the indices of the elements that are not zero, as one array for each axis."""
+    """Return the indices of the elements that are not zero, as one array for each axis.
+
+    Their number depends on the data, so `fuse`, `vmap` and loops refuse it: use `where` there.
+
+    Parameters
+    ----------
+    x
+        An array with at least one axis. It is searched in row-major order.
+
+    Examples
+    --------
+    >>> po.nonzero(np.array([[0, 7], [8, 9]]))
+    (array([0, 1, 1]), array([1, 0, 1]))
+    """
     if not x.ndim:
         raise ValueError("x must have at least one dimension")
     if 0 in x.shape:  # Dask cannot flatten these
@@ -112,14 +125,44 @@ def _search_extreme(xp: Namespace, name: str, x: Array, axis: int | None, keepdi
 @builtin
 @partial(_Search, accepts="real", primitive=True, widen=False, fusible=False)
 def argmax(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
-    """Return the index of the first largest element along `axis`, or in the flattened array."""
+    """Return the index of the first largest element along `axis`.
+
+    Parameters
+    ----------
+    x
+        A real array. A NaN counts as larger than any number.
+    axis
+        The axis to search, which must not be empty, or None to search the flattened array.
+    keepdims
+        Keep the searched axes, with length 1.
+
+    Examples
+    --------
+    >>> po.argmax(np.array([[1, 9, 9], [5, 2, 0]]), axis=1)
+    array([1, 0])
+    """
     return _search_extreme(xp, "argmax", x, axis, keepdims)
 
 
 @builtin
 @partial(_Search, accepts="real", primitive=True, widen=False, fusible=False)
 def argmin(xp: Namespace, x: Array, /, *, axis: int | None = None, keepdims: bool = False) -> Array:
-    """Return the index of the first smallest element along `axis`, or in the flattened array."""
+    """Return the index of the first smallest element along `axis`.
+
+    Parameters
+    ----------
+    x
+        A real array. A NaN counts as smaller than any number.
+    axis
+        The axis to search, which must not be empty, or None to search the flattened array.
+    keepdims
+        Keep the searched axes, with length 1.
+
+    Examples
+    --------
+    >>> po.argmin(np.array([[4, 9], [2, 7]]))
+    array(2)
+    """
     return _search_extreme(xp, "argmin", x, axis, keepdims)
 
 
@@ -222,7 +265,24 @@ def searchsorted(
     side: Literal["left", "right"] = "left",
     sorter: Array | None = None,
 ) -> Array:
-    """Return where the elements of `x2` would go in `x1`, a sorted vector, to keep it sorted."""
+    """Return where the elements of `x2` would go in `x1`, a sorted vector, to keep it sorted.
+
+    Parameters
+    ----------
+    x1
+        A real vector in ascending order, which is not checked.
+    x2
+        The values to place: an array of any shape, or a number.
+    side
+        Whether a value goes to the "left" or the "right" of the elements that equal it.
+    sorter
+        If `x1` is not sorted, the indices that sort it, as `argsort` gives them.
+
+    Examples
+    --------
+    >>> po.searchsorted(np.array([10, 20, 30]), np.array([5, 20, 25]), side="right")
+    array([0, 2, 2])
+    """
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', got {side!r}")
     if not is_array(x1) or x1.ndim != 1:

@@ -17,7 +17,24 @@ from portops._primitives.indexing.searching import shape_depends_on_data
 def argsort(
     xp: Namespace, x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Array:
-    """Return the indices that sort `x` along `axis`."""
+    """Return the indices that sort `x` along `axis`.
+
+    Parameters
+    ----------
+    x
+        A real array.
+    axis
+        The axis to sort along.
+    descending
+        Put the largest first.
+    stable
+        Keep equal elements in their order, also when descending. If false, their order is open.
+
+    Examples
+    --------
+    >>> po.argsort(np.array([20, 30, 10, 30]), descending=True)
+    array([1, 3, 0, 2])
+    """
     if xp._info(x.dtype).kind == "bool":
         x = xp.astype(x, xp.int8)
     axis = normalize_axis(axis, x.ndim)
@@ -28,7 +45,26 @@ def argsort(
 def sort(
     xp: Namespace, x: Array, /, *, axis: int = -1, descending: bool = False, stable: bool = True
 ) -> Array:
-    """Return `x` sorted along `axis`. Derivatives follow the order of a stable sort at ties."""
+    """Return `x` sorted along `axis`. Derivatives follow the order of a stable sort at ties.
+
+    Parameters
+    ----------
+    x
+        A real array.
+    axis
+        The axis to sort along.
+    descending
+        Put the largest first.
+    stable
+        Keep equal elements, such as -0.0 and 0.0, in their order. False may be quicker.
+
+    Examples
+    --------
+    >>> po.sort(np.array([3.0, 1.0, 2.0]))
+    array([1., 2., 3.])
+    >>> po.grad(lambda x: po.sort(x)[0])(np.array([3.0, 1.0, 1.0]))
+    array([0., 1., 0.])
+    """
     return xp.native.sort(x, axis=axis % x.ndim, descending=descending, stable=stable)
 
 
@@ -135,6 +171,18 @@ def unique_all(xp: Namespace, x: Array, /) -> UniqueAll:
     """Return the distinct values, where each first occurs, which each element is, and how often.
 
     Each NaN is distinct. The derivative of a value that repeats goes to its first occurrence.
+
+    Parameters
+    ----------
+    x
+        An array, which is flattened. The shapes of the results depend on its values, so `fuse`,
+        `vmap`, loops and Dask refuse it.
+
+    Examples
+    --------
+    >>> found = po.unique_all(np.array([30, 10, 30]))
+    >>> found.values, found.indices, found.inverse_indices, found.counts
+    (array([10, 30]), array([1, 0]), array([1, 0, 1]), array([1, 2]))
     """
     flat = flattened(xp, x)
     indices, inverse, counts = xp._distinct(flat)
@@ -144,7 +192,18 @@ def unique_all(xp: Namespace, x: Array, /) -> UniqueAll:
 @gives_several
 @op(composite=True, widen=False, fusible=False)
 def unique_counts(xp: Namespace, x: Array, /) -> UniqueCounts:
-    """Return the `values` and `counts` of `unique_all`."""
+    """Return the distinct `values`, and the `counts` of how often each occurs; see `unique_all`.
+
+    Parameters
+    ----------
+    x
+        An array, which is flattened.
+
+    Examples
+    --------
+    >>> po.unique_counts(np.array([2, 7, 2, 2]))
+    UniqueCounts(values=array([2, 7]), counts=array([3, 1]))
+    """
     found = xp.unique_all(x)
     return UniqueCounts(found.values, found.counts)
 
@@ -152,14 +211,37 @@ def unique_counts(xp: Namespace, x: Array, /) -> UniqueCounts:
 @gives_several
 @op(composite=True, widen=False, fusible=False)
 def unique_inverse(xp: Namespace, x: Array, /) -> UniqueInverse:
-    """Return the `values` and `inverse_indices` of `unique_all`."""
+    """Return the distinct `values`, and the `inverse_indices` that rebuild `x`; see `unique_all`.
+
+    Parameters
+    ----------
+    x
+        An array. `inverse_indices` has its shape.
+
+    Examples
+    --------
+    >>> values, inverse = po.unique_inverse(np.array([7, 2, 7]))
+    >>> inverse, values[inverse]
+    (array([1, 0, 1]), array([7, 2, 7]))
+    """
     found = xp.unique_all(x)
     return UniqueInverse(found.values, found.inverse_indices)
 
 
 @op(composite=True, widen=False, fusible=False)
 def unique_values(xp: Namespace, x: Array, /) -> Array:
-    """Return the `values` of `unique_all`."""
+    """Return the distinct values, as a vector; see `unique_all`.
+
+    Parameters
+    ----------
+    x
+        An array, which is flattened. Each NaN in it is distinct.
+
+    Examples
+    --------
+    >>> po.unique_values(np.array([2.0, 1.0, 2.0, np.nan, np.nan]))
+    array([ 1.,  2., nan, nan])
+    """
     return xp.unique_all(x).values
 
 
@@ -174,7 +256,22 @@ def _(xp: Namespace, x: Array, /) -> Array:
 
 @op(composite=True, widen=False, fusible=False)
 def isin(xp: Namespace, x1: Array | int, x2: Array | int, /, *, invert: bool = False) -> Array:
-    """Return whether each element of `x1` equals some element of `x2`; or, with `invert`, none."""
+    """Return whether each element of `x1` equals some element of `x2`.
+
+    Parameters
+    ----------
+    x1
+        The values to look for: an array, whose shape the result has, or a number.
+    x2
+        The values to look among: an array of any shape, or a number.
+    invert
+        Return whether it equals none of them.
+
+    Examples
+    --------
+    >>> po.isin(np.array([1, 2, 3]), np.array([3, 1, 8]))
+    array([ True, False,  True])
+    """
     wanted, pool = as_arrays(xp, (x1, x2))
     count = math.prod(pool.shape)
     pool = xp.reshape(pool, (count,))

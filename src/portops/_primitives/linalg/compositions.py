@@ -12,7 +12,20 @@ from portops._primitives.linalg.matrices import check_square
 
 @op(name="linalg.diagonal", composite=True, view=True)
 def diagonal(xp: Namespace, x: Array, /, *, offset: int = 0) -> Array:
-    """Return the diagonal of each matrix; a positive `offset` is above the main one."""
+    """Return the diagonal of each matrix.
+
+    Parameters
+    ----------
+    x
+        Matrices of shape ``(..., m, n)`` and any dtype.
+    offset
+        0 for the main diagonal, positive for one above it, and negative for one below.
+
+    Examples
+    --------
+    >>> po.linalg.diagonal(np.array([[1, 2, 3], [4, 5, 6]]), offset=1)
+    array([2, 6])
+    """
     *stack, rows, columns = x.shape
     row, column = max(-offset, 0), max(offset, 0)
     start, length = row * columns + column, min(rows - row, columns - column)
@@ -22,13 +35,40 @@ def diagonal(xp: Namespace, x: Array, /, *, offset: int = 0) -> Array:
 
 @op(name="linalg.trace", composite=True, accepts="numeric", widen=False, fusible=False)
 def trace(xp: Namespace, x: Array, /, *, offset: int = 0, dtype: DType = None) -> Array:
-    """Return the sum of each matrix's diagonal."""
+    """Return the sum of each matrix's diagonal.
+
+    Parameters
+    ----------
+    x
+        Matrices of numbers, of shape ``(..., m, n)``.
+    offset
+        Which diagonal to add up, as in `diagonal`.
+    dtype
+        The dtype to add in, and that of the result; by default, as in `sum`.
+
+    Examples
+    --------
+    >>> po.linalg.trace(np.array([[1, 2], [3, 4]]))
+    array(5)
+    """
     return xp.sum(diagonal(x, offset=offset), axis=-1, dtype=dtype)
 
 
 @op(name="linalg.outer", composite=True, accepts="numeric")
 def outer(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the matrix ``x1[i] * x2[j]`` of two vectors."""
+    """Return the matrix ``x1[i] * x2[j]`` of two vectors.
+
+    Parameters
+    ----------
+    x1, x2
+        Vectors of numbers, of any two lengths. Neither is conjugated.
+
+    Examples
+    --------
+    >>> po.linalg.outer(np.array([1, 2]), np.array([1, 10, 100]))
+    array([[  1,  10, 100],
+           [  2,  20, 200]])
+    """
     return x1[:, None] * x2
 
 
@@ -40,7 +80,20 @@ def _(x1_shape: Shape, x2_shape: Shape) -> None:
 
 @op(name="linalg.cross", composite=True, accepts="numeric", fusible=False)
 def cross(xp: Namespace, x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """Return the cross product of the 3-vectors along `axis`."""
+    """Return the cross product of the 3-vectors along `axis`.
+
+    Parameters
+    ----------
+    x1, x2
+        Arrays of numbers, of length 3 along `axis`. Their other axes broadcast.
+    axis
+        The axis that holds the three components, in both arguments and in the result.
+
+    Examples
+    --------
+    >>> po.linalg.cross(np.array([1, 0, 0]), np.array([0, 1, 0]))
+    array([0, 0, 1])
+    """
     a, b = axis_last(xp, x1, axis), axis_last(xp, x2, axis)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"axis {axis} must have length 3, got {a.shape[-1]} and {b.shape[-1]}")
@@ -50,7 +103,22 @@ def cross(xp: Namespace, x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 
 @op(name="linalg.matrix_power", composite=True, accepts="numeric", fusible=False)
 def matrix_power(xp: Namespace, x: Array, n: int, /) -> Array:
-    """Return each square matrix to the integer power `n`, by repeated squaring."""
+    """Return each square matrix to the integer power `n`, by repeated squaring.
+
+    Parameters
+    ----------
+    x
+        Matrices of numbers, of shape ``(..., m, m)``.
+    n
+        A Python int. 0 gives the identity. A negative one gives a power of the inverse, and needs a
+        floating-point `x`.
+
+    Examples
+    --------
+    >>> po.linalg.matrix_power(np.array([[1, 1], [1, 0]]), 10)  # Fibonacci numbers
+    array([[89, 55],
+           [55, 34]])
+    """
     if n == 0:
         identity = xp.eye(x.shape[-1], dtype=x.dtype, device=device_of(x))
         return xp.astype(xp.broadcast_to(identity, tuple(x.shape)), x.dtype, copy=True)
@@ -80,10 +148,27 @@ def matrix_norm(
     keepdims: bool = False,
     ord: float | Literal["fro", "nuc"] | None = "fro",
 ) -> Array:
-    """Return the norm of each matrix: "fro", "nuc", or plus or minus 1, 2 or inf.
+    """Return the norm of each matrix.
 
     Nothing overflows unless the norm does. A norm of 0 has gradient 0, and tied rows, columns
     or singular values share the slope. See `svdvals` for repeated singular values.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``.
+    keepdims
+        Keep the last two axes, with length 1.
+    ord
+        "fro" or None for the 2-norm of all the entries, and "nuc" for the sum of the singular
+        values. 2 gives the largest singular value, 1 the largest sum of magnitudes in a column, and
+        ``inf`` that in a row. -2, -1 and ``-inf`` give the smallest instead.
+
+    Examples
+    --------
+    >>> x = np.array([[1.0, -2.0], [2.0, 4.0]])
+    >>> po.linalg.matrix_norm(x), po.linalg.matrix_norm(x, ord=1)
+    (array(5.), array(6.))
     """
     if ord in ("fro", None):
         return xp.linalg.vector_norm(x, axis=(-2, -1), keepdims=keepdims)

@@ -34,6 +34,18 @@ def slogdet(xp: Namespace, x: Array, /) -> SlogdetResult:
     """Return the sign of each determinant and the logarithm of its magnitude.
 
     A singular matrix gives 0 and ``-inf``, with derivative NaN unless the cotangent is zero.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``. Their determinants may be out of range.
+        The sign of a complex one has magnitude 1.
+
+    Examples
+    --------
+    >>> sign, logabsdet = po.linalg.slogdet(np.diag([-1e200, 1e200]))
+    >>> float(sign), round(float(logabsdet), 3)
+    (-1.0, 921.034)
     """
     return SlogdetResult(*from_library(xp, "slogdet")(x))
 
@@ -77,6 +89,20 @@ def det(xp: Namespace, x: Array, /) -> Array:
 
     The first two cost O(n^3), and each further order `n` times more. They keep their digits
     when rows or columns are in different units.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``.
+
+    Examples
+    --------
+    >>> singular = np.array([[1.0, 2.0], [2.0, 4.0]])
+    >>> float(abs(po.linalg.det(singular)))
+    0.0
+    >>> po.grad(po.linalg.det)(singular)
+    array([[ 4., -2.],
+           [-2.,  1.]])
     """
     return from_library(xp, "det")(x)
 

@@ -39,6 +39,20 @@ def eigh(xp: Namespace, x: Array, /) -> EigResult:
     `hermitian_function`, `expm`, `logm` or `sqrtm`, whose derivatives are right there too.
     A complex eigenvector's phase is arbitrary, and the derivative is right for any function that
     does not depend on it.
+
+    Parameters
+    ----------
+    x
+        Real symmetric or complex Hermitian matrices, of shape ``(..., n, n)``.
+
+    Examples
+    --------
+    >>> w, v = po.linalg.eigh(np.array([[2.0, 1.0], [1.0, 2.0]]))
+    >>> w.round(6)
+    array([1., 3.])
+    >>> ((v * w) @ v.T).round(6)
+    array([[2., 1.],
+           [1., 2.]])
     """
     return EigResult(*from_library(xp, "eigh")(hermitian_part(xp, x)))
 
@@ -82,6 +96,16 @@ def eigvalsh(xp: Namespace, x: Array, /) -> Array:
     Where eigenvalues agree within rounding the gradient is finite, and right for any function that
     treats them alike. A second derivative that involves them is NaN: for a sum of ``f(w)``, take
     the trace of `hermitian_function` instead.
+
+    Parameters
+    ----------
+    x
+        Real symmetric or complex Hermitian matrices, of shape ``(..., n, n)``. The result is real.
+
+    Examples
+    --------
+    >>> po.linalg.eigvalsh(np.array([[2, 1j], [-1j, 2]])).round(6)
+    array([1., 3.])
     """
     return from_library(xp, "eigvalsh")(hermitian_part(xp, x))
 
@@ -113,6 +137,18 @@ def eig(xp: Namespace, x: Array, /) -> EigResult:
     largest entry, as LAPACK does. Repeated eigenvalues behave as in `eigh`, but may make any
     second derivative NaN. An eigenvalue that lacks a full set of eigenvectors, within rounding,
     has no derivative, and gives NaN or raises. `expm`, `logm` and `sqrtm` are right there too.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``. For Hermitian ones, `eigh` is quicker.
+
+    Examples
+    --------
+    >>> x = np.array([[0.0, 1.0], [-2.0, 3.0]])
+    >>> w, v = po.linalg.eig(x)
+    >>> np.sort(w.real).round(6), np.allclose(x @ v, v * w)
+    (array([1., 2.]), True)
     """
     results = from_library(xp, "eig")(x)
     return EigResult(*[xp.astype(each, complex_dtype(xp, x), copy=False) for each in results])
@@ -190,7 +226,19 @@ def _(g: Pair, xp: Namespace, x: Array, out: Pair) -> Array | None:
 
 @op(name="linalg.eigvals", composite=True, accepts="floating", fusible=False)
 def eigvals(xp: Namespace, x: Array, /) -> Array:
-    """Return the complex eigenvalues of each square matrix, in the order that `eig` gives."""
+    """Return the complex eigenvalues of each square matrix, in the order that `eig` gives.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``.
+
+    Examples
+    --------
+    >>> quarter_turn = np.array([[0.0, -1.0], [1.0, 0.0]])
+    >>> np.sort(po.linalg.eigvals(quarter_turn).imag).round(6)
+    array([-1.,  1.])
+    """
     return eig(x).eigenvalues
 
 

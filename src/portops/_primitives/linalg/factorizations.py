@@ -33,6 +33,19 @@ def cholesky(xp: Namespace, x: Array, /, *, upper: bool = False) -> Array:
 
     It reads both triangles, as ``(x + x^H) / 2``, so its gradient is Hermitian. A matrix that
     is not positive definite raises on NumPy and PyTorch, and has no valid factor elsewhere.
+
+    Parameters
+    ----------
+    x
+        Positive-definite matrices, real or complex, of shape ``(..., n, n)``.
+    upper
+        Return the upper factor ``U = L^H``, for which ``U^H @ U == x``.
+
+    Examples
+    --------
+    >>> po.linalg.cholesky(np.array([[4.0, 2.0], [2.0, 10.0]]))
+    array([[2., 0.],
+           [1., 3.]])
     """
     return _swapped_if(xp, upper, from_library(xp, "cholesky")(hermitian_part(xp, x)))
 
@@ -115,6 +128,29 @@ def qr(xp: Namespace, x: Array, /, *, mode: Literal["reduced", "complete"] = "re
     of `R` has the derivative NaN; `pinv` and `lstsq` are smooth among matrices of one rank.
     The further columns of a complete `Q` are arbitrary but for their span, and the derivative is
     right for any function of that span.
+
+    A gradient through both `Q` and `R` loses digits if a column of `x` is much smaller than the
+    later ones, but not zero, and the two parts cancel, as they do for ``Q @ R``. That column's
+    gradient then has a relative error of about ``eps`` over the ratio of their sizes: at a ratio of
+    1e-20 no digit is left, and nothing warns of it. Scale the columns alike first, or put the small
+    one last.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``.
+    mode
+        "reduced" gives `Q` ``min(m, n)`` columns and `R` as many rows. "complete" gives them `m`.
+
+    Examples
+    --------
+    >>> q, r = po.linalg.qr(np.array([[3.0, 1.0], [4.0, 2.0]]))
+    >>> abs(r).round(6)  # the sign of each row is the library's choice
+    array([[5. , 2.2],
+           [0. , 0.4]])
+    >>> (q @ r).round(6)
+    array([[3., 1.],
+           [4., 2.]])
     """
     return QRResult(*from_library(xp, "qr")(x, mode=mode))
 

@@ -62,7 +62,18 @@ def check_matrices(x_shape: Shape) -> None:
 
 @op(composite=True, view=True)
 def matrix_transpose(xp: Namespace, x: Array, /) -> Array:
-    """Return `x` with its last two axes swapped."""
+    """Return `x` with its last two axes swapped.
+
+    Parameters
+    ----------
+    x
+        Matrices of shape ``(..., m, n)``. The result is a view, and is not conjugated.
+
+    Examples
+    --------
+    >>> po.matrix_transpose(np.ones((5, 2, 3))).shape
+    (5, 3, 2)
+    """
     return transposed(xp, x)
 
 
@@ -115,6 +126,11 @@ def chain_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
     It does so term by term on NumPy and in CuPy's kernels, and elsewhere for a whole column of
     `x1` or row of `x2`.
+
+    Parameters
+    ----------
+    x1, x2
+        Vectors, matrices or stacks of matrices, with the shapes that `matmul` takes.
 
     Examples
     --------
@@ -264,7 +280,20 @@ for _product, _term in ((matmul, "multiply"), (chain_matmul, "chain")):
 
 @op(composite=True, accepts="numeric")
 def vecdot(xp: Namespace, x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
-    """Return ``sum(conj(x1) * x2)`` along `axis`, broadcast over the other axes."""
+    """Return ``sum(conj(x1) * x2)`` along `axis`, broadcast over the other axes.
+
+    Parameters
+    ----------
+    x1, x2
+        Arrays of numbers, of one length along `axis`. Only `x1` is conjugated.
+    axis
+        The axis that holds the vectors, counted in each argument before they are broadcast.
+
+    Examples
+    --------
+    >>> po.vecdot(np.array([[1, 2], [3, 4]]), np.array([10, 1]))
+    array([12, 34])
+    """
     a, b = (axis_last(xp, x, axis) for x in (x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"the lengths along axis {axis} differ: {a.shape[-1]} and {b.shape[-1]}")
@@ -282,7 +311,23 @@ def axis_last(xp: Namespace, x: Array, axis: int) -> Array:
 def tensordot(
     xp: Namespace, x1: Array, x2: Array, /, *, axes: int | tuple[Sequence[int], Sequence[int]] = 2
 ) -> Array:
-    """Contract the last `axes` axes of `x1` with the first of `x2`, or two lists of axes."""
+    """Return the sums of products of `x1` and `x2` over pairs of their axes.
+
+    The result has the remaining axes of `x1`, and then those of `x2`.
+
+    Parameters
+    ----------
+    x1, x2
+        Arrays whose paired axes have equal lengths. Neither is conjugated.
+    axes
+        An int pairs that many last axes of `x1` with the first ones of `x2`, so 0 gives the outer
+        product. Two sequences name the axes of each, in matching order.
+
+    Examples
+    --------
+    >>> po.tensordot(np.array([[1, 2], [3, 4]]), np.array([10, 1]), axes=([0], [0]))
+    array([13, 24])
+    """
     first, second = _contracted_axes(axes, x1.ndim, x2.ndim)
     lengths = [x1.shape[axis] for axis in first], [x2.shape[axis] for axis in second]
     if lengths[0] != lengths[1]:

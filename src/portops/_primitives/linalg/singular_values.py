@@ -44,6 +44,21 @@ def svd(xp: Namespace, x: Array, /, *, full_matrices: bool = True) -> SVDResult:
     The common phase of a complex pair of vectors is arbitrary, as are the vectors that
     `full_matrices` adds but for their span. The derivative is right for any function that does not
     depend on those choices.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``. `S` has ``k = min(m, n)`` values for
+        each.
+    full_matrices
+        Make `U` and `Vh` square. If false they have `k` columns and `k` rows, which are those that
+        the product above needs.
+
+    Examples
+    --------
+    >>> u, s, vh = po.linalg.svd(np.array([[1.0, 2.0, 2.0]]), full_matrices=False)
+    >>> s.round(6), ((u * s) @ vh).round(6)
+    (array([3.]), array([[1., 2., 2.]]))
     """
     return SVDResult(*from_library(xp, "svd")(x, full_matrices=bool(full_matrices)))
 
@@ -152,6 +167,16 @@ def svdvals(xp: Namespace, x: Array, /) -> Array:
     Where values agree within rounding the gradient is finite, and right for any function that
     treats them alike. A second derivative that involves them is NaN: see `polar` and
     `hermitian_function`. At a zero value the gradient is the slope on one side.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``. Each has ``min(m, n)`` real values.
+
+    Examples
+    --------
+    >>> po.linalg.svdvals(np.array([[0.0, -3.0], [2.0, 0.0]])).round(6)
+    array([3., 2.])
     """
     return from_library(xp, "svdvals")(x)
 
@@ -197,9 +222,21 @@ def check_tolerance(xp: Namespace, x_shape: Shape, rtol: Any) -> None:
 
 @op(name="linalg.matrix_rank", composite=True, accepts="floating", fusible=False)
 def matrix_rank(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
-    """Count the singular values above `rtol` times the largest; by default ``max(m, n) * eps``.
+    """Return how many singular values of each matrix are above `rtol` times the largest.
 
-    For a 16-bit `x`, `eps` is that of float32.
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``.
+    rtol
+        A number, or a real array with one for each matrix; by default ``max(m, n) * eps``. For a
+        16-bit `x`, `eps` is that of float32.
+
+    Examples
+    --------
+    >>> x = np.diag([1.0, 1e-6])
+    >>> po.linalg.matrix_rank(x), po.linalg.matrix_rank(x, rtol=1e-3)
+    (array(2), array(1))
     """
     s = svdvals(xp._stop_gradient(x))
     return xp.count_nonzero(~negligible(xp, s, x.shape, rtol), axis=-1)
@@ -210,6 +247,20 @@ def pinv(xp: Namespace, x: Array, /, *, rtol: Array | None = None) -> Array:
     """Return the pseudo-inverse, dropping the singular values that `matrix_rank` does not count.
 
     Derivatives hold that rank fixed, and are right at repeated singular values too.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., m, n)``. The result has shape ``(..., n, m)``.
+    rtol
+        Singular values up to `rtol` times the largest count as zero. It is a number, or a real
+        array with one for each matrix; by default ``max(m, n) * eps``.
+
+    Examples
+    --------
+    >>> po.linalg.pinv(np.array([[1.0, 2.0], [2.0, 4.0]])).round(6)
+    array([[0.04, 0.08],
+           [0.08, 0.16]])
     """
     if is_array(rtol):  # it must not decide the precision
         rtol = xp.astype(rtol, xp.float64 if bits_of(xp, x) == 64 else xp.float32)

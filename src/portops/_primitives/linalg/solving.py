@@ -33,6 +33,18 @@ def inv(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse of each square matrix.
 
     A singular matrix raises on NumPy and PyTorch, and gives inf or NaN on JAX and CuPy.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``. For ``inv(x) @ b``, `solve` is quicker
+        and more accurate.
+
+    Examples
+    --------
+    >>> po.linalg.inv(np.array([[2.0, 1.0], [1.0, 1.0]]))
+    array([[ 1., -1.],
+           [-1.,  2.]])
     """
     return from_library(xp, "inv")(x)
 
@@ -181,9 +193,21 @@ def _solve_with(xp: Namespace, solver: Callable[..., Array], a: Array, b: Array)
 
 @op(name="linalg.solve", composite=True, accepts="floating", fusible=False)
 def solve(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the `x` for which ``x1 @ x == x2``. `x2` is one vector or a stack of matrices.
+    """Return the `x` for which ``x1 @ x == x2``.
 
     A singular matrix raises on NumPy and PyTorch, and gives inf or NaN on JAX and CuPy.
+
+    Parameters
+    ----------
+    x1
+        Real or complex matrices of shape ``(..., n, n)``.
+    x2
+        A vector of length `n`, or matrices of shape ``(..., n, k)``. The stacks broadcast.
+
+    Examples
+    --------
+    >>> po.linalg.solve(np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([4.0, 7.0])).round(6)
+    array([1., 2.])
     """
     return _solve_with(xp, _solve, x1, x2)
 

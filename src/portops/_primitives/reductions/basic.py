@@ -33,7 +33,25 @@ def _in_kernel(name: str, g: Graph, x: Node, axis: tuple[int, ...], out: Spec) -
 def sum(
     xp: Namespace, x: Array, /, axis: Axes = None, *, dtype: DType = None, keepdims: bool = False
 ) -> Array:
-    """Return the sum over `axis`. 16-bit floats are added in float32 and rounded once."""
+    """Return the sum over `axis`. 16-bit floats are added in float32 and rounded once.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype. The sum of no elements is 0.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    dtype
+        The dtype to cast `x` to first, and that of the result. By default floats keep theirs, and
+        booleans and narrow integers widen to the library's default width.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.sum(np.array([[1, 2], [3, 4]]), axis=0)
+    array([4, 6])
+    """
     if dtype is not None:
         x = xp.astype(x, dtype, copy=False)
     info = xp._info(x.dtype)
@@ -98,13 +116,45 @@ def _check_not_empty(x_shape: tuple[int, ...], axis: tuple[int, ...]) -> None:
 
 @reduction(accepts="real", primitive=True, widen=False)
 def max(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return the largest element over `axis`, or NaN if there is one. Ties share the slope."""
+    """Return the largest element over `axis`, or NaN if any is NaN. Ties share the slope equally.
+
+    Parameters
+    ----------
+    x
+        A real array.
+    axis
+        None for all axes, an int, or a tuple of ints. An empty axis raises ValueError.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.max(np.array([[1, 5], [4, 2]]), axis=1)
+    array([5, 4])
+    >>> po.grad(po.max)(np.array([3.0, 3.0, 1.0]))
+    array([0.5, 0.5, 0. ])
+    """
     return _extreme_of(xp, xp.native.max, x, axis, keepdims)
 
 
 @reduction(accepts="real", primitive=True, widen=False)
 def min(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return the smallest element over `axis`, or NaN if there is one. Ties share the slope."""
+    """Return the smallest element over `axis`, or NaN if any is NaN. Ties share the slope equally.
+
+    Parameters
+    ----------
+    x
+        A real array.
+    axis
+        None for all axes, an int, or a tuple of ints. An empty axis raises ValueError.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.min(np.array([[1.0, 5.0], [np.nan, 2.0]]), axis=1)
+    array([ 1., nan])
+    """
     return _extreme_of(xp, xp.native.min, x, axis, keepdims)
 
 
@@ -122,7 +172,22 @@ for _extreme, _ufunc in ((max, np.maximum), (min, np.minimum)):
 
 @reduction(accepts="any", primitive=True, widen=False)
 def all(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return whether every element over `axis` is true."""
+    """Return whether every element over `axis` is true. That holds if there are none.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype. Whatever is not zero counts as true, NaN included.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.all(np.array([[1, 2], [0, 3]]), axis=1)
+    array([ True, False])
+    """
     return xp.native.all(x, axis=axis, keepdims=keepdims)
 
 
@@ -131,7 +196,22 @@ lowering(all)(partial(_in_kernel, "min"))
 
 @reduction(accepts="any", primitive=True, widen=False)
 def any(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return whether some element over `axis` is true."""
+    """Return whether some element over `axis` is true. That is false if there are none.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype. Whatever is not zero counts as true, NaN included.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.any(np.array([[0, 2], [0, 0]]), axis=1)
+    array([ True, False])
+    """
     return xp.native.any(x, axis=axis, keepdims=keepdims)
 
 

@@ -54,7 +54,24 @@ def cumulative_sum(
     dtype: DType = None,
     include_initial: bool = False,
 ) -> Array:
-    """Return the running sums along `axis`. 16-bit floats are added in float32."""
+    """Return the running sums along `axis`. 16-bit floats are added in float32.
+
+    Parameters
+    ----------
+    x
+        An array with at least one axis.
+    axis
+        The axis to add along. Only for a vector may it be None.
+    dtype
+        The dtype to cast `x` to first, and that of the result; by default, as in `sum`.
+    include_initial
+        Start with 0, the sum of no elements, which makes the axis longer by one.
+
+    Examples
+    --------
+    >>> po.cumulative_sum(np.array([1, 2, 3]), include_initial=True)
+    array([0, 1, 3, 6])
+    """
     axis = running_axis(x, axis)
     sums = xp._running_sum(accumulator(xp, x, dtype), axis, 1)
     return after(xp, 0, sums, axis) if include_initial else sums
@@ -98,7 +115,27 @@ def diff(
     prepend: Array | None = None,
     append: Array | None = None,
 ) -> Array:
-    """Return the `n`-th differences along `axis`, of `x` between `prepend` and `append`."""
+    """Return the differences ``x[i + 1] - x[i]`` along `axis`, taken `n` times over.
+
+    Parameters
+    ----------
+    x
+        An array with at least one axis. For booleans, the result tells where neighbours differ.
+    axis
+        The axis to work along. Each round makes it shorter by one.
+    n
+        How many rounds to make, 0 or more.
+    prepend, append
+        What to join to the start and the end of `x` first: an array whose other axes agree with
+        those of `x`, or a number.
+
+    Examples
+    --------
+    >>> po.diff(np.array([1, 4, 9, 16]), prepend=0)
+    array([1, 3, 5, 7])
+    >>> po.diff(np.array([1, 4, 9, 16]), n=2)
+    array([2, 2])
+    """
     axis = normalize_axis(axis, x.ndim)
     pieces = [_as_piece(xp, each, x, axis) for each in (prepend, x, append) if each is not None]
     if len(pieces) > 1 or n == 0:

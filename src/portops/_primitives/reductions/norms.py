@@ -14,12 +14,29 @@ from portops._primitives.tools.scaling import unit_of
 def vector_norm(
     xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False, ord: float = 2
 ) -> Array:
-    """Return ``sum(abs(x) ** ord) ** (1 / ord)`` over `axis`.
+    """Return ``sum(abs(x) ** ord) ** (1 / ord)`` over `axis`, even if the powers are out of range.
 
-    `ord` 0 counts the elements that are not zero; ``inf`` and ``-inf`` give the largest and
-    the smallest magnitude, whose ties share the slope. The gradient is 0 where the norm is 0,
-    and in each element that is 0. Infinite elements act as equal ones that grow without bound.
-    The square of a 2-norm is smooth at 0.
+    The gradient is 0 where the norm is 0, and in each element that is 0. Infinite elements act as
+    equal ones that grow without bound. The square of a 2-norm is smooth at 0.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. The result is real.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+    ord
+        Any real number. 0 counts the elements that are not zero; ``inf`` and ``-inf`` give the
+        largest and the smallest magnitude, whose ties share the slope.
+
+    Examples
+    --------
+    >>> po.linalg.vector_norm(np.array([[3.0, -4.0], [5.0, 12.0]]), axis=1)
+    array([ 5., 13.])
+    >>> po.grad(po.linalg.vector_norm)(np.zeros(2))
+    array([0., 0.])
     """
 
     if ord == 0:

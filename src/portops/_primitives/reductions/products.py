@@ -229,6 +229,22 @@ def cumulative_prod(
 
     One that overflows or underflows does not spoil later ones, nor any derivative. Zeros are
     differentiated exactly, to any order.
+
+    Parameters
+    ----------
+    x
+        An array with at least one axis.
+    axis
+        The axis to multiply along. Only for a vector may it be None.
+    dtype
+        The dtype to cast `x` to first, and that of the result; by default, as in `sum`.
+    include_initial
+        Start with 1, the product of no elements, which makes the axis longer by one.
+
+    Examples
+    --------
+    >>> po.cumulative_prod(np.array([1e200, 1e200, 1e-300]))
+    array([1.e+200,     inf, 1.e+100])
     """
     axis = running_axis(x, axis)
     products = x = accumulator(xp, x, dtype)
@@ -244,6 +260,24 @@ def prod(
     """Return the product over `axis`, even if a partial product overflows or underflows.
 
     Zeros are differentiated exactly, to any order.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype. The product of no elements is 1.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    dtype
+        The dtype to cast `x` to first, and that of the result; by default, as in `sum`.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.prod(np.array([[1, 2], [3, 4]]), axis=1)
+    array([ 2, 12])
+    >>> po.grad(po.prod)(np.array([2.0, 0.0, 3.0]))
+    array([0., 6., 0.])
     """
     assert isinstance(axis, tuple)
     x = accumulator(xp, x, dtype)

@@ -40,7 +40,24 @@ def divided_sum(xp: Namespace, x: Array, axis: Axes, divisor: Any) -> Array:
 
 @reduction
 def mean(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return the arithmetic mean over `axis`, even if the sum overflows; NaN if it is empty."""
+    """Return the arithmetic mean over `axis`, even if the sum overflows; NaN if it is empty.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.mean(np.array([[1.0, 2.0], [3.0, 6.0]]), axis=0)
+    array([2., 4.])
+    >>> po.mean(np.array([1e308, 1e308]))
+    array(1.e+308)
+    """
     return divided_sum(xp, x, axis, float(_count(x.shape, axis)))
 
 
@@ -117,6 +134,22 @@ def var(
     """Return ``sum(abs(x - mean(x)) ** 2) / (n - correction)``; NaN unless ``n > correction``.
 
     For complex `x` it is real: the sum of the variances of the two parts.
+
+    Parameters
+    ----------
+    x
+        A floating-point array. A large offset common to its elements costs no accuracy.
+    axis
+        None for all axes, an int, or a tuple of ints. They have ``n`` elements together.
+    correction
+        0 for the variance of a whole population, and 1 for the unbiased estimate from a sample.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.var(1e9 + np.array([1.0, 2.0, 3.0]), correction=1)
+    array(1.)
     """
     if is_complex(xp, x):
         real, imag = _of_parts(xp, var, x, axis, correction)
@@ -147,6 +180,24 @@ def std(
     """Return the square root of `var`, even if that is out of range.
 
     Where all the values are equal, every derivative is 0; its square has those of `var`.
+
+    Parameters
+    ----------
+    x
+        A real or complex floating-point array. The result is real.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    correction
+        What to take from the number of elements before dividing by it, as in `var`.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.std(np.array([[1.0, 5.0], [2.0, 2.0]]), axis=1)
+    array([2., 0.])
+    >>> po.grad(po.std)(np.array([2.0, 2.0, 2.0]))
+    array([0., 0., 0.])
     """
     if is_complex(xp, x):
         return xp.hypot(*_of_parts(xp, std, x, axis, correction))
@@ -195,6 +246,21 @@ def _(t: Array, xp: Namespace, x: Array, out: Array, axis: Axes, correction: flo
 def count_nonzero(
     xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False
 ) -> Array:
-    """Return how many elements over `axis` are not zero. NaN counts."""
+    """Return how many elements over `axis` are not zero. NaN counts.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
+
+    Examples
+    --------
+    >>> po.count_nonzero(np.array([[0.0, 2.0], [np.nan, 1.0]]), axis=1)
+    array([1, 2])
+    """
     truth = x if xp._info(x.dtype).kind == "bool" else x != 0
     return xp.sum(truth, axis=axis, keepdims=True)

@@ -21,6 +21,11 @@ def chain(xp: Namespace, a: Array, b: Array, /) -> Array:
     This is the product that ``defpartials`` applies. Use it in a rule of your own wherever a
     tangent or a cotangent meets a factor that may not be finite. Its slopes are `b` and `a`.
 
+    Parameters
+    ----------
+    a, b
+        The factors: arrays or Python numbers, which broadcast. A zero in either one wins.
+
     Examples
     --------
     >>> po.chain(np.array([0.0, 2.0]), np.array([np.inf, 3.0]))
@@ -58,6 +63,13 @@ def chain_divide(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return ``a / b``, except that it is zero where `a` is zero or `b` is infinite.
 
     This is ``chain(a, 1 / b)`` without the reciprocal, which may overflow.
+
+    Parameters
+    ----------
+    a
+        The dividend, usually a tangent or a cotangent: an array or a Python number.
+    b
+        The divisor, which broadcasts with it.
 
     Examples
     --------

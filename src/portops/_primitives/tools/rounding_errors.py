@@ -14,6 +14,13 @@ def multiply_add(xp: Namespace, a: Array, b: Array, c: Array, /) -> Array:
 
     Kernels never contract a product and a sum unasked, so write polynomials with this.
 
+    Parameters
+    ----------
+    a, b
+        The factors: floating-point arrays or Python numbers.
+    c
+        What to add to their product. All three broadcast.
+
     Examples
     --------
     >>> po.multiply_add(np.array([1.0, 2.0]), 3.0, 0.5)
@@ -31,6 +38,11 @@ def sum_error(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return the exact ``a + b`` less the rounded one, or 0 if that is not finite.
 
     The sum is rounded to 32 bits or more, as it is inside a forward. Both slopes are 0.
+
+    Parameters
+    ----------
+    a, b
+        The terms, in either order: real floating-point arrays or Python numbers, which broadcast.
 
     Examples
     --------
@@ -52,6 +64,11 @@ def product_error(xp: Namespace, a: Array, b: Array, /) -> Array:
 
     It is meaningful only for finite products, of factors below 1e34 (1e300 in float64). The
     product is rounded to 32 bits or more, as it is inside a forward. Both slopes are 0.
+
+    Parameters
+    ----------
+    a, b
+        The factors: real floating-point arrays or Python numbers, which broadcast.
 
     Examples
     --------
