@@ -63,7 +63,10 @@ _transfer.defshape(lambda x, target: (tuple(x.shape), target[0]))
 
 
 class _Cast(Elementwise[P, R]):
-    """Leaves a move to `_transfer`, which knows the way back without keeping its input."""
+    """The class of `astype`. It hands a change of device to `_transfer`.
+
+    That op is told the old dtype and device, so its VJP need not keep the input to learn them.
+    """
 
     def apply(self, backend: Backend, values: Values) -> Any:
         x, dtype, copy, device = values

@@ -1,4 +1,4 @@
-"""Functions that make arrays. Inside a transform they make tracers, which may be written to."""
+"""Creating arrays. Inside a transform these functions make tracers, which may be written to."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def on_device(xp: Namespace, device: Device) -> AbstractContextManager[Any]:
 
 
 def created(xp: Namespace, array: Array) -> Array:
-    """Return a new plain array as the caller of a creation function expects it."""
+    """Return a new plain array as it is, or as a tracer if a transform is running."""
     plain = xp is xp._backend.eager or ACTIVE.get() is None
     if plain:
         return array
@@ -59,7 +59,11 @@ def _made(xp: Namespace, array: Array) -> Array:
 
 
 class _Creation(Op[P, R]):
-    """A primitive that has no array argument, so that no box leads it to the stage."""
+    """A primitive that makes an array from no other array.
+
+    A trace normally finds an op through its traced arguments. This one may have none, so it asks
+    whether `fuse` or Dask is recording: see `stage`.
+    """
 
     def apply(self, backend: Backend, values: Values) -> Any:
         if (trace := newest_trace(values)) is not None and trace is not trace.stage:
@@ -109,7 +113,7 @@ def _dtype_made(xp: Namespace, value: Any, dtype: DType, device: Device) -> DTyp
 
 @_full.defbatch
 def _(size: int, xp: Namespace, shape: Shape, value: Array, dtype: DType, device: Device) -> Array:
-    # A number that a fused function draws is an array where each member has its own draws.
+    # `value` is mapped if a fused function drew it at random, and each member has its own draws.
     column = xp.reshape(value, (size, *[1] * len(shape)))
     return xp.astype(xp.broadcast_to(column, (size, *shape)), dtype, device=device)
 
@@ -212,7 +216,7 @@ def zeros(
     array([[0., 0., 0.],
            [0., 0., 0.]])
     """
-    return full(xp, shape, _typed(xp, 0, dtype), dtype=dtype, device=device)
+    return full(xp, shape, _number_for(xp, 0, dtype), dtype=dtype, device=device)
 
 
 @member("ones")
@@ -231,10 +235,11 @@ def ones(xp: Namespace, shape: int | Shape, *, dtype: DType = None, device: Devi
     >>> po.namespace(np.ones(1)).ones(3, dtype=np.int8)
     array([1, 1, 1], dtype=int8)
     """
-    return full(xp, shape, _typed(xp, 1, dtype), dtype=dtype, device=device)
+    return full(xp, shape, _number_for(xp, 1, dtype), dtype=dtype, device=device)
 
 
-def _typed(xp: Namespace, value: int, dtype: DType) -> bool | int | float:
+def _number_for(xp: Namespace, value: int, dtype: DType) -> bool | int | float:
+    """Return 0 or 1 as the Python type that suits `dtype`, or as a float if that is None."""
     if dtype is None:
         return float(value)
     return bool(value) if xp._info(dtype).kind == "bool" else value
@@ -336,7 +341,7 @@ def zeros_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Devic
     array([0., 0.], dtype=float32)
     """
     return xp.full_like(
-        x, _typed(xp, 0, x.dtype if dtype is None else dtype), dtype=dtype, device=device
+        x, _number_for(xp, 0, x.dtype if dtype is None else dtype), dtype=dtype, device=device
     )
 
 
@@ -357,7 +362,7 @@ def ones_like(xp: Namespace, x: Array, /, *, dtype: DType = None, device: Device
     array([ True,  True])
     """
     return xp.full_like(
-        x, _typed(xp, 1, x.dtype if dtype is None else dtype), dtype=dtype, device=device
+        x, _number_for(xp, 1, x.dtype if dtype is None else dtype), dtype=dtype, device=device
     )
 
 
@@ -420,12 +425,12 @@ def arange(
     """
     *ends, step = map(_number, (0, start, step) if stop is None else (start, stop, step))
     with on_device(xp, device):
-        if xp._backend.has_plain_ranges and not _holds(xp, dtype, step):
+        if xp._backend.has_plain_ranges and not _step_fits(xp, dtype, step):
             return _made(xp, xp.native.astype(xp.native.arange(*ends, step), dtype))
         return _made(xp, xp.native.arange(*ends, step, dtype=dtype, device=device))
 
 
-def _holds(xp: Namespace, dtype: DType, step: float) -> bool:
+def _step_fits(xp: Namespace, dtype: DType, step: float) -> bool:
     if dtype is None or xp._info(dtype).kind not in ("signed", "unsigned"):
         return True
     return xp.iinfo(dtype).min <= step <= xp.iinfo(dtype).max
@@ -535,7 +540,7 @@ def asarray(
     if found is obj and type(obj) is np.ndarray and (around := stage()) is not None:
         converts = copy or (dtype is not None and dtype != obj.dtype)
         if converts and obj.dtype.kind in "biuf" and obj.dtype.isnative:
-            obj = wrap(around.lift(obj))  # so that the conversion is recorded, and stays live
+            obj = wrap(around.lift(obj))  # record it, so that later changes to `obj` are seen
     if found is None or isinstance(obj, (np.ndarray, np.generic)):
         if isinstance(obj, Tracer):
             obj = obj._reveal(OTHER_LIBRARY)

@@ -1,4 +1,4 @@
-"""Joining, parting and rearranging arrays."""
+"""Joining, splitting and rearranging arrays."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""The four primitives that only re-index an array, and the two that write through slices.
+"""Reshaping, permuting and broadcasting.
 
-Kernels fold the four into their addressing.
+These three and `_slice` only change how an array is indexed, so kernels fold them into their
+addressing. The two primitives that write through slices, `_unslice` and `_set_slice`, are here too.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Sums, products, quotients and roots, element by element."""
+"""Arithmetic: sums, products, quotients and square roots, element by element."""
 
 from __future__ import annotations
 

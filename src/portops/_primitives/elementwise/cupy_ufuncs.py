@@ -1,6 +1,7 @@
 """The elementwise ops on CuPy, where its ufuncs do not give what NumPy's do.
 
-CuPy's operators are those ufuncs, so a forward or a rule calls the op where this matters.
+An operator on plain CuPy arrays still calls CuPy's ufunc. So where the difference matters, a
+forward or a rule writes ``xp.divide(a, b)`` and not ``a / b``.
 """
 
 from __future__ import annotations
@@ -98,7 +99,10 @@ def _(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
 
 def _of_truth_values(op: Op[..., Any]) -> Callable[..., Array]:
-    """CuPy's takes no complex number, and beside a uint64 may take a negative one for false."""
+    """Return `op` with its arguments cast to bool first.
+
+    CuPy's own takes no complex number, and beside a uint64 may take a negative one for false.
+    """
 
     def compute(xp: Namespace, /, *values: Any) -> Array:
         truths = [bool(x) if is_scalar(x) else x.astype(bool, copy=False) for x in values]
@@ -111,7 +115,7 @@ for _op in (logic.logical_and, logic.logical_or, logic.logical_xor, logic.logica
     _op.implement("cupy")(_of_truth_values(_op))
 
 
-# The next two have no loop for bfloat16, and so give float32.
+# CuPy's `where` and `round` turn bfloat16 into float32, so their results are cast back.
 @piecewise.where.implement("cupy")
 def _(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
     if is_scalar(condition):

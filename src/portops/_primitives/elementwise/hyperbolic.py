@@ -35,7 +35,7 @@ def sinh(xp: Namespace, x: Array, /) -> Array:
     return xp.native.sinh(x)
 
 
-def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
+def _half_exp_parts(xp: Namespace, x: Array) -> tuple[Array, Array]:
     """Return `a` and `factor`: ``exp(a) * factor`` is ``exp(abs(x)) / 2``, but overflows later."""
     step, size = by_precision(xp, x, 40.0, 350.0), xp.abs(x)
     high = size > 2 * step
@@ -45,7 +45,7 @@ def _lowered(xp: Namespace, x: Array) -> tuple[Array, Array]:
 
 @sinh.defexpansion
 def _(xp: Namespace, x: Array, /) -> Array:
-    size, factor = _lowered(xp, x)
+    size, factor = _half_exp_parts(xp, x)
     growth = xp.expm1(size)
     return xp.copysign((growth + xp.chain_divide(growth, growth + 1)) * factor, x)
 
@@ -72,7 +72,7 @@ def cosh(xp: Namespace, x: Array, /) -> Array:
 
 @cosh.defexpansion
 def _(xp: Namespace, x: Array, /) -> Array:
-    size, factor = _lowered(xp, x)
+    size, factor = _half_exp_parts(xp, x)
     growth = xp.exp(size)
     return (growth + 1 / growth) * factor
 
@@ -167,7 +167,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
 @elementwise(widen=False)
 def _asinh_slope(xp: Namespace, x: Array, /) -> Array:
     if is_complex(xp, x):
-        # The product loses the sign of a real part of -0, which tells the sides of the cut. But
+        # ``1j * x`` loses the sign of a real part of -0, which picks a side of the branch cut. But
         # the slope's imaginary part is negative just where both parts of `x` have one sign.
         slope = xp._asin_slope(1j * x)
         side = x if xp._on_host else xp.asinh(x)  # some libraries' values ignore that sign
@@ -208,7 +208,7 @@ def _(xp: Namespace, x: Array, /) -> Array:
 
 @elementwise(widen=False)
 def _acosh_slope(xp: Namespace, x: Array, /) -> Array:
-    if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
+    if is_complex(xp, x):  # subtracting keeps a zero's sign, which picks a side of the branch cut
         return xp.divide(xp.divide(1, xp.sqrt(x - 1)), xp.sqrt(x - -1))
     return 1 / xp.where(x > LARGE, x, xp.sqrt((x - 1) * (x + 1)))
 

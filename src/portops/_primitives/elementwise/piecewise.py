@@ -1,4 +1,4 @@
-"""Functions that choose between values, and their slopes at the kinks."""
+"""Choosing between values: by a condition, by size, or within bounds."""
 
 from __future__ import annotations
 
@@ -108,7 +108,10 @@ lower_elementwise(minimum, numbers="min", booleans="and")
 
 
 def _saturated(xp: Namespace, bound: Array, like: Array) -> Array:
-    """Return integers in the dtype of `like`. Promoting instead could round, as uint64 would."""
+    """Cast an integer `bound` to the dtype of `like`, stopping at that dtype's limits.
+
+    Promoting both instead could round: uint64 beside a signed dtype becomes float64.
+    """
     if bound.dtype != like.dtype and xp._info(bound.dtype).kind != "bool":
         own, wanted = xp.iinfo(bound.dtype), xp.iinfo(like.dtype)
         bound = xp.maximum(bound, wanted.min) if own.min < wanted.min else bound
@@ -153,6 +156,7 @@ def clip(
     return xp.astype(result, x.dtype, copy=result is x)
 
 
+# The bounds have no say in the dtype of the result.
 clip.weak_operands.update(map(clip.parameters.slot, ("min", "max")))
 
 

@@ -1,4 +1,7 @@
-"""A point's distance from the origin and its angle, at any scale."""
+"""Polar coordinates: a point's distance from the origin and its angle, at any scale.
+
+Their first and second derivatives are private ops, each with its own scaling against overflow.
+"""
 
 from __future__ import annotations
 
@@ -116,7 +119,7 @@ def _direction_slope(xp: Namespace, a: Array, b: Array, /, wrt: str) -> Array:
 
 @elementwise(lift_scalars=True)
 def _inversion_slope(xp: Namespace, a: Array, b: Array, /, wrt: str) -> Array:
-    """Return the derivative of `_inversion`: ``b * b - a * a`` or ``-2 * a * b``, over squares."""
+    """Differentiate `_inversion`: ``b * b - a * a`` or ``-2 * a * b``, over ``hypot ** 4``."""
     a, b, scale = rescaled(xp, a, b)
     squares = a * a + b * b
     p, q = (b - a, b + a) if wrt == "a" else (-2 * a, b)

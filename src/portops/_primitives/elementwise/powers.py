@@ -1,4 +1,4 @@
-"""Powers, and their derivatives of every order in both arguments."""
+"""Powers. They have derivatives of every order in both arguments."""
 
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     return xp.native.pow(x1, x2)
 
 
+# `_Power.normalize` looks at the value of the exponent, and not only at its type.
 pow.checked.append(pow.parameters.slot("x2"))
 
 
@@ -102,7 +103,7 @@ def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
             return 0.5 / root if x2 > 0 else -0.5 / root / unsigned_zero(xp, x1)
         if x2 in _EASY_EXPONENTS:
             return x2 * xp.pow(x1, x2 - 1)
-        if 0.5 < x2 < 3:  # as easy, if it is first rounded as the forward rounds it
+        if 0.5 < x2 < 3:  # the same formula serves, once `x2` is rounded to the dtype of `x1`
             exponent = xp.scalar_like(x2, x1)
             return exponent * xp.pow(x1, exponent - 1)
     return xp._pow_derivative(x1, x2, 1, 0)

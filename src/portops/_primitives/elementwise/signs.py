@@ -169,10 +169,8 @@ def _(x: Array, /) -> Array:
 
 
 imag.defjvp("x")(lambda t, xp: xp.imag(t))
-imag.derivatives.same_as_library = True
-
-
 imag.defvjp("x")(lambda g, xp: xp._imaginary(-g))
+imag.derivatives.same_as_library = True
 
 
 @elementwise(accepts="real floating", primitive=True, widen=False)

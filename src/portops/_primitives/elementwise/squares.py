@@ -2,7 +2,7 @@
 
 Step by step its Hessian there would be 0. So `abs`, `hypot`, the 2-norm and `std` remember their
 arguments, and a square of their result takes its derivatives from those. A multiple of one, as in
-``(norm(x) / scale) ** 2``, remembers it in turn.
+``(norm(x) / scale) ** 2``, remembers it in turn. `tools/provenance.py` has the mechanism.
 """
 
 from __future__ import annotations
@@ -74,6 +74,7 @@ def _(t: Array, xp: Namespace, x: Array, axis: Shape, size_shape: Shape) -> Arra
 
 
 def _remember(magnitude: Operation, out: Any, values: Values) -> None:
+    """Note on the traced result of a magnitude which op made it, and from what."""
     is_traced_float = isinstance(out, Box) and out.backend.dtypes[out.dtype].inexact
     if is_traced_float and (magnitude is not _norm or _has_order_two(values)):
         out.provenance = Provenance(magnitude, values)
@@ -91,10 +92,8 @@ def _is_two(number: Any) -> bool:
 
 
 _MAGNITUDES = (abs, hypot, _norm, std)
-
-
 _SCALINGS = (multiply, divide)
-# A value keeps alive all that it remembers, so a long chain of factors forgets.
+# Remembering keeps every factor in memory, so it stops after this many.
 _MOST_FACTORS = 3
 
 
@@ -124,6 +123,7 @@ def _factored(value: Any) -> tuple[Box | None, list[Provenance]]:
 
 
 def _scaled(op: Operation, trace: Trace, backend: Backend, values: Values) -> Any:
+    """Apply a product or a quotient, and note on the result if it is a multiple of a magnitude."""
     for size, factor in (values, values[::-1]) if op is multiply else (values,):
         magnitude, steps = _factored(size)
         is_claimed = made_by(factor) not in (None, *_MAGNITUDES, *_SCALINGS)  # by another rewrite
@@ -152,6 +152,7 @@ def _times_square(
 
 
 def _of_square(op: Operation, trace: Trace, backend: Backend, values: Values) -> Any:
+    """Rewrite the square of a magnitude or of its multiple. For anything else, return None."""
     whole, moves = before_moves(values[0])
     if moves and made_by(whole) in _SCALINGS:
         return moved_alike(backend, square.apply(backend, (whole,)), moves)
@@ -170,6 +171,7 @@ def _are_same(x: Any, y: Any) -> bool:
 
 
 def _of_product(trace: Trace, backend: Backend, values: Values) -> Any:
+    """Rewrite the product of two multiples of one magnitude, as in ``abs(x) * abs(x)``."""
     (first, these), (second, those) = map(_factored, values)
     if first and second and _are_same(first, second):
         return _times_square(multiply, trace, values, first, these + those)
@@ -177,6 +179,7 @@ def _of_product(trace: Trace, backend: Backend, values: Values) -> Any:
 
 
 def _of_power(trace: Trace, backend: Backend, values: Values) -> Any:
+    """Rewrite ``magnitude ** 2``."""
     base, exponent = values
     if made_by(base) not in (*_MAGNITUDES, *_SCALINGS):
         return None

@@ -1,4 +1,4 @@
-"""Circular functions and their inverses."""
+"""Trigonometric functions and their inverses."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def tan(xp: Namespace, x: Array, /) -> Array:
 
 @elementwise(widen=False)
 def _complex_tan_slope(xp: Namespace, x: Array, /) -> Array:
-    """Far from the real axis the tangent rounds to ``1j``, and ``1 + tan(x) ** 2`` would cancel."""
+    """Return ``1 / cos(x) ** 2``. Far from the real axis, ``1 + tan(x) ** 2`` would cancel."""
     return xp.where(xp.isinf(xp.imag(x)), 0, xp.square(xp.chain_divide(1.0, xp.cos(x))))
 
 
@@ -126,7 +126,7 @@ acos.defexpansion(lambda xp, x: xp.atan2(xp.sqrt(one_minus_square(xp, x)), x))
 
 @elementwise(widen=False)
 def _asin_slope(xp: Namespace, x: Array, /) -> Array:
-    if is_complex(xp, x):  # subtracting keeps a zero's sign, which tells the sides of the cut
+    if is_complex(xp, x):  # subtracting keeps a zero's sign, which picks a side of the branch cut
         return xp.divide(xp.divide(1, xp.sqrt(-(x - 1))), xp.sqrt(x - -1))
     return 1 / xp.sqrt(one_minus_square(xp, x))
 

@@ -1,6 +1,7 @@
-"""Reading at integer indices along one axis, and its transpose, which adds at them.
+"""Reading at integer indices.
 
-Every other use of index arrays comes down to these, once `_ravel` has merged several into one.
+`_gather` reads along one axis, and its transpose, `_ungather`, adds at the indices. Every other use
+of index arrays comes down to these, once `_ravel` has merged several into one.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ def _as_index(xp: Namespace, index: Array) -> Array:
 
 
 def _in_range(xp: Namespace, index: Array, size: int) -> Array:
-    """Count `index` from the front, leaving to the library those that are out of range."""
+    """Make negative indices count from the start. The library deals with any out of range."""
     return xp._gather(xp._positions((size,), index), index, 0)
 
 

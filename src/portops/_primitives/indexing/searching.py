@@ -1,4 +1,4 @@
-"""Functions that find positions. Their results are integers, and have no derivative."""
+"""Searching. The results are positions, and so have no derivative."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ def shape_depends_on_data(
 ) -> None:
     """Declare that `fuse` and `vmap`, which need shapes in advance, must refuse `primitive`.
 
-    So must Dask, unless the result goes straight to the caller: no other op could use it.
+    So must Dask, whose result would have no known shape for another op to use. `on_dask` allows
+    it there, for a result that goes straight to the caller.
     """
 
     def refuse(where: str) -> NoReturn:
@@ -102,7 +103,7 @@ shape_depends_on_data(_repeated_positions, "the result", "give repeats as an int
 
 class _Search(ArrayOp[P, R]):
     def may_compile(self, backend: Backend, values: Values) -> bool:
-        return False  # a kernel reads twice, which pays only if other work shares it
+        return False  # a kernel reads `x` twice, which pays only if fused with other work
 
 
 def _searched_axes(x_shape: Shape, axis: int | None) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Sorting, and the functions of sets."""
+"""Sorting and sets."""
 
 from __future__ import annotations
 
@@ -128,6 +128,8 @@ def _(size: int, x: Array, axis: int, descending: bool, stable: bool) -> Array:
 
 
 class UniqueAll(NamedTuple):
+    """What `unique_all` returns."""
+
     values: Array
     indices: Array
     inverse_indices: Array
@@ -135,11 +137,15 @@ class UniqueAll(NamedTuple):
 
 
 class UniqueCounts(NamedTuple):
+    """What `unique_counts` returns."""
+
     values: Array
     counts: Array
 
 
 class UniqueInverse(NamedTuple):
+    """What `unique_inverse` returns."""
+
     values: Array
     inverse_indices: Array
 

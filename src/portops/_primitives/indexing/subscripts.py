@@ -34,7 +34,9 @@ from portops._primitives.indexing import updates as _updates  # noqa: F401 - add
 from portops._primitives.tools.formats import is_complex
 
 
-class _Plan(NamedTuple):
+class _ParsedIndex(NamedTuple):
+    """What an index does to an array of a given shape."""
+
     #: What the basic part picks from each axis, and the shape of the view that it gives.
     ranges: Ranges
     shape: Shape
@@ -49,7 +51,7 @@ class _Plan(NamedTuple):
 
 
 _PLAIN_BOUNDS = frozenset({int, type(None)})
-_PLANS: BoundedCache[_Plan] = BoundedCache(4096)
+_PARSED: BoundedCache[_ParsedIndex] = BoundedCache(4096)
 
 
 def _item(xp: Namespace, item: Any, x: Array) -> Any:
@@ -99,8 +101,8 @@ def _axes_used(xp: Namespace, item: Any) -> int:
     return item.ndim if _is_mask(xp, item) else 1
 
 
-def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
-    """Work out what an index does. One with no array in it is remembered."""
+def _parse(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _ParsedIndex:
+    """Work out what an index does. One with no array in it is cached."""
     key: list[Any] = [shape]
     for item in items:
         if type(item) is slice:
@@ -108,11 +110,11 @@ def _plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
         elif type(item) is int or item is None or item is Ellipsis:
             key.append(item)
         else:
-            return _new_plan(xp, items, shape)
-    return _PLANS.get(known := tuple(key)) or _PLANS.put(known, _new_plan(xp, items, shape))
+            return _parse_anew(xp, items, shape)
+    return _PARSED.get(known := tuple(key)) or _PARSED.put(known, _parse_anew(xp, items, shape))
 
 
-def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
+def _parse_anew(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _ParsedIndex:
     spare = len(shape) - sum([_axes_used(xp, item) for item in items])
     if spare < 0:
         raise IndexError(f"{len(shape) - spare} indices are too many for shape {shape}")
@@ -150,49 +152,49 @@ def _new_plan(xp: Namespace, items: tuple[Any, ...], shape: Shape) -> _Plan:
     separated = bool(arrays) and advanced[-1] - advanced[0] >= len(advanced)
     picked = (*ranges, *map(range, rest))
     whole = picked == tuple(map(range, shape))
-    return _Plan(picked, (*view, *rest), arrays, separated, whole, tuple(array_axes))
+    return _ParsedIndex(picked, (*view, *rest), arrays, separated, whole, tuple(array_axes))
 
 
-def _view(xp: Namespace, x: Array, plan: _Plan) -> Array:
-    """Apply the basic part. The plan is checked already, so the ops skip their own checks."""
+def _view(xp: Namespace, x: Array, parsed: _ParsedIndex) -> Array:
+    """Apply the basic part. The index is checked already, so the ops skip their own checks."""
     value = finish(x)
-    if not plan.whole:
-        value = _slice.apply(xp._backend, (value, plan.ranges))
-    if value.shape != plan.shape:
-        value = reshape.apply(xp._backend, (value, plan.shape, None))
+    if not parsed.whole:
+        value = _slice.apply(xp._backend, (value, parsed.ranges))
+    if value.shape != parsed.shape:
+        value = reshape.apply(xp._backend, (value, parsed.shape, None))
     return Tracer(value, xp._backend) if isinstance(x, Tracer) else value
 
 
-def _lifted(x: Array, plan: _Plan, *values: Any) -> Any:
+def _lifted(x: Array, parsed: _ParsedIndex, *values: Any) -> Any:
     """Return the arguments with their arrays `lifted`, the index arrays among them."""
-    x, indices, *rest = lifted([x, list(plan.arrays.values()), *values])
-    return x, plan._replace(arrays=dict(zip(plan.arrays, indices, strict=True))), *rest
+    x, indices, *rest = lifted([x, list(parsed.arrays.values()), *values])
+    return x, parsed._replace(arrays=dict(zip(parsed.arrays, indices, strict=True))), *rest
 
 
 class _Gather:
-    """The index arrays of a plan, merged into one `index` along one `axis`."""
+    """The index arrays of a parsed index, merged into one `index` along one `axis`."""
 
-    def __init__(self, xp: Namespace, plan: _Plan) -> None:
+    def __init__(self, xp: Namespace, parsed: _ParsedIndex) -> None:
         axes: list[int] = []
         sizes, indices = [], []
-        for axis, array in plan.arrays.items():
+        for axis, array in parsed.arrays.items():
             mask = _is_mask(xp, array)
             covered = range(axis, axis + (array.ndim if mask else 1))
             axes += covered
-            sizes.append(math.prod(plan.shape[each] for each in covered))
+            sizes.append(math.prod(parsed.shape[each] for each in covered))
             indices.append(xp._true_positions(array) if mask else array)
         try:
             broadcast_shapes(*[tuple(index.shape) for index in indices])
         except ValueError as error:
             raise IndexError(f"the index arrays' {error}") from None
         self.index = indices[0] if len(indices) == 1 else xp._ravel(tuple(sizes), *indices)
-        self.axis = 0 if plan.separated else axes[0]
-        others = [axis for axis in range(len(plan.shape)) if axis not in axes]
+        self.axis = 0 if parsed.separated else axes[0]
+        others = [axis for axis in range(len(parsed.shape)) if axis not in axes]
         self._order = (*others[: self.axis], *axes, *others[self.axis :])
-        self._unmerged = tuple(plan.shape[axis] for axis in self._order)
+        self._unmerged = tuple(parsed.shape[axis] for axis in self._order)
         self.shape = replaced(self._unmerged, self.axis, len(axes), (math.prod(sizes),))
         self.selected = replaced(self.shape, self.axis, 1, tuple(self.index.shape))
-        self._xp, self._separated = xp, plan.separated
+        self._xp, self._separated = xp, parsed.separated
 
     def merge(self, view: Array) -> Array:
         """Bring the indexed axes of `view` together, as one."""
@@ -205,9 +207,9 @@ class _Gather:
         return self._xp.permute_dims(view, inverse_order(self._order)) if self._separated else view
 
 
-def _has_traced_integers(plan: _Plan) -> bool:
+def _has_traced_integers(parsed: _ParsedIndex) -> bool:
     """Tell whether each index array is one integer, and a transform follows one of them."""
-    indices = plan.arrays.values()
+    indices = parsed.arrays.values()
     return not any(x.ndim for x in indices) and any(isinstance(finish(x), Box) for x in indices)
 
 
@@ -218,12 +220,15 @@ class _Spot:
     touch only those elements.
     """
 
-    def __init__(self, xp: Namespace, x: Array, plan: _Plan) -> None:
-        shape, given = tuple(x.shape), dict(zip(plan.array_axes, plan.arrays.values(), strict=True))
-        cut = [at for at, n in enumerate(shape) if at in given or plan.ranges[at] != range(n)]
+    def __init__(self, xp: Namespace, x: Array, parsed: _ParsedIndex) -> None:
+        shape, given = (
+            tuple(x.shape),
+            dict(zip(parsed.array_axes, parsed.arrays.values(), strict=True)),
+        )
+        cut = [at for at, n in enumerate(shape) if at in given or parsed.ranges[at] != range(n)]
         self.axis, axes = cut[0], range(cut[0], cut[-1] + 1)
         indices = [
-            given[at] if at in given else _listed(xp, plan.ranges[at], axes[-1] - at, x)
+            given[at] if at in given else _listed(xp, parsed.ranges[at], axes[-1] - at, x)
             for at in axes
         ]
         sizes = shape[axes.start : axes.stop]
@@ -231,40 +236,41 @@ class _Spot:
         self.merged = with_shape(xp, x, replaced(shape, self.axis, len(axes), (math.prod(sizes),)))
         #: The shape of the selection as `merged` gives it, and as the caller sees it.
         self.gathered = replaced(shape, self.axis, len(axes), tuple(self.index.shape))
-        self.selected = tuple([n for at, n in enumerate(plan.shape) if at not in plan.arrays])
+        self.selected = tuple([n for at, n in enumerate(parsed.shape) if at not in parsed.arrays])
 
 
 def _listed(xp: Namespace, picked: range, later_axes: int, like: Array) -> Array:
+    """Return a range as an index array, with `later_axes` further axes to broadcast over."""
     shape = (len(picked), *[1] * later_axes) if len(picked) != 1 else ()
     return xp.add(xp.multiply(xp._positions(shape, like), picked.step), max(picked.start, 0))
 
 
-def _read_spot(xp: Namespace, x: Array, plan: _Plan) -> Array:
-    spot = _Spot(xp, x, plan)
+def _read_spot(xp: Namespace, x: Array, parsed: _ParsedIndex) -> Array:
+    spot = _Spot(xp, x, parsed)
     return with_shape(xp, xp._gather(spot.merged, spot.index, spot.axis), spot.selected)
 
 
-def _write_spot(xp: Namespace, x: Array, plan: _Plan, value: Array) -> Array:
-    spot = _Spot(xp, x, plan)
+def _write_spot(xp: Namespace, x: Array, parsed: _ParsedIndex, value: Array) -> Array:
+    spot = _Spot(xp, x, parsed)
     value = with_shape(xp, _spread(xp, value, spot.selected), spot.gathered)
     return with_shape(xp, xp._scatter(spot.merged, spot.index, value, spot.axis), tuple(x.shape))
 
 
 class _Masked:
-    """A plan whose one index array is a mask that cannot be counted; see `Selection`."""
+    """An index whose one array is a mask of unknown values, as under `fuse`; see `Selection`."""
 
-    def __init__(self, xp: Namespace, plan: _Plan) -> None:
-        ((first, self.mask),) = plan.arrays.items()
-        merged = replaced(plan.shape, first, self.mask.ndim, (self.mask.size,))
-        self._xp, self._shape, self._merged = xp, plan.shape, merged
-        self._move = first, 0 if plan.separated else first
+    def __init__(self, xp: Namespace, parsed: _ParsedIndex) -> None:
+        ((first, self.mask),) = parsed.arrays.items()
+        merged = replaced(parsed.shape, first, self.mask.ndim, (self.mask.size,))
+        self._xp, self._shape, self._merged = xp, parsed.shape, merged
+        self._move = first, 0 if parsed.separated else first
         self.axis = self._move[1] - len(merged)
 
     @classmethod
-    def of(cls, xp: Namespace, plan: _Plan) -> _Masked | None:
-        mask = next(iter(plan.arrays.values())) if len(plan.arrays) == 1 else None
+    def of(cls, xp: Namespace, parsed: _ParsedIndex) -> _Masked | None:
+        mask = next(iter(parsed.arrays.values())) if len(parsed.arrays) == 1 else None
         if isinstance(mask, Tracer) and _is_mask(xp, mask) and not mask._is_known():
-            return cls(xp, plan) if mask.size else None
+            return cls(xp, parsed) if mask.size else None
         return None
 
     def _lined_up(self, view: Array) -> Array:
@@ -293,23 +299,23 @@ def getitem(xp: Namespace, x: Array, index: Any) -> Array:
     if type(index) is Selection and not _is_mask(xp, index):
         return Selection(getitem(xp, x, index.values), index.mask, index.axis + 1 - x.ndim)
     items = _items(xp, index, x)
-    plan = _plan(xp, items, tuple(x.shape))
-    if plan.arrays and (masked := _Masked.of(xp, plan)):
-        x, plan = _lifted(x, plan)
-        return masked.read(_view(xp, x, plan))
-    if plan.arrays and _has_traced_integers(plan):
-        part = _read_spot(xp, *_lifted(x, plan))
+    parsed = _parse(xp, items, tuple(x.shape))
+    if parsed.arrays and (masked := _Masked.of(xp, parsed)):
+        x, parsed = _lifted(x, parsed)
+        return masked.read(_view(xp, x, parsed))
+    if parsed.arrays and _has_traced_integers(parsed):
+        part = _read_spot(xp, *_lifted(x, parsed))
         if part.ndim and isinstance(x, Tracer) and (around := stage()) and around.is_body:
             fixed = tuple([each.copy() if isinstance(each, Tracer) else each for each in items])
             part._join(x, lambda view: lambda parent, window: Picked(parent, fixed))
         return part
-    if plan.arrays:
-        x, plan = _lifted(x, plan)
-        gather = _Gather(xp, plan)
-        return xp._gather(gather.merge(_view(xp, x, plan)), gather.index, gather.axis)
-    view = _view(xp, x, plan)
+    if parsed.arrays:
+        x, parsed = _lifted(x, parsed)
+        gather = _Gather(xp, parsed)
+        return xp._gather(gather.merge(_view(xp, x, parsed)), gather.index, gather.axis)
+    view = _view(xp, x, parsed)
     # NumPy gives no view of a scalar, nor of one element picked by ints alone.
-    if isinstance(x, Tracer) and not x._immutable and (plan.shape or Ellipsis in items):
+    if isinstance(x, Tracer) and not x._immutable and (parsed.shape or Ellipsis in items):
         view._share_memory(x, items)
     return view
 
@@ -342,20 +348,22 @@ def _spread(xp: Namespace, value: Array, shape: Shape) -> Array:
     return value if value.shape == shape else xp.broadcast_to(_fitted(xp, value, shape), shape)
 
 
-def _mask_as_condition(xp: Namespace, plan: _Plan, value: Array) -> tuple[Array, Array] | None:
+def _mask_as_condition(
+    xp: Namespace, parsed: _ParsedIndex, value: Array
+) -> tuple[Array, Array] | None:
     """Return the arguments of a `where`, if one mask selects and each hit gets the same value."""
-    (axis, mask), *others = plan.arrays.items()
-    if others or not _is_mask(xp, mask) or mask.shape != plan.shape[axis : axis + mask.ndim]:
+    (axis, mask), *others = parsed.arrays.items()
+    if others or not _is_mask(xp, mask) or mask.shape != parsed.shape[axis : axis + mask.ndim]:
         return None
-    after = plan.shape[axis + mask.ndim :]
+    after = parsed.shape[axis + mask.ndim :]
     if math.prod(value.shape[: max(value.ndim - len(after), 0)]) != 1:
         return None
     return xp.reshape(mask, (*mask.shape, *[1] * len(after))), _fitted(xp, value, after)
 
 
-def _write_gathered(xp: Namespace, view: Array, plan: _Plan, value: Array) -> Array:
+def _write_gathered(xp: Namespace, view: Array, parsed: _ParsedIndex, value: Array) -> Array:
     """Have each target read the last value meant for it, so that derivatives agree with it."""
-    gather = _Gather(xp, plan)
+    gather = _Gather(xp, parsed)
     index, axis, shape = gather.index, gather.axis, gather.shape
     value, count = _spread(xp, value, gather.selected), math.prod(index.shape)
     if not count:
@@ -369,43 +377,43 @@ def _write_gathered(xp: Namespace, view: Array, plan: _Plan, value: Array) -> Ar
 @member("_setitem")
 def setitem(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     """Return a new array: `x` as it would be after ``x[index] = value``."""
-    plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
+    parsed = _parse(xp, _items(xp, index, x), tuple(x.shape))
     if stage() is not None:
-        x, plan, value = _lifted(x, plan, value)
+        x, parsed, value = _lifted(x, parsed, value)
     if type(value) is Selection:
-        value = (_Masked.of(xp, plan) or refuse()).write(_view(xp, x, plan), value)
-        if plan.whole:
+        value = (_Masked.of(xp, parsed) or refuse()).write(_view(xp, x, parsed), value)
+        if parsed.whole:
             return xp.reshape(value, tuple(x.shape))
-    elif not plan.arrays:
+    elif not parsed.arrays:
         value = _as_value(xp, value, x)
-    elif _has_traced_integers(plan):
-        return _write_spot(xp, x, plan, _as_value(xp, value, x))
+    elif _has_traced_integers(parsed):
+        return _write_spot(xp, x, parsed, _as_value(xp, value, x))
     else:
-        view, value = _view(xp, x, plan), _as_value(xp, value, x)
-        choice = _mask_as_condition(xp, plan, value)
-        value = xp.where(*choice, view) if choice else _write_gathered(xp, view, plan, value)
-        if value is not view and plan.whole:
+        view, value = _view(xp, x, parsed), _as_value(xp, value, x)
+        choice = _mask_as_condition(xp, parsed, value)
+        value = xp.where(*choice, view) if choice else _write_gathered(xp, view, parsed, value)
+        if value is not view and parsed.whole:
             return xp.reshape(value, tuple(x.shape))
-    sliced = tuple(map(len, plan.ranges))
+    sliced = tuple(map(len, parsed.ranges))
     if math.prod(value.shape) == 1:
         sliced = (1,) * len(sliced)
     else:
-        value = _spread(xp, value, plan.shape)
+        value = _spread(xp, value, parsed.shape)
     value = value if value.shape == sliced else xp.reshape(value, sliced)
-    return xp._set_slice(x, value, plan.ranges)
+    return xp._set_slice(x, value, parsed.ranges)
 
 
 def add_at(xp: Namespace, x: Array, index: Any, value: Any) -> Array:
     """Return `x` plus the transpose of ``x[index]`` applied to `value`."""
-    plan = _plan(xp, _items(xp, index, x), tuple(x.shape))
+    parsed = _parse(xp, _items(xp, index, x), tuple(x.shape))
     floating = xp._info(value.dtype).inexact if is_array(value) else isinstance(value, float)
     if floating and not xp._info(x.dtype).inexact:
         raise TypeError(f"adding floating-point values to {x.dtype} would drop their fractions")
     value = _as_value(xp, value, x)
-    if plan.arrays:
-        gather = _Gather(xp, plan)
+    if parsed.arrays:
+        gather = _Gather(xp, parsed)
         size = gather.shape[gather.axis]
         value = _spread(xp, value, gather.selected)
         value = gather.unmerge(xp._ungather(value, gather.index, gather.axis, size))
-    value = xp.reshape(_spread(xp, value, plan.shape), tuple(map(len, plan.ranges)))
-    return xp.add(x, value if plan.whole else xp._unslice(value, plan.ranges, tuple(x.shape)))
+    value = xp.reshape(_spread(xp, value, parsed.shape), tuple(map(len, parsed.ranges)))
+    return xp.add(x, value if parsed.whole else xp._unslice(value, parsed.ranges, tuple(x.shape)))

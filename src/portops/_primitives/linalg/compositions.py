@@ -1,4 +1,4 @@
-"""The `linalg` functions that are short compositions of other ops."""
+"""Diagonals, matrix powers and norms, outer and cross products: short compositions of other ops."""
 
 from __future__ import annotations
 

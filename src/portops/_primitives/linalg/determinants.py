@@ -69,9 +69,8 @@ def _log_slope(xp: Namespace, x: Array, singular: Array) -> Array:
 def _(t: Array, xp: Namespace, x: Array, out: tuple[Array, Array]) -> tuple[Array, Array]:
     sign, _ = out
     change = xp.sum(xp.chain(t, _log_slope(xp, x, sign == 0)), axis=(-2, -1))
-    return xp.chain(sign, xp._imaginary(xp.imag(change))) if is_complex(xp, x) else None, xp.real(
-        change
-    )
+    of_sign = xp.chain(sign, xp._imaginary(xp.imag(change))) if is_complex(xp, x) else None
+    return of_sign, xp.real(change)
 
 
 @slogdet.defvjp("x")
@@ -88,7 +87,7 @@ def det(xp: Namespace, x: Array, /) -> Array:
     """Return each determinant. Its derivatives are right at singular matrices too.
 
     The first two cost O(n^3), and each further order `n` times more. They keep their digits
-    when rows or columns are in different units.
+    when rows or columns differ greatly in scale.
 
     Parameters
     ----------
@@ -166,8 +165,9 @@ def _cofactors_along(xp: Namespace, x: Array, step: Array, /) -> Array:
     rows, columns = units(xp, x)
     exponents = -(rows + columns)
     x, step = scaled(xp, x, exponents), scaled(xp, step, exponents)
-    # A line of the result does not depend on that line of the step. In the smallest units, the
-    # rounding errors of letting it cancel would swamp the rest, so there it is left out.
+    # A row or column of the result does not depend on that of the step: its terms cancel. For the
+    # row and the column with the smallest scale, their rounding errors would swamp the rest, so
+    # those are computed from a step with zeros there.
     row, column = _least(xp, rows, -2), _least(xp, columns, -1)
     steps = xp.stack([step, *[xp.where(each, 0, step) for each in (row, column, row | column)]])
     each = _along_in_one_unit(xp, x, steps)
@@ -182,13 +182,17 @@ def _least(xp: Namespace, exponents: Array, axis: int) -> Array:
 
 
 def _along_in_one_unit(xp: Namespace, x: Array, step: Array) -> Array:
-    """Use the inverse, which minds least what is left of the units, unless its terms cancel."""
+    """Do the work of `_cofactors_along`, once the rows and columns have been scaled alike.
+
+    The formula with the inverse suffers least from what is left of their scales. Where its terms
+    would cancel, the SVD is used instead.
+    """
     determinant = xp.linalg.det(x)
     slope = _log_slope(xp, x, xp.abs(determinant) < xp.finfo(x.dtype).smallest_normal)
     cofactors = determinant[..., None, None] * slope
     trace = xp.sum(xp.chain(step, slope), axis=(-2, -1), keepdims=True)
     direct = xp.chain(trace, cofactors) - chained(xp, slope, transposed(xp, step), cofactors)
-    # This condition number has no units. For a random matrix it is about ``n ** 1.5``.
+    # Scaling does not change this condition number. For a random matrix it is about ``n ** 1.5``.
     condition = xp.sum(xp.abs(x * slope), axis=(-2, -1), keepdims=True)
     in_range = xp.all(xp.isfinite(cofactors), axis=(-2, -1), keepdims=True)
     usable = in_range & (condition <= 8 * x.shape[-1] ** 1.5)

@@ -160,7 +160,7 @@ run_dask_by_matrix(eig, EigResult)
 
 
 def _phase_gauge(xp: Namespace, v: Array) -> Array:
-    """Return columns `p` for which ``imag(sum(p * dv))`` is the turn of each largest entry."""
+    """Return columns `p`: ``imag(sum(p * dv))`` is the change in each largest entry's phase."""
     size = xp.abs(xp.real(v))
     pivot = xp.where(size == xp.max(size, axis=-2, keepdims=True), xp.conj(v), 0)
     return pivot / _column_dot(xp, pivot, v)

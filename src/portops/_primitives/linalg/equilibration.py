@@ -1,4 +1,7 @@
-"""Scale the rows and columns of square matrices by powers of two, to take their units out."""
+"""Scale the rows and columns of square matrices by powers of two, so that all are of one size.
+
+The unit of a row or a column is the power of two by which it is divided.
+"""
 
 from __future__ import annotations
 

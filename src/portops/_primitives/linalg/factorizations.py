@@ -187,7 +187,10 @@ def _dependent(xp: Namespace, r: Array, rows: int) -> Array:
 
 
 def _undetermined(xp: Namespace, dependent: Array, q: Array) -> Array:
-    """Tell which of those leave a column of `q` open. The last of a real square `q` never is."""
+    """Tell which columns of `q` are arbitrary, given the `dependent` columns of the matrix.
+
+    The last of a real square `q` never is: the others fix it, up to its sign.
+    """
     rows, k = q.shape[-2:]
     if rows != k or is_complex(xp, q) or ties.is_none(xp, dependent):
         return dependent

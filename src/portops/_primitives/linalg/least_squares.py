@@ -6,7 +6,7 @@ from typing import Any
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, is_array, op
 from portops._primitives.linalg.matmul import conjugate, transposed
-from portops._primitives.linalg.matrices import adjoint, chained
+from portops._primitives.linalg.matrices import adjoint, chained, check_right_side
 from portops._primitives.linalg.singular_values import check_tolerance, from_dropped, negligible
 from portops._primitives.tools.formats import bits_of
 
@@ -88,6 +88,5 @@ def lstsq(xp: Namespace, a: Array, b: Array, *, rtol: Array | None = None) -> Ar
 @lstsq.defcheck
 def _(xp: Namespace, a_shape: Shape, b_shape: Shape, rtol: Any) -> None:
     check_tolerance(xp, a_shape, rtol)
-    if not b_shape or b_shape[-min(len(b_shape), 2)] != a_shape[-2]:
-        raise ValueError(f"the right-hand side needs {a_shape[-2]} rows, got shape {b_shape}")
+    check_right_side(a_shape, b_shape)
     broadcast_shapes(a_shape[:-2], b_shape[:-2], tuple(getattr(rtol, "shape", ())))

@@ -1,4 +1,4 @@
-"""Products of matrices, vectors and tensors."""
+"""Products and transposes: of matrices, vectors and tensors."""
 
 from __future__ import annotations
 

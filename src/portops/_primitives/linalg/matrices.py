@@ -1,4 +1,4 @@
-"""What the `linalg` ops share: parts of matrices, checks, and the way to each library."""
+"""What the `linalg` ops share: parts of matrices, checks, and calls of each library's own."""
 
 from __future__ import annotations
 
@@ -19,6 +19,12 @@ def check_square(x_shape: Shape) -> None:
     check_matrices(x_shape)
     if x_shape[-2] != x_shape[-1]:
         raise ValueError(f"expected square matrices, got shape {x_shape}")
+
+
+def check_right_side(a_shape: Shape, b_shape: Shape) -> None:
+    """Raise unless `b`, a vector or a stack of matrices, has as many rows as `a`."""
+    if not b_shape or b_shape[-min(len(b_shape), 2)] != a_shape[-2]:
+        raise ValueError(f"the right-hand side needs {a_shape[-2]} rows, got shape {b_shape}")
 
 
 def adjoint(xp: Namespace, x: Array) -> Array:

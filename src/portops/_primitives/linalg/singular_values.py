@@ -1,4 +1,4 @@
-"""The singular value decomposition, and the rank and pseudo-inverse that it gives."""
+"""Singular values, rank and the pseudo-inverse."""
 
 from __future__ import annotations
 
@@ -79,7 +79,10 @@ def _(xp: Namespace, x: Array, full_matrices: bool) -> Any:
 
 
 def _sums(xp: Namespace, s: Array, vectors: Array) -> Array:
-    """Return ``s[i] + s[j]``, to divide by. The diagonal turns phases, so it is inf if real."""
+    """Return ``s[i] + s[j]``, to divide by.
+
+    The diagonal only changes the phases of the vectors. Real ones have none, so there it is inf.
+    """
     sums = s[..., None, :] + s[..., :, None]
     if is_complex(xp, vectors):
         return sums
@@ -93,7 +96,7 @@ def _pull_values(xp: Namespace, g: Array, u: Array, s: Array, vh: Array) -> Arra
 
 
 def _divisors(xp: Namespace, s: Array, left: Array, right: Array) -> Triple:
-    """Return the values' differences, their sums and themselves, with NaN for rounding errors."""
+    """Return the values' differences, sums and themselves, each NaN if within rounding of 0."""
     k, sums = s.shape[-1], _sums(xp, s, left)
     bases = left[..., :k], right[..., :k]
     gaps = ties.gaps(xp, s, *bases)

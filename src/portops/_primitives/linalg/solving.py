@@ -19,6 +19,7 @@ from portops._primitives.linalg.matmul import (
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
+    check_right_side,
     check_square,
     from_library,
     run_dask_by_matrix,
@@ -175,8 +176,7 @@ for _solver in (_solve, _solve_triangular):
 
 def _check_system(a_shape: Shape, b_shape: Shape) -> None:
     check_square(a_shape)
-    if not b_shape or b_shape[-min(len(b_shape), 2)] != a_shape[-1]:
-        raise ValueError(f"the right-hand side needs {a_shape[-1]} rows, got shape {b_shape}")
+    check_right_side(a_shape, b_shape)
     broadcast_shapes(a_shape[:-2], b_shape[:-2])
 
 

@@ -45,7 +45,7 @@ def rounding(xp: Namespace, x: Array, size: int) -> float:
 
 
 def is_none(xp: Namespace, mask: Array) -> bool:
-    """Tell whether a mask can be looked at, and is all false."""
+    """Tell whether a mask is known to be all false. Only a plain NumPy array is read."""
     return xp._on_host and not np.count_nonzero(mask)
 
 
@@ -63,6 +63,7 @@ def uncertainty(xp: Namespace, values: Array, *bases: Array) -> Array:
 
 
 def _larger(xp: Namespace, errors: Array) -> Array:
+    """Return the larger of ``errors[i]`` and ``errors[j]`` at ``(i, j)``."""
     return xp.maximum(errors[..., None, :], errors[..., :, None])
 
 
@@ -173,7 +174,10 @@ def without_vectors(
 
 
 def remember_vectors(op: Operation, out: Any, values: Values) -> None:
-    """Serve as `Operation.remember` for `eigh`, `eig` and `svd`."""
+    """Note on the traced vectors of `eigh`, `eig` or `svd` the values that they belong to.
+
+    This is their `Operation.remember`. It lets `_guarded` tell which vectors are arbitrary.
+    """
     is_svd = len(out) == 3
     spectrum = plain = out[1] if is_svd else out[0]
     if not (isinstance(spectrum, Box) and spectrum.trace.differentiates):
@@ -202,6 +206,7 @@ def _marks(shape: Any, xp: Namespace, spectrum: Array, axis: int, zero_counts: b
 
 
 def _in_product(at: int, xp: Namespace, factor: Array, marks: Array) -> Array:
+    """Count each zero in `factor` that multiplies an element of an arbitrary vector."""
     return _lost_slope(xp, factor, marks != 0)
 
 

@@ -1,4 +1,4 @@
-"""The reductions that kernels do themselves: sums, extremes and tests of truth."""
+"""Sums, extremes and tests of truth: the reductions that kernels do themselves."""
 
 from __future__ import annotations
 
@@ -65,6 +65,7 @@ def sum(
 
 
 def _numpy_sum(x: Any, axis: Axes, dtype: DType, keepdims: bool) -> Array:
+    """Add with NumPy, in blocks wherever it would add a long run one element at a time."""
     if x.size > _SERIAL_SUM_LIMIT and x.dtype.kind in "fc":
         axes = normalize_axes(axis, x.ndim)
         count, kept = math.prod([x.shape[each] for each in axes]), x.ndim - len(axes)

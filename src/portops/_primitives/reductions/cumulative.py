@@ -1,4 +1,4 @@
-"""Running sums, and the differences that undo them."""
+"""Running sums and differences."""
 
 from __future__ import annotations
 

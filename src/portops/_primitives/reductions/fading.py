@@ -1,4 +1,7 @@
-"""The scans behind `logcumsumexp`. Only forwards call them, so they need no derivatives."""
+"""Running maxima, and running sums in which earlier terms fade by a factor at each step.
+
+They serve `logcumsumexp`. Only forwards call them, so they need no derivatives.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ def _composed(g: Graph, first: State, then: State) -> State:
 
 
 def _settled(g: Graph, state: State) -> State:
-    """Move the recent terms into the total, but for what that would round away."""
+    """Move the recent terms into the total, and keep back what that sum rounds away."""
     fade, recent, total = state
     rounded = g.map("add", total, recent)
     lost = g.map("sub", recent, g.map("sub", rounded, total))

@@ -1,4 +1,7 @@
-"""Scans of logarithmic depth and linear work, for libraries whose arrays kernels do not take."""
+"""Running reductions made of whole-array ops, for libraries whose arrays kernels do not take.
+
+Each round combines pairs and so halves the length, which keeps the total work linear.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Vector norms of every order, with no overflow or underflow where the result fits."""
+"""Vector norms: of every order, with no overflow or underflow where the result fits."""
 
 from __future__ import annotations
 

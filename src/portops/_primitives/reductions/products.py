@@ -1,8 +1,8 @@
-"""Products and running products, whose partial results never overflow or underflow.
+"""Products and running products. Their partial results never overflow or underflow.
 
-Zeros are ordinary to any order, since nothing divides by them. Every derivative of a running
-product is one of two ops, which differentiate into each other: `_running_prod` takes any number of
-directions to differentiate in, and `_running_prod_pullback` is its gradient.
+Derivatives of every order are right at zeros, since nothing divides by them. Every derivative of a
+running product is one of two ops, which differentiate into each other: `_running_prod` takes any
+number of directions to differentiate in, and `_running_prod_pullback` is its gradient.
 """
 
 from __future__ import annotations
@@ -52,6 +52,7 @@ def _derivatives(first: U, x: U, directions: Sequence[U], step: int, count: int)
 
 
 def _pushforward(x: U, *directions: U) -> U:
+    """Return the running products of `x`, differentiated once in each direction."""
     count = 2 ** len(directions)
     before = _derivatives(x.before(), x, directions, 1, count)
     return x * before[-1] + _forcing(before, directions, count - 1)
@@ -69,15 +70,14 @@ def _pullback(g: U, x: U, *directions: U) -> U:
 def _in_kernel(g: Graph, function: Callable[..., UnboundedNodes], *arrays: Node) -> Node:
     """Apply `function`, whose result is like the last of the `arrays`."""
     like = arrays[-1]
-    _has_exponent(like)
+    _require_real(like)
     result = function(*[UnboundedNodes(g, split(g, x, like.shape[-1])) for x in arrays])
     return rounded(g, result.parts, like.dtype)
 
 
-def _has_exponent(x: Node) -> bool:
+def _require_real(x: Node) -> None:
     if x.dtype == BOOL or x.dtype.kind == "c":
         raise NoKernelError(f"kernels have no long products of {x.dtype}")
-    return x.dtype.kind not in "iu"
 
 
 @op(primitive=True)
@@ -97,7 +97,8 @@ _WHOLE_PRODUCTS = Monoid((1,), lambda g, a, b: (g.map("mul", *a, *b),))
 def _(g: Graph, x: Node, directions: tuple[Node, ...]) -> Node:
     if directions:
         return _in_kernel(g, _pushforward, x, *directions)
-    if not _has_exponent(x):
+    _require_real(x)
+    if x.dtype.kind in "iu":
         return scanned(g, _WHOLE_PRODUCTS, [x], len(x.shape) - 1).through[0]
     return rounded(g, running_product(g, x), x.dtype)
 
@@ -113,7 +114,7 @@ lowering(_running_prod_pullback)(
 )
 
 
-def _but(directions: tuple[Array, ...], position: int) -> tuple[Array, ...]:
+def _without(directions: tuple[Array, ...], position: int) -> tuple[Array, ...]:
     return directions[:position] + directions[position + 1 :]
 
 
@@ -123,12 +124,12 @@ _running_prod.defvjp("x")(lambda g, xp, x, directions: xp._running_prod_pullback
 
 @_running_prod.defjvp("directions")
 def _(t: Array, xp: Namespace, x: Array, directions: tuple[Array, ...], position: int) -> Array:
-    return xp._running_prod(x, t, *_but(directions, position))
+    return xp._running_prod(x, t, *_without(directions, position))
 
 
 @_running_prod.defvjp("directions")
 def _(g: Array, xp: Namespace, x: Array, directions: tuple[Array, ...], position: int) -> Array:
-    return xp._running_prod_pullback(g, x, *_but(directions, position))
+    return xp._running_prod_pullback(g, x, *_without(directions, position))
 
 
 @_running_prod_pullback.defjvp("g")
@@ -148,7 +149,7 @@ def _(t: Array, xp: Namespace, g: Array, x: Array, directions: tuple[Array, ...]
 
 @_running_prod_pullback.defsymmetric("directions")
 def _(t: Array, xp: Namespace, g: Array, x: Array, directions: Any, position: int) -> Array:
-    return xp._running_prod_pullback(g, x, t, *_but(directions, position))
+    return xp._running_prod_pullback(g, x, t, *_without(directions, position))
 
 
 @_running_prod.defbatch
@@ -181,7 +182,8 @@ _row_prod.defvjp("x")(lambda g, xp, x: xp._row_prod_pullback(g, x))
 
 @lowering(_row_prod)
 def _(g: Graph, x: Node) -> Node:
-    if not _has_exponent(x):
+    _require_real(x)
+    if x.dtype.kind in "iu":
         return g.reduce("prod", x, (len(x.shape) - 1,))
     return rounded(g, row_product(g, x), x.dtype)
 
@@ -208,7 +210,7 @@ def _(t: Array, xp: Namespace, g: Array, x: Array) -> Array:
 
 @lowering(_row_prod_pullback)
 def _(graph: Graph, g: Node, x: Node) -> Node:
-    _has_exponent(x)
+    _require_real(x)
     others = UnboundedNodes(graph, product_of_others(graph, x))
     return rounded(
         graph, (UnboundedNodes(graph, split(graph, g, x.shape[-1])) * others).parts, x.dtype

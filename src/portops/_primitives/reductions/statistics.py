@@ -1,4 +1,4 @@
-"""Means and spreads, right for huge and tiny values and under large offsets."""
+"""Means, spreads and counts. They are right for huge and tiny values and under large offsets."""
 
 from __future__ import annotations
 
@@ -66,9 +66,10 @@ mean.defjvp("x")(lambda t, xp, axis: xp.mean(t, axis, keepdims=True))
 
 
 def _residuals(xp: Namespace, x: Array, axis: Any) -> tuple[Array, Array, Array]:
-    """Return `x` less its rounded mean, what is left of the mean, and the unit of those two.
+    """Return `x` less its rounded mean, the mean of those residuals, and a power of two.
 
-    A kernel needs two passes.
+    The first two are divided by that power, so that their squares stay in range. A kernel needs
+    two passes.
     """
     if 0 in x.shape:
         zero = xp.sum(x, axis=axis, keepdims=True)
@@ -208,7 +209,7 @@ def std(
 
 @op
 def _std_slope(xp: Namespace, x: Array, axis: Axes, correction: float, /) -> Array:
-    """Return the gradient of `std`, which does not depend on the unit."""
+    """Return the gradient of `std`, which does not depend on the scale of `x`."""
     residuals, drift, _ = _residuals(xp, x, axis)
     squares = _squared_deviations(xp, residuals, drift, axis)
     freedom = _degrees_of_freedom(x.shape, axis, correction)

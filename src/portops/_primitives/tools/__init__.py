@@ -1,1 +1,1 @@
-"""What forwards and rules are written with, besides the standard."""
+"""Helpers and ops, beyond the standard, with which forwards and derivative rules are written."""

@@ -1,4 +1,8 @@
-"""Tools for writing rules: products and quotients in which zero wins."""
+"""Tools for writing rules: products and quotients in which zero wins.
+
+"Zero wins" means that an exact zero times an infinity or a NaN is zero. That keeps a branch that
+was not taken from spoiling a derivative.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ def _(a: Array, b: Array, /) -> Array:
 
 
 def chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
-    """Return the node of `chain`."""
+    """Return ``chain(a, b)`` as a node of the compiler's graph."""
     product = g.map("mul", a, b)
     if any(value and math.isfinite(value) for value in map(literal_value, (a, b))):
         return product
@@ -106,6 +110,7 @@ _over_power.defpartials(b=lambda xp, a, b, power: -power * xp._over_power(a, b, 
 
 @elementwise(accepts="any", primitive=True, widen=False, fusible=False, view=True)
 def _stop_gradient(xp: Namespace, x: Array, /) -> Array:
+    """Return `x` as a constant, through which no derivative passes."""
     return x
 
 

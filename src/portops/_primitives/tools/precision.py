@@ -46,7 +46,10 @@ def through_float64(ufunc: np.ufunc) -> Callable[[Namespace, Array], Array]:
 
 
 def expanded(op: Op[..., Any], xp: Namespace, x: Array) -> Array:
-    """Run a unary op's expansion on real arrays of 32 bits or more, and else its forward."""
+    """Run a unary op's expansion on real arrays of 32 bits or more, and else its forward.
+
+    The expansion is the formula in simpler ops that `defexpansion` declared, for kernels.
+    """
     assert op.expansion is not None
     info = xp._info(x.dtype)
     return (op.expansion if info.kind == "real" and info.bits > 16 else op.forward)(xp, x)

@@ -21,7 +21,7 @@ from portops._primitives.indexing.gather import _gather
 
 #: These ops only pick or move the elements of their first argument, up to conjugation.
 _MOVES = (reshape, permute_dims, broadcast_to, _slice, _gather, conj)
-# A value keeps alive all that it remembers, so a long chain of moves forgets.
+# Remembering keeps every array on the way in memory, so it stops after this many moves.
 _MOST_MOVES = 8
 
 
@@ -48,6 +48,7 @@ def moved_alike(backend: Backend, value: Any, moves: list[Provenance]) -> Any:
 
 
 def _move(op: Operation, trace: Trace, backend: Backend, values: Values) -> Any:
+    """Apply one of `_MOVES`, and let its result remember what its argument remembered."""
     out, (x, *rest) = trace.process(op, backend, values), values
     if trace.owns(out) and made_by(x) and len(before_moves(x)[1]) < _MOST_MOVES:
         # The caller may overwrite an array of indices.

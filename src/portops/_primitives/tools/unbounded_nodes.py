@@ -98,7 +98,7 @@ def _product(g: Graph, a: State, b: State) -> State:
 
 
 def _chained(g: Graph, a: State, b: State) -> State:
-    """Multiply, and let zero win."""
+    """Multiply as `chain` does: zero times an infinity or a NaN is zero."""
     mantissa, exponent = _product(g, a, b)
     is_zero = g.compare("lt", exponent, _format(exponent).of_zero // 2)
     return _map(g, "select", is_zero, 0, mantissa), exponent
@@ -124,7 +124,7 @@ def _both_tidied(g: Graph, x: State) -> State:
 
 
 class UnboundedNodes:
-    """What `Unbounded` is, where zero wins, for the nodes of a graph."""
+    """The counterpart of `Unbounded` for the nodes of a graph. Zero always wins in its products."""
 
     def __init__(self, g: Graph, parts: State) -> None:
         self.g, self.parts = g, parts
