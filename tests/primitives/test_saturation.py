@@ -126,6 +126,24 @@ def test_linspace_beyond_the_range():
     assert got.tolist() == [0, 0, 200, 255]
 
 
+@pytest.mark.parametrize("endpoint", [True, False])
+@pytest.mark.parametrize(
+    ("start", "stop", "num"), [(-3, 1, 4), (0, 9, 10), (-7, 42, 50), (-1.5, 2, 1), (0, 1, 0)]
+)
+def test_linspace_of_integers_between_arrays(xp, device, start, stop, num, endpoint):
+    def spaced(a, b):
+        return po.namespace(a).linspace(a, b, num, dtype=xp.int32, endpoint=endpoint)
+
+    ends = [xp.asarray(each, dtype=xp.float32, device=device) for each in (start, stop)]
+    expected = np.linspace(start, stop, num, endpoint, dtype=np.int32).tolist()
+    assert as_ints(spaced(*ends)) == as_ints(po.fuse(spaced)(*ends)) == expected
+
+
+def test_linspace_of_integers_between_traced_numbers():
+    fused = po.fuse(lambda x, start: x + po.namespace(x).linspace(start, 1.0, 4, dtype=x.dtype))
+    assert fused(np.zeros(4, np.int64), -3.0).tolist() == [-3, -2, -1, 1]
+
+
 def test_a_sum_on_every_back_end(xp, device):
     x = xp.asarray([WILD], dtype=xp.float32, device=device)
     assert as_ints(po.sum(x, axis=0, dtype=xp.int8)) == exact(WILD, "int8")

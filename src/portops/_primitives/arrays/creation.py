@@ -457,7 +457,8 @@ def linspace(
     num
         How many values to return.
     dtype, device
-        Those of the result. By default it is floating-point, even between ints.
+        Those of the result. By default it is floating-point, even between ints. An integer dtype
+        rounds the values down, except that PyTorch rounds towards zero between Python numbers.
     endpoint
         If false, stop one step short of `stop`.
 
@@ -487,6 +488,13 @@ def linspace(
     share = xp.reshape(share, (num, *[1] * start.ndim))
     # Ops rather than operators, which CuPy would run on the current device.
     values = xp.add(xp.multiply(xp.subtract(1, share), start), xp.multiply(share, stop))
+    if integer_name(xp, dtype) and xp._info(share.dtype).kind == "real":
+        # Those weights may leave a whole number just short of itself, so count steps as NumPy does.
+        if (steps := num - 1 if endpoint else num) > 0:
+            counts = xp.astype(positions(xp, tuple(share.shape), share), share.dtype)
+            values = xp.add(xp.multiply(counts, xp.divide(xp.subtract(stop, start), steps)), start)
+            values = xp.where(xp.equal(counts, steps), stop, values)
+        values = xp.floor(values)
     return asarray(xp, values, dtype=dtype, device=device)
 
 
