@@ -1,4 +1,4 @@
-"""Functions that choose between values, and their slopes at the kinks."""
+"""Choosing between values: by a condition, by size, or within bounds."""
 
 from __future__ import annotations
 
@@ -23,6 +23,22 @@ def where(xp: Namespace, condition: Array, x1: Array, x2: Array, /) -> Array:
     """Return `x1` where `condition` holds and `x2` elsewhere.
 
     The branch not taken gets a derivative of exactly zero, even if it is infinite or NaN.
+
+    Parameters
+    ----------
+    condition
+        An array of booleans.
+    x1, x2
+        Arrays or Python numbers, which broadcast with `condition`. A Python int that the other's
+        integer dtype cannot hold raises OverflowError.
+
+    Examples
+    --------
+    >>> root = lambda x: po.where(x > 0, po.sqrt(x), 0)
+    >>> root(np.array([-1.0, 4.0]))
+    array([0., 2.])
+    >>> po.grad(root)(-1.0)
+    array(0.)
     """
     return xp.native.where(condition, x1, x2)
 
@@ -47,7 +63,20 @@ def _share(xp: Namespace, t: Array, loser: Any, winner: Any) -> Array:
 
 @library_function(accepts="real")
 def maximum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the larger, or NaN if either is NaN. At a tie each has slope 1/2."""
+    """Return the larger, or NaN if either is NaN. At a tie each has slope 1/2.
+
+    Parameters
+    ----------
+    x1, x2
+        Real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.maximum(np.array([-1.0, 2.0, np.nan]), 0)
+    array([ 0.,  2., nan])
+    >>> po.grad(po.maximum)(1.0, 1.0)
+    array(0.5)
+    """
     return xp.native.maximum(x1, x2)
 
 
@@ -58,7 +87,18 @@ lower_elementwise(maximum, numbers="max", booleans="or")
 
 @library_function(accepts="real")
 def minimum(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the smaller, or NaN if either is NaN. At a tie each has slope 1/2."""
+    """Return the smaller, or NaN if either is NaN. At a tie each has slope 1/2.
+
+    Parameters
+    ----------
+    x1, x2
+        Real arrays or Python numbers, which broadcast.
+
+    Examples
+    --------
+    >>> po.minimum(np.array([1, 5]), np.array([3, 2]))
+    array([1, 2])
+    """
     return xp.native.minimum(x1, x2)
 
 
@@ -68,7 +108,10 @@ lower_elementwise(minimum, numbers="min", booleans="and")
 
 
 def _saturated(xp: Namespace, bound: Array, like: Array) -> Array:
-    """Return integers in the dtype of `like`. Promoting instead could round, as uint64 would."""
+    """Cast an integer `bound` to the dtype of `like`, stopping at that dtype's limits.
+
+    Promoting both instead could round: uint64 beside a signed dtype becomes float64.
+    """
     if bound.dtype != like.dtype and xp._info(bound.dtype).kind != "bool":
         own, wanted = xp.iinfo(bound.dtype), xp.iinfo(like.dtype)
         bound = xp.maximum(bound, wanted.min) if own.min < wanted.min else bound
@@ -86,6 +129,14 @@ def clip(
     the bound has it instead. A NaN bound gives NaN. Numbers with ``min > max`` raise
     ValueError; arrays are not read, and give `max` there. Likewise, a number that would take an
     integer `x` out of its dtype's range raises OverflowError, and an array saturates.
+
+    Parameters
+    ----------
+    x
+        An array of integers or of real floating-point numbers.
+    min, max
+        The bounds: numbers, arrays that broadcast with `x`, or None for no bound. They must be
+        integers if `x` is.
 
     Examples
     --------
@@ -105,6 +156,7 @@ def clip(
     return xp.astype(result, x.dtype, copy=result is x)
 
 
+# The bounds have no say in the dtype of the result.
 clip.weak_operands.update(map(clip.parameters.slot, ("min", "max")))
 
 

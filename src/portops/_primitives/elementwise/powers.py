@@ -1,4 +1,4 @@
-"""Powers, and their derivatives of every order in both arguments."""
+"""Powers. They have derivatives of every order in both arguments."""
 
 from __future__ import annotations
 
@@ -39,10 +39,26 @@ def pow(xp: Namespace, x1: Array, x2: Array, /) -> Array:
 
     At ``x1 = 0`` the slope in `x1` is that of the monomial, so 0 for ``x2 = 0``, and the slope
     in `x2` is 0 for ``x2 >= 0``. For a negative real `x1` the slope in `x2` is NaN.
+
+    Parameters
+    ----------
+    x1
+        The bases: an array of numbers, or a Python number. A negative real one gives NaN unless its
+        exponent is whole.
+    x2
+        The exponents, which broadcast with `x1`. If both are integers, they must not be negative.
+
+    Examples
+    --------
+    >>> po.pow(np.array([9.0, -2.0]), np.array([0.5, 3.0]))
+    array([ 3., -8.])
+    >>> po.grad(lambda x: po.pow(x, 0))(0.0)
+    array(0.)
     """
     return xp.native.pow(x1, x2)
 
 
+# `_Power.normalize` looks at the value of the exponent, and not only at its type.
 pow.checked.append(pow.parameters.slot("x2"))
 
 
@@ -87,7 +103,7 @@ def _slope_in_base(xp: Namespace, x1: Array, x2: Any) -> Any:
             return 0.5 / root if x2 > 0 else -0.5 / root / unsigned_zero(xp, x1)
         if x2 in _EASY_EXPONENTS:
             return x2 * xp.pow(x1, x2 - 1)
-        if 0.5 < x2 < 3:  # as easy, if it is first rounded as the forward rounds it
+        if 0.5 < x2 < 3:  # the same formula serves, once `x2` is rounded to the dtype of `x1`
             exponent = xp.scalar_like(x2, x1)
             return exponent * xp.pow(x1, exponent - 1)
     return xp._pow_derivative(x1, x2, 1, 0)

@@ -19,6 +19,7 @@ from portops._primitives.linalg.matmul import (
 from portops._primitives.linalg.matrices import (
     adjoint,
     chained,
+    check_right_side,
     check_square,
     from_library,
     run_dask_by_matrix,
@@ -33,6 +34,18 @@ def inv(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse of each square matrix.
 
     A singular matrix raises on NumPy and PyTorch, and gives inf or NaN on JAX and CuPy.
+
+    Parameters
+    ----------
+    x
+        Real or complex matrices of shape ``(..., n, n)``. For ``inv(x) @ b``, `solve` is quicker
+        and more accurate.
+
+    Examples
+    --------
+    >>> po.linalg.inv(np.array([[2.0, 1.0], [1.0, 1.0]]))
+    array([[ 1., -1.],
+           [-1.,  2.]])
     """
     return from_library(xp, "inv")(x)
 
@@ -163,8 +176,7 @@ for _solver in (_solve, _solve_triangular):
 
 def _check_system(a_shape: Shape, b_shape: Shape) -> None:
     check_square(a_shape)
-    if not b_shape or b_shape[-min(len(b_shape), 2)] != a_shape[-1]:
-        raise ValueError(f"the right-hand side needs {a_shape[-1]} rows, got shape {b_shape}")
+    check_right_side(a_shape, b_shape)
     broadcast_shapes(a_shape[:-2], b_shape[:-2])
 
 
@@ -181,9 +193,21 @@ def _solve_with(xp: Namespace, solver: Callable[..., Array], a: Array, b: Array)
 
 @op(name="linalg.solve", composite=True, accepts="floating", fusible=False)
 def solve(xp: Namespace, x1: Array, x2: Array, /) -> Array:
-    """Return the `x` for which ``x1 @ x == x2``. `x2` is one vector or a stack of matrices.
+    """Return the `x` for which ``x1 @ x == x2``.
 
     A singular matrix raises on NumPy and PyTorch, and gives inf or NaN on JAX and CuPy.
+
+    Parameters
+    ----------
+    x1
+        Real or complex matrices of shape ``(..., n, n)``.
+    x2
+        A vector of length `n`, or matrices of shape ``(..., n, k)``. The stacks broadcast.
+
+    Examples
+    --------
+    >>> po.linalg.solve(np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([4.0, 7.0])).round(6)
+    array([1., 2.])
     """
     return _solve_with(xp, _solve, x1, x2)
 

@@ -1,4 +1,8 @@
-"""Tools for writing rules: products and quotients in which zero wins."""
+"""Tools for writing rules: products and quotients in which zero wins.
+
+"Zero wins" means that an exact zero times an infinity or a NaN is zero. That keeps a branch that
+was not taken from spoiling a derivative.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,11 @@ def chain(xp: Namespace, a: Array, b: Array, /) -> Array:
     This is the product that ``defpartials`` applies. Use it in a rule of your own wherever a
     tangent or a cotangent meets a factor that may not be finite. Its slopes are `b` and `a`.
 
+    Parameters
+    ----------
+    a, b
+        The factors: arrays or Python numbers, which broadcast. A zero in either one wins.
+
     Examples
     --------
     >>> po.chain(np.array([0.0, 2.0]), np.array([np.inf, 3.0]))
@@ -40,7 +49,7 @@ def _(a: Array, b: Array, /) -> Array:
 
 
 def chain_in_kernel(g: Graph, a: Node, b: Node) -> Node:
-    """Return the node of `chain`."""
+    """Return ``chain(a, b)`` as a node of the compiler's graph."""
     product = g.map("mul", a, b)
     if any(value and math.isfinite(value) for value in map(literal_value, (a, b))):
         return product
@@ -58,6 +67,13 @@ def chain_divide(xp: Namespace, a: Array, b: Array, /) -> Array:
     """Return ``a / b``, except that it is zero where `a` is zero or `b` is infinite.
 
     This is ``chain(a, 1 / b)`` without the reciprocal, which may overflow.
+
+    Parameters
+    ----------
+    a
+        The dividend, usually a tangent or a cotangent: an array or a Python number.
+    b
+        The divisor, which broadcasts with it.
 
     Examples
     --------
@@ -94,6 +110,7 @@ _over_power.defpartials(b=lambda xp, a, b, power: -power * xp._over_power(a, b, 
 
 @elementwise(accepts="any", primitive=True, widen=False, fusible=False, view=True)
 def _stop_gradient(xp: Namespace, x: Array, /) -> Array:
+    """Return `x` as a constant, through which no derivative passes."""
     return x
 
 
