@@ -26,6 +26,16 @@ def test_what_has_a_name_stays_the_same_object(value):
     assert pickle.loads(pickle.dumps(value)) is value
 
 
+def test_public_ops_are_pickled_by_their_public_names():
+    members = [
+        getattr(module, name) for module in (po, po.linalg, po.fft) for name in module.__all__
+    ]
+    for op in [each for each in members if isinstance(each, po.Op)]:
+        assert b"portops._" not in pickle.dumps(op), op
+        assert pickle.loads(pickle.dumps(op)) is op
+    assert pickle.loads(b"cpkgutil\nresolve_name\n(Vportops:linalg.expm\ntR.") is po.linalg.expm
+
+
 def test_local_ops_and_fused_functions_travel_with_dask():
     pytest.importorskip("cloudpickle")
 

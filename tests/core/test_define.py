@@ -210,6 +210,12 @@ def test_a_registered_function_stands_in_on_its_back_end_only():
     assert calls == [np.ndarray]
 
 
+@pytest.mark.parametrize("backends", [(), (np.multiply,), (np,), (["numpy"],)])
+def test_a_stand_in_needs_the_names_of_its_back_ends(backends):
+    with pytest.raises(TypeError, match="product: name the back ends"):
+        product_op().register(*backends)
+
+
 def test_built_in_ops_and_namespaces_pickle_by_name():
     for each in (po.logsumexp, po.linalg.vector_norm, po.namespace(X), po.namespace(X).linalg):
         assert pickle.loads(pickle.dumps(each)) is each

@@ -322,3 +322,42 @@ def test_a_primitive_whose_result_has_the_other_byte_order():
         return po.fori_loop(0, 3, lambda i, total: total + table[i] * swapped(x + total)[i], 0.0)
 
     assert po.fuse(f)(X) == 1 + 2 * (2 + 1) + 3 * (3 + 7)
+
+
+CUBES = {
+    "scan": lambda x: po.scan(lambda y, _: (y * x, None), x, length=2)[0],
+    "fori_loop": lambda x: po.fori_loop(0, 2, lambda i, y: y * x, x),
+    "while_loop": lambda x: po.while_loop(
+        lambda state: state[0] < 2, lambda state: (state[0] + 1, state[1] * x), (0, x)
+    )[1],
+    "cond": lambda x: po.cond(True, lambda y: y**3, po.negative, x),
+    "fixed_point": lambda x: po.fixed_point(lambda y: 0 * y + x**3, x),
+    "jvp": lambda x: po.jvp(lambda y: y**4 / 4, (x,), (po.ones_like(x),))[1],
+}
+
+
+@pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.parametrize("name", CUBES)
+def test_a_forward_and_a_rule_on_plain_arrays_get_plain_arrays_back(name, debug):
+    def cubed(x):
+        assert type(out := CUBES[name](x)) is type(x)
+        return out
+
+    @po.elementwise
+    def cube(xp, x, /):
+        return cubed(x)
+
+    cube.defpartials(x=lambda x: 3 * cubed(x) / x)
+    with po.using_config(debug=debug):
+        assert_allclose(po.grad(lambda x: po.sum(cube(x)))(X), 3 * X**2)
+        assert_allclose(po.jvp(cube, (X,), (X,)), (X**3, 3 * X**3))
+        assert_allclose(po.vmap(lambda y: y * cube(X))(X), np.outer(X, X**3))
+
+
+def test_inside_a_transform_a_loop_of_constants_gives_an_array_that_takes_traced_values():
+    def f(x):
+        table = po.fori_loop(0, 2, lambda i, y: 2 * y, X)
+        table[0] = x
+        return po.prod(table)
+
+    assert po.value_and_grad(f)(0.5) == (48, 96)

@@ -93,7 +93,8 @@ BAD_CALLS = [
     (lambda: po.vmap(lambda x: x[x > 0])(X), TypeError, "where"),
     (lambda: po.vmap(po.nonzero)(X), TypeError, "nonzero"),
     (lambda: po.vmap(lambda p: p)({"a": X, "b": X[0]}), ValueError, r"p\['b'\] has 3"),
-    (lambda: po.vmap(po.exp, chunk_size=0), ValueError, "chunk_size must be positive"),
+    (lambda: po.vmap(po.exp, chunk_size=0), ValueError, "chunk_size must be at least 1"),
+    (lambda: po.vmap(po.exp, chunk_size=np.array(2.5)), TypeError, "chunk_size must be an int"),
     (lambda: po.vmap(po.exp, chunk_size=2.0), TypeError, "chunk_size must be an int"),
 ]
 

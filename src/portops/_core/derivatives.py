@@ -223,7 +223,7 @@ class Rules(Derived):
         likes: Callable[[Values], Sequence[Any]],
     ) -> None:
         super().__init__(origin.name, function, origin)
-        self.likes, self.nan_advice = likes, origin.nan_advice
+        self.likes, self.nan_advice, self.hides_transforms = likes, origin.nan_advice, True
         self._is_of_foreign: bool = origin.is_foreign or getattr(origin, "_is_of_foreign", False)
 
     def under(self, trace: Any, backend: Backend, values: Values) -> Any:

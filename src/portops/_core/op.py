@@ -26,7 +26,7 @@ from portops._core.dtypes import ACCEPTED_KINDS, Accepts
 from portops._core.hooks import hooks
 from portops._core.namespace import OPS, Namespace, load_member
 from portops._core.operation import Operation, Tier
-from portops._core.pickling import by_name_or_value
+from portops._core.pickling import by_name_or_value, by_public_name
 from portops._core.plan import Plan, Run
 from portops._core.results import map_outputs, run_traced, wrap
 from portops._core.selection import Selection, refuse
@@ -161,7 +161,7 @@ class Op(Operation, Generic[P, R]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if OPS.get(self.name) is self:
-            return _builtin, (self.name,)
+            return by_public_name(self, self.name) or (_builtin, (self.name,))
         blank = (object.__new__, (self._first_class or type(self),))
         return by_name_or_value(self, (*blank, self.__dict__))
 
@@ -390,6 +390,8 @@ class Op(Operation, Generic[P, R]):
 
         It takes the op's arguments, and `xp` first if its first parameter has that name.
         """
+        if not backends or not all(isinstance(name, str) for name in backends):
+            raise TypeError(f"{self.name}: name the back ends, as in register('numpy')")
 
         def add(function: F) -> F:
             self.stand_ins.update(dict.fromkeys(backends, _taking_xp(function)))

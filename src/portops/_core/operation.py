@@ -17,7 +17,15 @@ from portops._core.dtypes import Key
 from portops._core.hooks import hooks
 from portops._core.keys import SIMPLE, describe, is_constant
 from portops._core.namespace import Namespace
-from portops._core.plan import CALL_COST, CompilingPlan, Plan, Run, on_device_of, quiet
+from portops._core.plan import (
+    CALL_COST,
+    CompilingPlan,
+    Plan,
+    Run,
+    on_device_of,
+    quiet,
+    quiet_and_untraced,
+)
 from portops._core.results import finish, holds_box, map_outputs, run_traced, wrap
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
@@ -74,6 +82,9 @@ class Operation:
         self.name, self.tier, self.stand_ins = name, tier, {}
         #: Whether something may have been cached from its definition.
         self.used = False
+        #: Whether, on plain arrays, its code runs as it would outside any transform. The forward of
+        #: an op with rules does, and so do rules. The steps of a composite count as the caller's.
+        self.hides_transforms = tier is Tier.RULED
         self._age = next_level()
         self._plans: PlanCache[Plan] = PlanCache(1024)
         self._derived: PlanCache[Any] = PlanCache(256)
@@ -173,7 +184,8 @@ class Operation:
 
     def unfused(self, backend: Backend, values: Values) -> Run:
         """Return `runner`, made to give arrays, with no warning, on the values' own device."""
-        run = quiet(self.runner(backend, values), self._finished)
+        quieted = quiet_and_untraced if self.hides_transforms else quiet
+        run = quieted(self.runner(backend, values), self._finished)
         if backend.has_current_device:
             run = on_device_of(run, values)
         if (SETTINGS.get().staging and self.tier is not Tier.COMPOSITE) or self.is_foreign:

@@ -19,6 +19,18 @@ def has_own_name(value: Any) -> bool:
     return found is value
 
 
+def by_public_name(value: Any, name: str) -> tuple[Any, ...] | None:
+    """Return what ``value.__reduce__`` should, if `value` is ``portops.<name>``.
+
+    Such a pickle names no private module, so later versions can read it.
+    """
+    resolve, path = imported("pkgutil").resolve_name, f"portops:{name}"
+    try:
+        return (resolve, (path,)) if resolve(path) is value else None
+    except AttributeError:
+        return None
+
+
 def by_name_or_value(value: Any, parts: tuple[Any, ...]) -> str | tuple[Any, ...]:
     """Return what ``value.__reduce__`` should, given the `parts` that rebuild it.
 

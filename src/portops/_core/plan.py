@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from portops._core.backend import BY_TYPE
 from portops._core.signature import Values
+from portops._core.trace import ACTIVE
 
 F = TypeVar("F", bound=Callable[..., Any])
 Run: TypeAlias = Callable[..., Any]
@@ -95,6 +96,26 @@ def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
         finally:
             _ERRSTATE.set(before)
         return out if type(out) is ndarray or finish is None else finish(out)
+
+    return run
+
+
+def quiet_and_untraced(function: Run, finish: Callable[[Any], Any]) -> Run:
+    """Like `quiet`, and run `function` as if no transform were active.
+
+    Otherwise a loop, a transform or `zeros_like` in it would give tracers, which an `xp` for plain
+    arrays cannot take.
+    """
+
+    def inside(values: Values) -> Any:
+        _ERRSTATE.set(_IGNORE_ALL)
+        if ACTIVE.get() is not None:
+            ACTIVE.set(None)
+        return function(*values)
+
+    def run(*values: Any) -> Any:
+        out = contextvars.copy_context().run(inside, values)  # cheaper than setting both back
+        return out if type(out) is ndarray else finish(out)
 
     return run
 

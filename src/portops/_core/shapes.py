@@ -43,7 +43,12 @@ def checked_count(value: Any, name: str, least: int = 0) -> int:
     """Return a size or a number of steps as an int, or raise."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an int, got {value!r}")
-    if (count := operator.index(value)) < least:
+    try:
+        count = operator.index(value)
+    except TypeError as error:  # an array has the method, whatever its dtype and shape
+        error.args = (f"{name} must be an int: {error}",)
+        raise
+    if count < least:
         limit = f"be at least {least}" if least else "not be negative"
         raise ValueError(f"{name} must {limit}, got {count}")
     return count

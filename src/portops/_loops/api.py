@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from portops._core.backend import backend_of, is_array, is_scalar
 from portops._core.dtypes import Array
 from portops._core.results import wrap
+from portops._core.shapes import checked_count
 from portops._core.trace import Box
 from portops._core.tree import flatten, unflatten
 from portops._loops.bodies import Body, Site, parts, slice_of
@@ -41,17 +41,8 @@ def check_functions(caller: str, **functions: Any) -> None:
             raise TypeError(f"{caller}: {name} must be a function, got {type(function).__name__}")
 
 
-def checked_count(caller: str, name: str, value: Any) -> int:
-    """Return a number of steps as an int, or raise."""
-    if isinstance(value, (bool, float)) or not hasattr(value, "__index__"):
-        raise TypeError(f"{caller}: {name} must be an int, got {described(value)}")
-    if (count := operator.index(value)) < 0:
-        raise ValueError(f"{caller}: {name} must not be negative, got {count}")
-    return count
-
-
 def _length_of(xs: Tree, length: int | None) -> int:
-    lengths = {} if length is None else {"length": checked_count("scan", "length", length)}
+    lengths = {} if length is None else {"length": checked_count(length, "scan: length")}
     for name, x in zip(xs.names, xs.leaves, strict=True):
         if not (is_array(x) and x.ndim):
             raise ValueError(f"scan: {name} needs an axis to go along, got {described(x)}")
@@ -242,15 +233,11 @@ def while_loop(
     array(405.)
     """
     check_functions("while_loop", cond=cond, body=body)
-    limit = None if max_steps is None else checked_count("while_loop", "max_steps", max_steps)
+    limit = None if max_steps is None else checked_count(max_steps, "while_loop: max_steps")
     failure = f"while_loop: the condition still holds after max_steps={max_steps} steps"
     carry = Tree.of("while_loop", "carry", init)
     site = site_of("while_loop", carry.leaves, cond, body)
-    return loop_while(site, Form("while_loop", None, False, limit, failure), cond, body, carry)
-
-
-def loop_while(site: Site, form: Form, cond: Any, body: Any, carry: Tree) -> Any:
-    """Do the work of `while_loop`."""
+    form = Form("while_loop", None, max_steps=limit, failure=failure)
 
     def test(now: Any) -> list[Any]:
         check_test(form.name, "what cond returns", result := cond(now))

@@ -17,12 +17,13 @@ from portops._core.derivatives import Derivatives, Positions
 from portops._core.namespace import Namespace
 from portops._core.op import Op
 from portops._core.results import finish
+from portops._core.shapes import checked_count
 from portops._core.signature import Values
 from portops._core.trace import Box, suspended
 from portops._core.tracer import Tracer
 from portops._core.tree import tree_map
 from portops._loops import linear
-from portops._loops.api import check_functions, checked_count
+from portops._loops.api import check_functions
 from portops._loops.bodies import Body, Site, parts, picked, spec_of, with_replaced
 from portops._loops.calculus import pullback_of, pushed
 from portops._loops.carries import Carried
@@ -188,7 +189,7 @@ def fixed_point(
     if tol is not None and not (isinstance(tol, (int, float, np.floating)) and tol >= 0):
         raise ValueError(f"fixed_point: tol must be a number that is not negative, got {tol!r}")
     limits = Limits(
-        tol if tol is None else float(tol), checked_count("fixed_point", "max_steps", max_steps)
+        tol if tol is None else float(tol), checked_count(max_steps, "fixed_point: max_steps")
     )
     site, unknowns, body, first = _traced_equation("fixed_point", f, init)
     still = body._replace(captured=tuple(_detached(site, list(map(boundary.enter, body.captured)))))

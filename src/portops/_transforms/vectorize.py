@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, Literal, NamedTuple
 
-from portops._core import normalize_axis
 from portops._core.backend import device_of, is_array, is_scalar, namespace
 from portops._core.draws import Replay, drawing_for_each
 from portops._core.namespace import OPS
 from portops._core.results import wrap
+from portops._core.shapes import checked_count, normalize_axis
 from portops._core.trace import stage
 from portops._core.tracer import unwrap
 from portops._core.tree import Structure, flatten, flatten_like, unflatten
@@ -31,13 +31,7 @@ class _Options(NamedTuple):
 
 def checked_chunk_size(caller: str, chunk_size: Any) -> int | None:
     """Return a transform's `chunk_size` as an int or None, or raise."""
-    if chunk_size is None:
-        return None
-    if type(chunk_size) is bool or not hasattr(chunk_size, "__index__"):
-        raise TypeError(f"{caller}: chunk_size must be an int or None, got {chunk_size!r}")
-    if chunk_size < 1:
-        raise ValueError(f"{caller}: chunk_size must be positive, got {chunk_size}")
-    return int(chunk_size)
+    return None if chunk_size is None else checked_count(chunk_size, f"{caller}: chunk_size", 1)
 
 
 def _move_axis(value: Any, source: int, target: int) -> Any:

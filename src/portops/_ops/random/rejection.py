@@ -8,7 +8,6 @@ from typing import Any
 
 from portops._core import Array, Namespace, device_of
 from portops._core.backend import namespace
-from portops._core.tracer import unwrap
 from portops._loops.api import fori_loop, while_loop
 from portops._ops.random.threefry import as_word, threefry
 
@@ -50,6 +49,5 @@ def first_accepted(
             index, found = index + 1, attempt(index, found)
         return found
     if not xp._backend.on_host:  # stopping early would wait for the device
-        found = fori_loop(0, attempts, attempt, nothing)
-        return unwrap(found) if xp is xp._backend.eager else found  # a transform may be running
+        return fori_loop(0, attempts, attempt, nothing)
     return while_loop(is_unfinished, lambda state: (state[0] + 1, attempt(*state)), (0, nothing))[1]

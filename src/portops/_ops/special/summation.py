@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 
 from portops._core import Array, Namespace
-from portops._core.config import override
-from portops._core.namespace import EagerNamespace
-from portops._core.trace import suspended
 from portops._loops.api import scan
 
 
@@ -19,10 +15,4 @@ def sum_over(
 
     `term` gets tracers even where `xp` takes only plain arrays, so it calls ops directly.
     """
-    with ExitStack() as stack:
-        if isinstance(xp, EagerNamespace):
-            # A forward on plain arrays needs a plain result, whatever transform is running. A NaN
-            # here may yet be replaced, so it is the op's result that `debug` should check.
-            stack.enter_context(suspended())
-            stack.enter_context(override(debug=False))
-        return scan(lambda total, node: (total + term(*node), None), xp.zeros_like(like), nodes)[0]
+    return scan(lambda total, node: (total + term(*node), None), xp.zeros_like(like), nodes)[0]

@@ -23,8 +23,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from portops._core import Array, Namespace, device_of
-from portops._core.namespace import EagerNamespace
-from portops._core.results import finish
 from portops._loops.api import fori_loop, scan
 from portops._ops.special.incomplete.taylor import Powers, Taylor
 from portops._primitives.tools.formats import by_precision
@@ -82,8 +80,6 @@ class _Recurrence(NamedTuple):
             unrolls = launches or (xp._backend.target and size >= _LARGE)
             block = max(_UPDATES // len(kept), 1) if unrolls else 1
             terms = self._in_blocks(zero, (count + (block - 1)) // block, block)
-        if isinstance(xp, EagerNamespace):  # inside a transform, a loop gives tracers even so
-            terms = {k: finish(x) for k, x in terms.items()}
         return Taylor(xp, kept, terms), needed > usual
 
     def _in_blocks(self, zero: _Terms, trips: Any, block: int) -> _Terms:
