@@ -53,7 +53,7 @@ def test_each_public_op_is_listed_or_comes_with_its_submodule(late):
 
 
 def strings_near_lookups(tree):
-    """Yield the strings in each top-level statement that reads ``OPS[...]``, or calls one that does."""
+    """Yield the constants of each top-level statement that names `OPS`, or a function that does."""
 
     def names_in(node):
         return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}

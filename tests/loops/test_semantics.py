@@ -340,7 +340,8 @@ CUBES = {
 @pytest.mark.parametrize("name", CUBES)
 def test_a_forward_and_a_rule_on_plain_arrays_get_plain_arrays_back(name, debug):
     def cubed(x):
-        assert type(out := CUBES[name](x)) is type(x)
+        out = CUBES[name](x)
+        assert type(out) is type(x)
         return out
 
     @po.elementwise

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Memory:
-    """Shared by a tracer and all its views."""
+    """Shared by a tracer and all its views. It counts `writes`, so a view can tell it is stale."""
 
     writes = 0
     #: A weak reference to the plain array that the tracer was made of, without a copy.
@@ -40,10 +40,10 @@ class Memory:
 
 
 class Window(NamedTuple):
-    """A view as a part of `base`. That of a view's view has the same base, so none is a chain."""
+    """A view as a part of `base`. A view of a view has the same base, so windows never nest."""
 
     base: Tracer
-    #: The shape that `base` is taken in: its own, or one that a reshape gives a view in.
+    #: The shape in which `base` is sliced: its own, or the one that the view was reshaped to.
     shape: Shape
     #: What the view holds of each of those axes.
     ranges: tuple[range, ...]
@@ -101,7 +101,7 @@ Link: TypeAlias = Callable[["Tracer", Window], Window | Picked]
 
 
 class Origin(NamedTuple):
-    """What a view was taken from, until its window is needed, which for most is never."""
+    """What a view was taken from. Its window is worked out only at a write, which few views see."""
 
     parent: Tracer
     link: Callable[[Tracer], Link | None]
@@ -112,7 +112,7 @@ def _whole(base: Tracer, shape: Shape) -> Window:
 
 
 def window_of(view: Tracer) -> Window | Picked | None:
-    """Return None for a tracer that is no view, or whose writes cannot be followed."""
+    """Return a view's window; None if it is no view, or writes to it cannot be followed."""
     unsettled = []
     while type(view._origin) is Origin:
         unsettled.append((view, view._origin))
@@ -168,5 +168,5 @@ def _merged(shape: Shape, parent: Tracer, window: Window) -> Window:
 def _reshaped(shape: Shape, parent: Tracer, window: Window) -> Window:
     long = [axis for axis, size in zip(window.axes, parent.shape, strict=True) if size != 1]
     if len(long) != len(shape) - shape.count(1):
-        return _whole(parent, shape)  # this can recur only as often as a size has factors
+        return _whole(parent, shape)  # nests, but each level splits an axis, so not deeply
     return window._replace(axes=tuple([None if size == 1 else long.pop(0) for size in shape]))

@@ -41,7 +41,7 @@ def _as_native_array(value: Any) -> Any:
 
 
 def inspect_arguments(op: Op[..., Any], values: Values) -> tuple[Backend, list[Conversion], Values]:
-    """Check a call's types. Return its back end, how to convert its values, and the outcome."""
+    """Check a call's types. Return its back end, the conversions, and the converted values."""
     backend, conversions = None, []
     plain = list(values)
     home = other_library(values)
@@ -103,7 +103,7 @@ def _check_non_array(op: Op[..., Any], position: int, value: Any) -> None:
 
 
 def _scalars_to_arrays(op: Op[..., Any], backend: Backend, values: list[Any]) -> list[Conversion]:
-    """With no array to take a dtype from, the operands get the library's default."""
+    """Return conversions for a call with only numbers, which get the library's default dtype."""
     positions = [each for each in sorted(op.operands - op.discrete) if is_scalar(values[each])]
     if not positions:
         return []

@@ -50,7 +50,7 @@ class Backend:
     indexes_in_int64 = False
     #: Whether it has C's `frexp` and `ldexp`, right over the whole range.
     has_frexp = False
-    #: Whether its `arange` takes only a step that the dtype holds, and its `linspace` real ends.
+    #: Whether its `arange` refuses a step that the dtype cannot hold, and `linspace` complex ends.
     has_plain_ranges = False
     #: Returns a number that grows with each write to an array, if the library keeps one.
     count_writes: Callable[[Array], int] | None = None
@@ -227,7 +227,7 @@ def _classify(value: Any) -> Backend | None:
     compat = imported("array_api_compat")
     if not could_be_array or isinstance(value, type) or not compat.is_array_api_obj(value):
         return None
-    for base in kind.__mro__:  # or the call below would import it, with no shelter
+    for base in kind.__mro__:  # or `array_namespace` would import it, outside `sheltered`
         if wrapper := _KNOWN.get(base.__module__.partition(".")[0], Backend).module:
             imported(wrapper)
     return _backend_for(compat.array_namespace(value))
@@ -241,10 +241,10 @@ def backend_of(value: Any) -> Backend | None:
         return value.backend
     if isinstance(value, Tracer):
         return value._backend
-    if kind is Selection:  # whoever takes one has looked for it already
+    if kind is Selection:  # code that accepts one checks for it before it gets here
         refuse()
     backend = _classify(value)
-    # A class made in a function, as each op's is, must be free to die with all that it holds.
+    # Caching a class made in a function, as each op's is, would keep it and its contents alive.
     if backend is not None or kind.__module__ == "builtins" or has_own_name(kind):
         BY_TYPE[kind] = backend
     return backend
@@ -290,8 +290,13 @@ def common_backend(values: Any, caller: str = "") -> Backend:
 def namespace(*arrays: Array) -> Namespace:
     """Return the Array API namespace for these arrays' library, with portops' ops added.
 
-    There is one such object for each library. Scalars, NumPy's too, and None are ignored; with
-    no array at all, the library is NumPy.
+    There is one such object for each library.
+
+    Parameters
+    ----------
+    *arrays
+        Arrays of one library, traced or not. Scalars, NumPy's too, and None are ignored; with no
+        array at all, the library is NumPy.
 
     Examples
     --------

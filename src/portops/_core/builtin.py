@@ -1,4 +1,4 @@
-"""The decorators of portops' own ops: the public ones, which here also enter the op in `xp`."""
+"""The decorators for portops' own ops. Unlike the public ones, they also add the op to `xp`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Caches that cannot grow without bound, and the way to empty those that rest on definitions."""
+"""Caches of bounded size, and the emptying of those that depend on how ops are defined."""
 
 from __future__ import annotations
 

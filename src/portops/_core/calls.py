@@ -36,6 +36,7 @@ def __call__(_op, {parameters}):
         _op.reword(_error, ({values}))
         raise
 """
+# How each kind of parameter enters the key. `keys.describe` is inlined for the commonest values.
 _OF_ARRAY = "({0}.dtype, {0}.shape) if _type({0}) is _ndarray else {1}({0}), "
 _OF_PARAMETER = "(_type({0}), {0}) if _type({0}) in _simple else {1}({0}), "
 _OF_TYPE = "{1}({0}) if _hasattr({0}, 'shape') else _type({0}), "
@@ -73,6 +74,7 @@ def write_call(op: Op[..., Any]) -> Callable[..., Any]:
 
 
 def _plan(op: Op[..., Any], given: Values) -> Plan:
+    """Return `Op.plan_call`. Under `debug`, its results are checked as they leave portops."""
     plan = op.plan_call(given)
 
     def checked(*values: Any) -> Any:
@@ -86,7 +88,7 @@ def _key_settles_checks(op: Op[..., Any], backend: Backend, given: Values) -> bo
     """Tell whether every call with this key would pass `Op.normalize` in the same way."""
 
     def is_settled(value: Any) -> bool:
-        if is_array(value):  # a user's check might read the data after all
+        if is_array(value):  # the key holds no elements, and a user's check might read them
             return op.builtin and not isinstance(value, np.generic)
         return type(value) is float or is_constant(value)
 
@@ -99,7 +101,7 @@ def _key_settles_checks(op: Op[..., Any], backend: Backend, given: Values) -> bo
 def plan_call(op: Op[..., Any], given: Values) -> Plan:
     """Check a call, and return the plan for all that have its key."""
     backend, conversions, values = inspect_arguments(op, given)
-    normalized: list[tuple[int, Any]] = []
+    normalized: list[tuple[int, Any]] = []  # the parameters that `Op.normalize` replaces
     if settled := _key_settles_checks(op, backend, given):
         before, values = values, op.normalize(backend, values)
         normalized = [(at, new) for at, new in enumerate(values) if new is not before[at]]
@@ -130,7 +132,7 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
         if not settled:
             values = op.normalize(backend, values)
         if staging and (around := stage()) and around.is_body and not holds_box(values):
-            values = tuple(map(around.lift, values))  # the body may never run
+            values = tuple(map(around.lift, values))  # record it: the body may never run
         out = apply(*values) if apply else op.apply(backend, values)
         if staging and traced and _is_new(out, values):
             stage().note_made(out)  # type: ignore[union-attr]
@@ -152,6 +154,7 @@ def plan_call(op: Op[..., Any], given: Values) -> Plan:
 
 
 def _is_new(out: Any, values: Values) -> bool:
+    """Tell whether an op's result is a plain array, and none of its arguments."""
     return is_array(out) and not isinstance(out, Box) and not any(out is each for each in values)
 
 

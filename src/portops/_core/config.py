@@ -28,7 +28,7 @@ class Settings:
         self.train, self.jit, self.num_threads, self.debug = train, jit, num_threads, debug
         #: Compile ops at their first call, at any size. The test kit sets it to reach the kernels.
         self.compile_all = compile_all
-        #: Whether there is a `trace.stage`.
+        #: Whether a `Stage` is putting work off, as inside `fuse` or a loop's body.
         self.staging = staging
 
 
@@ -81,6 +81,8 @@ def using_config(
 ) -> AbstractContextManager[None]:
     """Change settings inside a ``with`` block, for this thread or asyncio task only.
 
+    A setting that is left out, or None, stays as it is. `config` shows those in force.
+
     Parameters
     ----------
     train
@@ -114,7 +116,14 @@ def using_config(
 
 
 class Config:
-    """The settings now in force. Change them with `using_config`."""
+    """The settings now in force, as read-only attributes. Change them with `using_config`.
+
+    Examples
+    --------
+    >>> with po.using_config(jit=False, num_threads=1):
+    ...     po.config
+    config(train=True, jit=False, num_threads=1)
+    """
 
     __slots__ = ()
 

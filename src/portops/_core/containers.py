@@ -22,6 +22,8 @@ STATIC = "portops_static"
 
 
 class Form(NamedTuple):
+    """How one kind of container is taken apart, by `open`, and put together again, by `build`."""
+
     open: Callable[[Any], Opened]
     #: Takes the type, the keys, a list of children and the settings.
     build: Callable[[Any, Any, list[Any], Any], Any]
@@ -51,6 +53,7 @@ def _open_mapping(mapping: Any) -> Opened:
 
 
 def _is_own_attributes(container: Any) -> bool:
+    """Tell whether a dict is its own ``__dict__``, so that its items are its attributes."""
     return bool(type(container).__dictoffset__) and vars(container) is container
 
 

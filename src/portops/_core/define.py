@@ -47,6 +47,14 @@ def op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
 
     Parameters
     ----------
+    forward
+        Its first parameter is `xp`, the namespace of the arrays, which callers do not pass. Leave
+        it out to get a decorator with options, as in ``@op(primitive=True)``.
+    **options
+        Any of the keywords below.
+
+    Other Parameters
+    ----------------
     name : str
         The name in errors; by default the function's.
     accepts : str
@@ -89,7 +97,13 @@ def elementwise(**options: Unpack[Options]) -> MakesElementwise: ...
 def elementwise(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     """Define an op that acts on each element, and give it both rules with ``defpartials``.
 
-    It takes the options of `op`, and accepts floating-point arrays by default.
+    Parameters
+    ----------
+    forward
+        ``forward(xp, ...)``, of whose result each element depends only on the matching elements of
+        the arguments, broadcast together.
+    **options
+        Those of `op`. Here `accepts` is "floating" by default.
 
     Examples
     --------
@@ -111,8 +125,15 @@ def reduction(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     """Define an op that reduces over its ``axis`` parameter, and has a ``keepdims``.
 
     The forward and the rules see ``axis`` as a sorted tuple of non-negative ints, and
-    ``keepdims=True``; so ``out`` and the cotangent broadcast against the input. It takes the
-    options of `op`, and accepts floating-point arrays by default.
+    ``keepdims=True``; so ``out`` and the cotangent broadcast against the input.
+
+    Parameters
+    ----------
+    forward
+        ``forward(xp, ...)``, with parameters named ``axis`` and ``keepdims``. Its arrays are
+        broadcast together, and ``axis`` counts in that shape.
+    **options
+        Those of `op`. Here `accepts` is "floating" by default.
 
     Examples
     --------
@@ -133,7 +154,12 @@ def linear_op(**options: Unpack[Options]) -> _MakesLinear: ...
 def linear_op(forward: Any = None, /, **options: Unpack[Options]) -> Any:
     """Define an op that is linear in the arguments given a transpose, and so is its own JVP.
 
-    It takes the options of `op`.
+    Parameters
+    ----------
+    forward
+        ``forward(xp, ...)``, which is jointly linear in the arguments named to ``deftranspose``.
+    **options
+        Those of `op`.
 
     Examples
     --------

@@ -59,7 +59,7 @@ class Derivatives:
     same_as_library: bool | None = None
     #: Whether a library's own autodiff should see the result as a constant, not as of slope zero.
     detached = False
-    #: What to say of a rule that it lacks, if there is more to say than that.
+    #: The error's message for a missing rule, in place of the usual one.
     missing: str | None = None
     #: Whether the VJP rules get None, rather than zeros, for a result that nothing used.
     sees_unused = False
@@ -89,7 +89,7 @@ class Derivatives:
     def enter(self, table: dict[str, Rule], names: tuple[str, ...], rule: Rule) -> None:
         """Make `rule` that of the named arguments, in `vjps` or `jvps`."""
         if not table.keys().isdisjoint(self.declare(names)):
-            self.same_as_library = False  # a user has replaced the rule that it was said of
+            self.same_as_library = False  # that held for the rule being replaced
         table.update(dict.fromkeys(names, rule))
 
     def functions(self) -> list[Callable[..., Any]]:
@@ -131,7 +131,11 @@ class Derivatives:
         return rules.apply(backend, tangents + outs + values)
 
     def transposed(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
-        """The body of a `Pullback`, as one function so that it can become one kernel."""
+        """Return the cotangents of the arguments at `positions`. This is the body of a `Pullback`.
+
+        `flat` has the cotangents of the op's `count` results, those results, and then its values.
+        It is one function so that it can become one kernel.
+        """
         values = flat[2 * count :]
         wide, cotangents, outs = self._widened(xp, values, flat[:count], flat[count : 2 * count])
         if count > 1 and not self.sees_unused:
@@ -156,7 +160,7 @@ class Derivatives:
         return tuple(results)
 
     def linearized(self, positions: Positions, count: int, xp: Namespace, *flat: Any) -> Values:
-        """The body of `push`."""
+        """Do the work of `push`. `flat` has the tangents, the `count` results and the values."""
         split = len(positions)
         outs, values = flat[split : split + count], flat[split + count :]
         wide, tangents, wide_outs = self._widened(xp, values, flat[:split], outs)
@@ -176,7 +180,7 @@ class Derivatives:
     def vjp_shares(
         self, xp: Namespace, positions: Positions, g: Any, values: Values, out: Any
     ) -> list[Any]:
-        """Run the VJP rules."""
+        """Run the VJP rules. Each result may still have the broadcast shape, and a wider dtype."""
         return [self.rule(self.vjps, at)((g,), xp, values, out, at) for at in positions]
 
     def jvp_shares(
@@ -191,6 +195,7 @@ class Derivatives:
     def _widened(
         self, xp: Namespace, values: Values, first: Values, second: Values
     ) -> tuple[Values, Values, Values]:
+        """Bring the op's values, and two more groups of arrays, to the precision of its rules."""
         flat = values + first + second
         if not (self.widens_rules() and needs_promotion(self.op, xp._backend, flat)):
             return values, first, second

@@ -1,4 +1,8 @@
-"""What random ops draw where one call of a function stands for many, or many for one."""
+"""Random draws where a function is not called exactly once for each result.
+
+A loop's body and a function under `vmap` run once for many steps or members, which may each need
+their own draws. With ``chunk_size``, `vmap` calls a function many times, and all need the same.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,7 @@ class Replay:
 
 
 def replayed(draw: Callable[[], T], stage: Any = None) -> T:
-    """Return ``draw()``, or what it gave before. A `stage` draws variables, and not numbers."""
+    """Return ``draw()``, or what it gave in the first call. A `stage` replays only its own."""
     for replay in _REPLAYS.get():
         if stage is None or replay.stage is stage:
             draw = partial(replay.next, draw)

@@ -13,7 +13,8 @@ Key: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = int | tuple[int, ...] | None
 
-#: Compared by exact type, since `np.float64` subclasses `float` but is not weak.
+#: These are *weak*: beside an array they take its dtype. They are compared by exact type, since
+#: `np.float64` subclasses `float` but is not weak.
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
 
 

@@ -18,7 +18,7 @@ from portops._core.tracer import Tracer
 
 
 def giving_own_arrays(op: Op[..., Any], backend: Backend, run: Run) -> Run:
-    """Return `run`, made to give a Python float as an array, and no buffer that it will reuse."""
+    """Wrap `run` to turn floats into arrays, and to copy arrays, whose memory it may reuse."""
     copies = op.is_looped_over and not op.view and backend.has_views
     xp = backend.eager
 
@@ -37,6 +37,8 @@ def giving_own_arrays(op: Op[..., Any], backend: Backend, run: Run) -> Run:
 
 
 def _as_primitive(rules: Rules) -> Op[..., Any]:
+    """Return rules that cannot be traced as a primitive, which has no derivative itself."""
+
     def forward(xp: Namespace, /, *values: Any) -> Any:
         device = device_of(next(filter(is_array, values)))
         return tuple(
@@ -54,7 +56,7 @@ def _as_primitive(rules: Rules) -> Op[..., Any]:
 
 
 def under(rules: Rules, trace: Trace, backend: Backend, values: Values) -> Any:
-    """Show a trace the ops that `rules` call, or else the rules as one step that has no others."""
+    """Trace the ops that `rules` call. If that fails, apply the rules as one opaque step."""
     lacked_a_value = getattr(trace.stage, "lacked_a_value", False)
     try:
         return Operation.under(rules, trace, backend, values)

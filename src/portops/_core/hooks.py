@@ -19,12 +19,12 @@ class Hooks:
     plan_composite: Callable[..., Any]
     #: ``(op)`` gives the native function for a loop or a branch, or None without a compiler.
     compile_control: Callable[..., Any]
-    #: Makes two words of a key depend on `draws.DRAW_INDICES`.
+    #: Makes the two words of a random key depend on `draws.DRAW_INDICES`.
     varied: Callable[[tuple[Any, ...]], tuple[Any, ...]]
     #: The transforms behind `Op.vjp` and `Op.jvp`.
     vjp: Callable[..., Any]
     jvp: Callable[..., Any]
-    #: Is shown the code of each `__call__` that is written for an op.
+    #: Is called with the code of each op's generated `__call__`, for `torch.compile` to skip.
     see_code: Callable[[CodeType], None] | None = None
 
     #: The module and the name of each function above, which `portops/__init__.py` fills in.

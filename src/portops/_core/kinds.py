@@ -47,10 +47,25 @@ class _Broadcasting(ArrayOp[P, R]):
     is_looped_over = False
 
     def defpartials(self, **partials: Callable[..., Any]) -> None:
-        """Declare both derivatives at once, by each argument's partial derivative.
+        """Declare the VJP and the JVP at once, by each argument's partial derivative.
 
-        A partial names what it needs, as any rule does. For a reduction it is the derivative
-        of the result in each element of the argument.
+        An exactly zero tangent, cotangent or partial wins over an infinity or a NaN.
+
+        Parameters
+        ----------
+        **partials
+            For each parameter, a function that names what it needs, as any rule does, and returns
+            an array or a number. For a reduction, that is the derivative of the result in each
+            element of the argument.
+
+        Examples
+        --------
+        >>> @po.elementwise
+        ... def ratio(xp, a, b, /):
+        ...     return a / b
+        >>> ratio.defpartials(a=lambda b: 1 / b, b=lambda b, out: -out / b)
+        >>> po.grad(ratio, argnums=(0, 1))(1.0, 2.0)
+        (array(0.5), array(-0.25))
         """
         for name, function in partials.items():
             rule = _Partial(function, self.parameters, 0)
@@ -126,7 +141,7 @@ class LibraryFunction(Elementwise[P, R]):
 class _ReductionDerivatives(Derivatives):
     op: Reduction[..., Any]
 
-    def _kept(self, xp: Namespace, value: Any, values: Values) -> Any:
+    def _with_kept_dims(self, xp: Namespace, value: Any, values: Values) -> Any:
         if values[self.op.keepdims_at] or not is_array(value):
             return value
         return xp.reshape(value, self.op.result_shape(values, keepdims=True))
@@ -134,10 +149,10 @@ class _ReductionDerivatives(Derivatives):
     def vjp_shares(
         self, xp: Namespace, positions: Positions, g: Any, values: Values, out: Any
     ) -> list[Any]:
-        g, out = self._kept(xp, g, values), self._kept(xp, out, values)
+        g, out = self._with_kept_dims(xp, g, values), self._with_kept_dims(xp, out, values)
         shares = super().vjp_shares(xp, positions, g, self.op.keeping_dims(values), out)
         shape = self.op.input_shape(values)
-        return [  # each copy of a broadcast element counts
+        return [  # an argument that was broadcast gets a share from each copy, to be summed
             x if x is None or values[at].shape == shape else xp.broadcast_to(x, shape)
             for at, x in zip(positions, shares, strict=True)
         ]
@@ -146,7 +161,7 @@ class _ReductionDerivatives(Derivatives):
         self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
     ) -> list[Any]:
         op, shape = self.op, self.op.input_shape(values)
-        kept = self._kept(xp, out, values)
+        kept = self._with_kept_dims(xp, out, values)
         shares = super().jvp_shares(xp, positions, tangents, op.keeping_dims(values), kept)
         for index, position in enumerate(positions):
             if isinstance(self.rule(self.jvps, position), _Partial):
@@ -207,15 +222,15 @@ class _LinearDerivatives(Derivatives):
         self, xp: Namespace, positions: Positions, tangents: Values, values: Values, out: Any
     ) -> list[Any]:
         for position in positions:
-            self.rule(self.vjps, position)
+            self.rule(self.vjps, position)  # raises unless the op is declared linear in it
         given = dict(zip(positions, tangents, strict=True))
         arguments = [
-            given[at] if at in given else self._at_rest(xp, at, value)
+            given[at] if at in given else self._zero_tangent(xp, at, value)
             for at, value in enumerate(values)
         ]
         return [self.op.parameters.call(_ignoring_xp(self.op), xp, *arguments)]
 
-    def _at_rest(self, xp: Namespace, position: int, value: Any) -> Any:
+    def _zero_tangent(self, xp: Namespace, position: int, value: Any) -> Any:
         if self.op.parameters.name_at(position) not in self.vjps:
             return value
         return tree_map(partial(_zero_like, xp), value)
@@ -237,5 +252,24 @@ class Linear(Op[P, R]):
     derivatives_type = _LinearDerivatives
 
     def deftranspose(self, *names: str) -> Callable[[F], F]:
-        """Declare ``rule(g, ...)``, the transpose in the named arguments."""
+        """Return a decorator for ``rule(g, ...)``, the transpose of the op as a linear map.
+
+        That is its VJP. Its JVP is the op itself, applied to the tangents.
+
+        Parameters
+        ----------
+        *names
+            The parameters that the rule is for. The op must be jointly linear in all that have one.
+
+        Examples
+        --------
+        >>> @po.linear_op
+        ... def delay(xp, x, /, steps):
+        ...     return xp.roll(x, steps)
+        >>> @delay.deftranspose("x")
+        ... def _(g, steps):
+        ...     return delay(g, -steps)
+        >>> po.grad(lambda x: delay(x, 1)[0])(np.zeros(3))
+        array([0., 0., 1.])
+        """
         return self.defvjp(*names)

@@ -22,7 +22,8 @@ OPS: dict[str, Any] = {}
 #: Members that need `xp` because they may get no array, such as "zeros".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
-#: The module of each member that is defined on first use, to keep the import quick.
+#: The module of each member that is defined on first use, to keep the import quick. Such a member
+#: is in `OPS` only after `load_member`. `_ops/topics.py` fills this in.
 LAZY: dict[str, str] = {"linalg": "linalg", "fft": "fft"}
 
 _SUBMODULES = ("linalg", "fft", "random", "special")
@@ -68,7 +69,7 @@ def member(name: str) -> Callable[[F], F]:
 
 
 def exported(name: str) -> Callable[[F], F]:
-    """Offer a plain function of ops as ``xp.<name>``: for one that takes a list of arrays."""
+    """Offer a function that is not an op, and takes no `xp`, as ``xp.<name>``."""
 
     def add(function: F) -> F:
         OPS[name] = function
@@ -80,10 +81,21 @@ def exported(name: str) -> Callable[[F], F]:
 class Namespace:
     """An Array API namespace whose functions are portops' ops.
 
+    Get one from `namespace`; the constructor is private. Besides the standard's names and its
+    ``linalg`` and ``fft`` extensions, it has portops' other ops, ``random`` and ``special``.
+
     Attributes
     ----------
     native
         The library's own namespace, through array-api-compat. It knows nothing of tracers.
+
+    Examples
+    --------
+    >>> def ramp(x):
+    ...     xp = po.namespace(x)
+    ...     return xp.sum(x * xp.arange(x.shape[0], dtype=x.dtype, device=x.device))
+    >>> po.grad(ramp)(np.ones(3))
+    array([0., 1., 2.])
     """
 
     __array_api_version__ = API_VERSION

@@ -48,14 +48,18 @@ class _Derivatives(Derivatives):
     ) -> list[Any]:
         given, owners = dict(zip(positions, tangents, strict=True)), self._owners(positions)
         leaves = [
-            given[at] if at in given else _at_rest(xp, x) if self.op.owners[at] in owners else None
+            given[at]
+            if at in given
+            else _zero_tangent(xp, x)
+            if self.op.owners[at] in owners
+            else None
             for at, x in enumerate(values)
         ]
         nested = tuple(map(self.op.nested(tuple(leaves)).__getitem__, owners))
         return self.op.inner.derivatives.jvp_shares(xp, owners, nested, self.op.nested(values), out)
 
 
-def _at_rest(xp: Namespace, value: Any) -> Any:
+def _zero_tangent(xp: Namespace, value: Any) -> Any:
     if is_array(value) and xp._info(value.dtype).inexact:
         return xp.zeros(value.shape, dtype=value.dtype, device=device_of(value))
     return 0.0 if isinstance(value, float) or getattr(value, "_weak", False) else None

@@ -40,9 +40,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-#: The ops that NumPy's arrays have as methods, which can leave elements out...
+#: The reductions that a `Selection` takes along its own axis, by masking out the other elements...
 _MASKED: tuple[str, ...] = ("sum", "prod", "mean", "var", "std", "any", "all")
-#: ...and all those whose results for one line along `axis` depend on no other.
+#: ...and the ops that it takes along another axis, since they treat each line on its own.
 _ALONG_LINES = (*_MASKED, "max", "min", "argmax", "argmin", "logsumexp", "linalg.vector_norm")
 _ALONG_LINES += ("median", "softmax", "log_softmax", "normalize", "sort", "cumulative_sum")
 _NAMED_ERRORS = (TypeError, ValueError, IndexError, OverflowError, NotImplementedError)
@@ -63,17 +63,37 @@ class Options(TypedDict, total=False):
 
 
 class Op(Operation, Generic[P, R]):
-    """A function of arrays with its derivative rules, as made by `op` and its kin."""
+    """A function of arrays with its derivative rules.
+
+    Make one with `op`, `elementwise`, `reduction` or `linear_op`, and call it as a function. Its
+    ``def...`` methods declare *rules*: functions whose parameters name what they need, out of
+    ``xp``, ``out``, the op's own parameters and ``<parameter>_shape``.
+
+    Parameters
+    ----------
+    forward, **options
+        As for `op`, which is the way to make one.
+
+    Attributes
+    ----------
+    name : str
+        What errors and `explain` call it.
+
+    Examples
+    --------
+    >>> isinstance(po.softmax, po.Op), po.linalg.solve.name
+    (True, 'linalg.solve')
+    """
 
     default_accepts: Accepts = "any"
     derivatives_type = Derivatives
-    #: The positions of the parameters of which no plan assumes more than the type, arrays aside.
+    #: The positions of the parameters that enter the key by their type alone, if not arrays.
     keyed_by_type: tuple[int, ...] = ()
     #: Whether `vmap` calls it once for each member, if it is a primitive with no batching rule.
     is_looped_over = True
     #: Whether a container may stand for an array, if the op is a user's.
     takes_containers = True
-    #: The class that it was made with, once `__call__` has given it one of its own.
+    #: Its original class, once `__call__` has moved it to a subclass of its own.
     _first_class: type | None = None
 
     def __init__(
@@ -193,7 +213,7 @@ class Op(Operation, Generic[P, R]):
             has_arrays = is_operand and any(map(is_array, leaves))
             if has_arrays or any(isinstance(leaf, (Tracer, Box)) for leaf in leaves):
                 return imported("portops._core.nested_arguments").on_leaves(self, values)
-            plans[:] = plans or [plan_call(self, values)]  # they are settings
+            plans[:] = plans or [plan_call(self, values)]  # they hold only parameters
             return plans[0].run(*values)
 
         return run
@@ -253,8 +273,8 @@ class Op(Operation, Generic[P, R]):
         return bool(has_kernel) and super().may_compile(backend, values)
 
     def gains_when_small(self, backend: Backend, values: Values) -> bool:
-        # Built-in ops that are not fusible only gain nothing on large arrays. One that draws is
-        # left to the ops that it calls, or each seed would be traced anew.
+        # For a built-in op, ``fusible=False`` only says that kernels gain nothing on large arrays.
+        # An op that takes `rng` is not compiled whole, since each seed would be traced anew.
         allowed = self.fusible or (self.builtin and not isinstance(self.view, Rule))
         return allowed and "rng" not in self.parameters.names
 
@@ -306,7 +326,24 @@ class Op(Operation, Generic[P, R]):
         return [traced, *[rule.function for rule in rules], *self.derivatives.functions()]
 
     def definition_changed(self) -> None:
-        """Make a new rule or stand-in take effect at once, wherever the op has been used."""
+        """Forget the plans and traces that may rest on this op's forward or rules.
+
+        The methods that declare rules and stand-ins call this themselves. Call it if something
+        else that the op's code reads has changed.
+
+        Examples
+        --------
+        >>> gain = [2.0]
+        >>> @po.elementwise
+        ... def amplify(xp, x, /):
+        ...     return gain[0] * x
+        >>> amplify(np.ones(1))
+        array([2.])
+        >>> gain[0] = 3.0
+        >>> amplify.definition_changed()
+        >>> amplify(np.ones(1))
+        array([3.])
+        """
         if self.used:
             definitions_changed()
 
@@ -316,79 +353,261 @@ class Op(Operation, Generic[P, R]):
         return rule
 
     def vjp(self, *args: P.args, **kwargs: P.kwargs) -> tuple[R, Callable[[Any], tuple[Any, ...]]]:
-        """Return the result and its pullback.
+        """Return the result, and the pullback from its cotangent to those of the arguments.
 
         ``pullback(g)`` has one entry for each positional argument: None for one that is not
         a floating-point array. It holds the arguments and the result by reference, so
         overwriting one of them changes what it returns.
+
+        Parameters
+        ----------
+        *args
+            The op's positional arguments, whose floating-point arrays are differentiated.
+        **kwargs
+            Its keyword arguments, which are held constant.
+
+        Examples
+        --------
+        >>> y, pullback = po.multiply.vjp(np.array([1.0, 2.0]), 3.0)
+        >>> pullback(np.array([1.0, 10.0]))
+        (array([ 3., 30.]), None)
         """
         return hooks.vjp(self, args, kwargs)
 
     def jvp(self, primals: Any, tangents: Any, /, **params: Any) -> tuple[R, R]:
-        """Return the result and its tangent. A tangent of None holds its argument still."""
+        """Return the result, and its derivative in the direction of `tangents`.
+
+        Parameters
+        ----------
+        primals
+            A tuple of the op's positional arguments.
+        tangents
+            A tuple with a tangent for each of them. None holds its argument constant.
+        **params
+            The op's keyword arguments.
+
+        Examples
+        --------
+        >>> po.max.jvp((np.array([1.0, 3.0]),), (np.array([10.0, 20.0]),), axis=0)
+        (array(3.), array(20.))
+        """
         return hooks.jvp(self, primals, tangents, params)
 
     def defvjp(self, *names: str) -> Callable[[F], F]:
-        """Declare ``rule(g, ...)``, which gives the cotangent of the named arguments.
+        """Return a decorator for ``rule(g, ...)``, which gives an argument's cotangent.
 
-        Write the plain transpose of the JVP: portops undoes broadcasting, casts and conjugates.
+        `g` is the cotangent of the result. Write the plain transpose of the JVP: portops sums over
+        broadcast axes, casts and conjugates. The rule may return None for zero.
+
+        Parameters
+        ----------
+        *names
+            The parameters that the rule is for. It runs once for each that is differentiated.
+
+        Examples
+        --------
+        >>> @po.op
+        ... def dot(xp, a, b, /):
+        ...     return xp.sum(a * b)
+        >>> @dot.defvjp("a")
+        ... def _(g, b):  # so only b is kept for the backward pass
+        ...     return g * b
+        >>> po.grad(dot)(np.ones(2), np.array([3.0, 4.0]))
+        array([3., 4.])
         """
         return partial(self.derivatives.add, self.derivatives.vjps, names)
 
     def defjvp(self, *names: str) -> Callable[[F], F]:
-        """Declare ``rule(t, ...)``, which gives the named argument's share of the tangent."""
+        """Return a decorator for ``rule(t, ...)``, which gives an argument's share of the tangent.
+
+        `t` is the tangent of that argument. The result's tangent is the sum of the shares.
+
+        Parameters
+        ----------
+        *names
+            The parameters that the rule is for. It runs once for each that has a tangent.
+
+        Examples
+        --------
+        >>> @po.op
+        ... def length(xp, x, /):
+        ...     return xp.sqrt(xp.sum(x * x))
+        >>> @length.defjvp("x")
+        ... def _(t, xp, x, out):
+        ...     return xp.sum(t * x) / out
+        >>> po.jvp(length, (np.array([3.0, 4.0]),), (np.array([1.0, 0.0]),))
+        (array(5.), array(0.6))
+        """
         return partial(self.derivatives.add, self.derivatives.jvps, names)
 
     def defsymmetric(self, *names: str) -> Callable[[F], F]:
-        """Declare ``rule(t, ...)`` as both the VJP and the JVP, for a symmetric Jacobian.
+        """Return a decorator for ``rule(t, ...)`` as both the VJP and the JVP.
 
-        That of an elementwise op is diagonal, so this serves where the chain rule should do
-        something other than multiply by a partial derivative, such as select or divide.
+        That is right where the Jacobian is symmetric. An elementwise op's is diagonal, so this
+        serves where the chain rule should do something other than multiply by a partial
+        derivative, such as select or divide.
+
+        Parameters
+        ----------
+        *names
+            The parameters that the rule is for.
+
+        Examples
+        --------
+        >>> @po.op
+        ... def mirror(xp, x, /):
+        ...     return xp.flip(x)
+        >>> @mirror.defsymmetric("x")
+        ... def _(t):
+        ...     return mirror(t)
+        >>> po.jacobian(mirror)(np.zeros(2))
+        array([[0., 1.],
+               [1., 0.]])
         """
         return lambda rule: self.defvjp(*names)(self.defjvp(*names)(rule))
 
     def defconstant(self, *names: str) -> None:
-        """Declare that the derivative in the named arguments is zero wherever it exists."""
+        """Declare that the derivative in some arguments is zero wherever it exists.
+
+        Parameters
+        ----------
+        *names
+            The parameters that then need no rule.
+
+        Examples
+        --------
+        >>> @po.elementwise
+        ... def step(xp, x, /):
+        ...     return xp.astype(x > 0, x.dtype)
+        >>> step.defconstant("x")
+        >>> po.grad(lambda x: x * step(x))(2.0)
+        array(1.)
+        """
         self.derivatives.constant.update(self.derivatives.declare(names))
 
     def defcheck(self, rule: F) -> F:
-        """Declare ``rule(...)``, which raises for bad parameters and reads no array data."""
+        """Declare ``rule(...)``, which raises for bad parameters, and return it.
+
+        Parameters
+        ----------
+        rule
+            Names the parameters that it checks. Of an array it may read the shape and the dtype,
+            but not the elements. The op's name and its arrays are added to the error's message.
+
+        Examples
+        --------
+        >>> @po.op
+        ... def head(xp, x, /, count=1):
+        ...     return x[:count]
+        >>> @head.defcheck
+        ... def _(x_shape, count):
+        ...     if count > x_shape[0]:
+        ...         raise ValueError(f"cannot take {count} rows")
+        >>> head(np.ones(2), 3)
+        Traceback (most recent call last):
+        ValueError: head: cannot take 3 rows [x: float64 (2,)]
+        """
         self.check_rule = self._rule(rule, 0)
         self.checked += self.check_rule.needs
         self.__class__ = self._first_class or type(self)  # its key must now hold those values
         return rule
 
     def defbatch(self, rule: F) -> F:
-        """Declare how `vmap` runs a primitive: ``rule(size, ...)``.
+        """Declare ``rule(size, ...)``, by which `vmap` runs a primitive, and return it.
 
-        Each array comes with a new first axis, of length `size` if it is mapped and 1 if not.
-        Each result must have one of length `size`. Without this rule, `vmap` loops over the batch.
+        Without this rule, `vmap` calls the primitive once for each member of the batch.
+
+        Parameters
+        ----------
+        rule
+            Gets the length of the batch, and then what it names. Each array comes with a new first
+            axis, of length `size` if it is mapped and 1 if not. Each result must have one of
+            length `size`.
+
+        Examples
+        --------
+        >>> @po.op(primitive=True)
+        ... def spread(xp, x, /):
+        ...     return np.ptp(x, axis=-1)
+        >>> @spread.defbatch
+        ... def _(size, x):  # the forward takes any leading axes
+        ...     return spread(x)
+        >>> po.vmap(spread)(np.array([[1.0, 4.0], [2.0, 2.0]]))
+        array([3., 0.])
         """
         self.batch_rule = self._rule(rule, 1)
         return rule
 
     def defshape(self, rule: F) -> F:
-        """Declare ``rule(...)``, which gives `fuse` a primitive's ``(shape, dtype)``.
+        """Declare ``rule(...)``, which gives the shapes of a primitive's results, and return it.
 
-        For several results, return a list of such pairs. Without this rule, `fuse` runs the
-        primitive once on NumPy arrays of zeros.
+        Without this rule, `fuse` and the loops learn them by running the primitive on zeros.
+
+        Parameters
+        ----------
+        rule
+            Returns ``(shape, dtype)``, or for several results a list of such pairs.
+
+        Examples
+        --------
+        >>> @po.op(primitive=True)
+        ... def inverse(xp, a, /):
+        ...     return np.linalg.inv(a)  # which raises for zeros
+        >>> @inverse.defshape
+        ... def _(a):
+        ...     return a.shape, a.dtype
+        >>> po.fuse(lambda a: inverse(2 * a))(np.ones((1, 1)))
+        array([[0.5]])
         """
         self.shape_rule = self._rule(rule, 0)
         return rule
 
     def defexpansion(self, forward: F) -> F:
-        """Declare a forward in other ops, which kernels use for an elementwise primitive.
+        """Declare how kernels compute an elementwise primitive, and return that function.
 
-        It is called like the forward, on real floating-point arrays of one dtype.
+        Without it, the primitive runs between kernels.
+
+        Parameters
+        ----------
+        forward
+            The same function in other ops. It is called like the op's own forward, on real
+            floating-point arrays of one dtype.
+
+        Examples
+        --------
+        >>> @po.elementwise(primitive=True)
+        ... def radians(xp, x, /):
+        ...     return np.deg2rad(x)
+        >>> @radians.defexpansion
+        ... def _(xp, x, /):
+        ...     return x * (xp.pi / 180)
+        >>> len(po.explain(lambda x: radians(x + 1) + 1, np.ones(100), target="cuda").kernels)
+        1
         """
         self.expansion = forward
         self.definition_changed()
         return forward
 
     def register(self, *backends: str) -> Callable[[F], F]:
-        """Let a function stand in for the forward on the named back ends, such as "cupy".
+        """Return a decorator for a function that stands in for the forward on some back ends.
 
-        It takes the op's arguments, and `xp` first if its first parameter has that name.
+        The function takes the op's arguments, and `xp` first if its first parameter has that
+        name. The op's rules still apply, and under `fuse` the function runs between kernels.
+
+        Parameters
+        ----------
+        *backends
+            The names of array libraries, such as "numpy", "cupy", "torch", "jax" and "dask".
+
+        Examples
+        --------
+        >>> @po.elementwise
+        ... def degrees(xp, x, /):
+        ...     return x * (180 / xp.pi)
+        >>> degrees.register("numpy")(np.rad2deg)
+        <ufunc 'rad2deg'>
+        >>> degrees(np.array([np.pi]))
+        array([180.])
         """
         if not backends or not all(isinstance(name, str) for name in backends):
             raise TypeError(f"{self.name}: name the back ends, as in register('numpy')")
@@ -401,7 +620,7 @@ class Op(Operation, Generic[P, R]):
         return add
 
     def implement(self, *backends: str) -> Callable[[F], F]:
-        """Like `register`, for a function that gives what the forward and the kernels do."""
+        """Like `register`, for portops' own function, which kernels are free to replace."""
 
         def add(function: F) -> F:
             self.implementations.update(dict.fromkeys(backends, _taking_xp(function)))
@@ -424,6 +643,7 @@ def _given_xp(forward: Callable[..., Any], xp: Namespace) -> Callable[..., Any]:
 
 
 def _round(xp: Namespace, narrow: Any, result: Any) -> Any:
+    """Round a float32 result to the 16-bit dtype `narrow`."""
     wide = hasattr(result, "dtype") and xp._info(result.dtype).name == "float32"
     return xp.astype(result, narrow) if wide else result
 

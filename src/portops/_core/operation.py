@@ -75,7 +75,8 @@ class Operation:
     stand_ins: dict[str, Callable[..., Any]]
     #: ``remember(op, out, values)`` gives the boxes among its results their `provenance`.
     remember: Callable[..., None] | None = None
-    #: If an argument has one, each ``rewrite(trace, backend, values)`` may give the result instead.
+    #: If an argument has a `provenance`, each ``rewrite(trace, backend, values)`` is tried in turn.
+    #: One that does not return None gives the result.
     rewrites: tuple[Callable[..., Any], ...] = ()
 
     def __init__(self, name: str, tier: Tier) -> None:
@@ -154,10 +155,10 @@ class Operation:
         if self.fusible and (large or settings.compile_all):
             return CompilingPlan(unfused, partial(hooks.compile, self, backend, Reason.LARGE))
         on_gpu = size > 1 and self.tier is Tier.COMPOSITE and backend.compiles_always()
-        if on_gpu and self.gains_when_small(backend, values):  # its Python counts at any size
+        if on_gpu and self.gains_when_small(backend, values):  # each step would be a launch
             compile = partial(hooks.compile, self, backend, Reason.LARGE)
             return CompilingPlan(unfused, compile, CALL_COST)
-        # One that is not fusible saves only its Python, which counts for little unless it is tiny.
+        # Compiling an op that is not fusible saves only Python's time, so its arrays must be tiny.
         too_large = large or (size > CALL_COST and not self.fusible)
         if too_large or not self.gains_when_small(backend, values):
             return Plan(unfused)
@@ -197,6 +198,7 @@ class Operation:
         return self.unfused(backend, values)(*values)
 
     def _finished(self, out: Any) -> Any:
+        """Return a forward's results as arrays, unwrapping tracers and NumPy's scalars."""
         if type(out) is tuple and _PLAIN.issuperset(map(type, out)):
             return out
         out = map_outputs(finish, out)
@@ -251,7 +253,10 @@ _BESIDE_BUILTINS: PlanCache[Any] = PlanCache(256)
 
 
 def cache_beside(ops: Iterable[Any]) -> PlanCache[Any]:
-    """Return a cache for what is made of `ops`. It dies with the newest of the user's own."""
+    """Return a cache for something that is made of `ops`.
+
+    It belongs to the newest of them that is a user's, so that it keeps no such op alive.
+    """
     mortal = [op for op in ops if isinstance(op, Operation) and not op.builtin]
     return max(mortal, key=lambda op: op._age)._derived if mortal else _BESIDE_BUILTINS
 

@@ -28,7 +28,7 @@ _MAX_PROGRAMS = 16
 
 
 def in_own_context(function: F) -> F:
-    """Let no trace or setting outlast `function`, even if Ctrl-C skips the end of a ``with``."""
+    """Run `function` in a copy of the context, so even Ctrl-C leaves no trace or setting on."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         return contextvars.copy_context().run(function, *args, **kwargs)
@@ -63,6 +63,7 @@ class CompilingPlan(Plan):
         if self._work < WORTH_COMPILING:
             return self._unfused(*values)
         self._work = 0
+        # A program hands the calls that it cannot take to the one before. A full chain starts anew.
         keeps_earlier = self._programs % _MAX_PROGRAMS
         otherwise = self.run if keeps_earlier else self._count
         program = in_own_context(self._compile)(values, otherwise)

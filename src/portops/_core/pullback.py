@@ -22,7 +22,7 @@ class Pullback(Rules):
     """
 
     def __init__(self, op: Operation, moving: Positions, values: int, results: int) -> None:
-        """The op has so many `values` and `results`; those values at `moving` have derivatives."""
+        """`values` and `results` are the op's counts of each. `moving` are those differentiated."""
         self.positions = positions = op.derivatives.varying(moving)
         rules = functools.partial(op.derivatives.transposed, self.positions, results)
         super().__init__(op, rules, lambda flat: [flat[2 * results + at] for at in positions])
@@ -42,7 +42,7 @@ class Pullback(Rules):
 
 
 class BoundPullback(Rules):
-    """A pullback for the calls with one key. All that the key holds is bound, not retained."""
+    """A pullback for the calls with one key. It stores the constants once, not at each call."""
 
     def __init__(self, pullback: Pullback, values: Sequence[Any], outs: Values) -> None:
         retained, count = pullback.retain(values, outs), len(outs)

@@ -62,9 +62,10 @@ def run_traced(backend: Backend, function: Callable[..., Any], values: Values) -
 
 
 def lifted(values: Any) -> Any:
-    """Return arguments, in tuples and lists, with their plain arrays lifted if one is traced.
+    """Inside `fuse`, turn the plain arrays among some arguments into tracers, if any is traced.
 
-    Inside `fuse`, what is then done to those arrays is recorded, rather than done once.
+    What is done to those arrays is then recorded, rather than done once. The arguments may be in
+    tuples and lists.
     """
     if (around := stage()) is None or not _holds_traced(values):
         return values

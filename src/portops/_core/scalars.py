@@ -12,7 +12,7 @@ from portops._core.tracer import unwrap
 
 
 def other_library(values: Iterable[Any]) -> tuple[Backend, Device] | None:
-    """Return the back end of the first array that is not NumPy's, and where scalars join it."""
+    """Return the back end of the first array that is not NumPy's, and on CuPy its device."""
     for value in values:
         if (backend := backend_of(value)) is not None and not backend.on_host:
             return backend, value.device if backend.has_current_device else None
@@ -20,7 +20,7 @@ def other_library(values: Iterable[Any]) -> tuple[Backend, Device] | None:
 
 
 def as_operand_of(backend: Backend, device: Device, scalar: Any) -> Any:
-    """Return a NumPy scalar as what it is to the operators of another library."""
+    """Convert a NumPy scalar as another library's operators do: to a number, or a 0-d array."""
     scalar = unwrap(scalar)
     if not backend.types_numpy_scalars:
         return scalar.item()

@@ -17,7 +17,7 @@ from portops._core.dtypes import DType
 from portops._core.namespace import OPS, Namespace
 from portops._core.numpy_protocols import LikeNdarray
 from portops._core.shapes import normalize_axes
-from portops._core.trace import same_values, value_needed
+from portops._core.trace import surely_equal, value_needed
 from portops._core.tracer import Tracer
 from portops._core.warn import frames_to_caller
 
@@ -69,7 +69,7 @@ class Selection(LikeNdarray):
 
     def lines_up_with(self, mask: Tracer, axis: int) -> bool:
         """Tell whether this is sure to have the elements that `mask` would pick at `axis`."""
-        return self.axis == axis and same_values(self.mask._read(), mask._read())
+        return self.axis == axis and surely_equal(self.mask._read(), mask._read())
 
     @property
     def dtype(self) -> DType:
@@ -109,7 +109,7 @@ class Selection(LikeNdarray):
         return Selection(self.values @ other, self.mask, self.axis + 2 - np.ndim(other))
 
     def along_other_axes(self, function: Callable[[Tracer], Tracer], axis: Any) -> Selection | None:
-        """Apply a function of each line along `axis`, unless those have the selected axis."""
+        """Apply a function that works along `axis`; return None if that has the selected axis."""
         own, axes = self.axis + self.ndim, normalize_axes(axis, self.ndim)
         if own in axes:
             return None

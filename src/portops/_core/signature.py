@@ -110,6 +110,7 @@ class Rule:
     """
 
     def __init__(self, function: Callable[..., Any], signature: Signature, given: int) -> None:
+        """The function's first `given` parameters, such as a cotangent, are passed by position."""
         names = parameter_names(function)
         if len(names) < given:
             raise TypeError(f"{function.__name__} must take the tangent or cotangent first")

@@ -53,7 +53,8 @@ class Trace:
     #: Whether its boxes have derivatives.
     differentiates = False
     #: Set on the outermost trace once code has asked a tracer for ``__array_namespace__()``.
-    #: Untraced it would have got NumPy itself, whose functions give scalars, not 0-d arrays.
+    #: Outside a transform that code would get NumPy itself, whose functions give scalars and not
+    #: 0-d arrays. From then on 0-d results act as scalars too: ``+=`` makes a new one.
     gives_scalars = False
     #: Where the transform's arrays are, and so where `portops.numpy` makes new ones.
     site: tuple[Backend, Device] | None = None
@@ -116,7 +117,10 @@ class Trace:
 
 
 class Stage(Trace):
-    """A trace that puts work off. It also takes the ops that make an array from no other."""
+    """A trace that records ops instead of running them, as `fuse`, the loops and Dask need.
+
+    It also records the ops that have no array argument, such as `zeros`.
+    """
 
     #: Whether `value_needed` was raised in it, even if the code then caught that.
     lacked_a_value = False
@@ -141,7 +145,7 @@ class Stage(Trace):
         return value
 
     def note_made(self, array: Array) -> None:
-        """Hear of a plain array that only tracers hold, and that nothing can therefore change."""
+        """Note a plain array that only tracers hold, and that nothing can therefore change."""
 
     def draw(self, function: Callable[[], tuple[float, ...]], count: int) -> Sequence[Any]:
         """Return `count` floats from a random `function`, which runs each time the work does."""
@@ -166,7 +170,7 @@ class Box:
     dtype: DType
     #: None, but for the results of the few ops that have `Operation.remember`, and views of them.
     provenance: Provenance | None
-    #: Whether it stands for a Python scalar.
+    #: Whether it stands for a Python scalar, which takes the dtype of the arrays beside it.
     _weak = False
     #: Returns the tracer of such a box.
     as_tracer: Callable[[], Any]
@@ -195,10 +199,10 @@ class Box:
 
     def is_sure_to_equal(self, other: Self) -> bool:
         """Tell whether another box of its trace holds the same elements."""
-        return same_values(self.value, other.value)
+        return surely_equal(self.value, other.value)
 
 
-def same_values(first: Any, second: Any) -> bool:
+def surely_equal(first: Any, second: Any) -> bool:
     """Tell whether two boxes or arrays are sure to be equal. No GPU is waited for."""
     if first is second:
         return True

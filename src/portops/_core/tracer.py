@@ -47,7 +47,10 @@ def _comparison(name: str) -> Callable[[Tracer, Any], Array]:
 
 
 def _arithmetic(name: str, ufunc: Any = None) -> tuple[Callable[[Tracer, Any], Array], ...]:
-    """A `ufunc` stands in where there are booleans, which NumPy converts and the op refuses."""
+    """Return an operator's plain, reflected and in-place methods.
+
+    With a boolean operand, which NumPy converts and the op refuses, they call `ufunc` instead.
+    """
 
     def apply(a: Any, b: Any) -> Array:
         if ufunc and np.dtypes.BoolDType in (type(getattr(each, "dtype", None)) for each in (a, b)):
@@ -95,7 +98,7 @@ class Tracer(LikeNdarray):
         self._memory: Memory | None = None
         #: Whether it stands for a number, so that ``+=`` makes a new one.
         self._immutable = False
-        #: Whether NumPy's array would surely be so, which makes a view of any reshape of it.
+        #: Whether it would surely be C-contiguous in NumPy, so that any reshape of it is a view.
         self._is_row_major = False
 
     def _read(self) -> Any:
@@ -155,6 +158,7 @@ class Tracer(LikeNdarray):
         return self
 
     def _reveal(self, use: uses.Use) -> Array:
+        """Return the plain array below all the boxes, or raise if a trace forbids this `use`."""
         value = self._read()
         try:
             while isinstance(value, Box):
@@ -258,7 +262,7 @@ class Tracer(LikeNdarray):
         return format(self._reveal(uses.FORMAT), spec) if spec else repr(self)
 
     def __hash__(self) -> int:
-        """As one of NumPy's scalars, such as a label, a constant may be a key."""
+        """Hash an untraced scalar, such as a label, as NumPy would. No other tracer has a hash."""
         if not (self._immutable and type(self._value) is np.ndarray):
             raise TypeError("unhashable type: 'Tracer'")
         return hash(self._value.item())

@@ -20,6 +20,8 @@ class Attributes(SimpleNamespace):
 
 
 class Branch(NamedTuple):
+    """One container of a `Structure`: all that it takes to rebuild it, less the leaves."""
+
     kind: Any  # the container's type
     keys: Keys  # of a dict or a dataclass
     children: tuple[Structure, ...]
@@ -30,7 +32,8 @@ class Branch(NamedTuple):
     attributes: Attributes | None = None
     #: The attributes that were chosen to be the last of `children`. None stands for all of them.
     chosen: tuple[str | None, ...] = ()
-    #: The attributes that are a child's index under another name, or a function bound to it all.
+    #: The attributes that are another name for a child, with its index; and those that are methods
+    #: bound to the container, with their functions.
     aliases: tuple[tuple[str, Any], ...] = ()
 
 

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 
 class Use(NamedTuple):
+    """`what` the code did, and what to write `instead`, as an error words them."""
+
     what: str
     instead: str
-    #: Whether it would carry a derivative out of sight, as ``float()`` does and ``bool()`` doesn't.
+    #: Whether it would lose a derivative, as ``float()`` does and ``bool()`` does not.
     smooth: bool = True
 
 

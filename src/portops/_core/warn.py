@@ -22,7 +22,7 @@ def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:
 
 
 class Warner:
-    """Warns of each trap in one function once, whatever the filters let through."""
+    """Gives each kind of warning once for one function, whatever Python's filters let through."""
 
     def __init__(self) -> None:
         self.given: set[Hashable] = set()

@@ -15,11 +15,11 @@ from portops._core.signature import Values
 from portops._core.trace import Box, Trace, suspended
 from portops._debug.nans import explain_nans
 from portops._debug.notes import backend_if_checked, note_for, note_of
-from portops._debug.sites import in_rules_of, site_of
+from portops._debug.sites import call_site_of, in_rules_of
 from portops._debug.zeros import follow_zeros, nudged
 
 
-class _Rules(Trace):
+class _RulesTrace(Trace):
     """Makes the arrays that rules create tracers, so that their operators are checked ops too."""
 
     name = "debug"
@@ -33,12 +33,12 @@ def unchecked(function: Run, values: Values) -> Run:
 
 
 def checked(op: Operation, backend: Backend, run: Run, *values: Any) -> Any:
-    """Serve as `Hooks.checked`."""
+    """Return ``run(*values)``, noting the faults in its results. This is `Hooks.checked`."""
     if op.tier is not Tier.DERIVED:
         return _as_one_step(op, backend, run, values)
-    with in_rules_of(site_of(op)):
+    with in_rules_of(call_site_of(op)):
         try:
-            with _Rules():
+            with _RulesTrace():
                 out = run_traced(backend, op.evaluate, values)
         except Exception:  # a user's rule need not be traceable. A real error comes again.
             return _as_one_step(op, backend, run, values)

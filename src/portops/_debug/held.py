@@ -10,7 +10,7 @@ from portops._core.dtypes import Array
 from portops._core.operation import Operation
 from portops._core.signature import Values
 from portops._debug.checks import plain_below, unchecked
-from portops._debug.sites import in_rules_of, site_of
+from portops._debug.sites import call_site_of, in_rules_of
 
 
 def same_values(backend: Backend, first: Array, second: Array) -> bool:
@@ -28,7 +28,7 @@ class Witness:
     """Where an op was taped, and copies of the arrays that were kept for its rules."""
 
     def __init__(self, op: Operation, backend: Backend, saved: Values) -> None:
-        self._site, self._backend = site_of(op), backend
+        self._site, self._backend = call_site_of(op), backend
         arrays = [x for x in map(plain_below, saved) if backend_of(x) is backend]
         copy = unchecked(lambda x: backend.native.astype(x, x.dtype, copy=True), tuple(arrays))
         self._copies = [(x, copy(x)) for x in arrays if backend.has_elements(x)]

@@ -13,7 +13,7 @@ from portops._core.operation import Operation
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._debug.notes import Fault, backend_if_checked, note_for, note_of
-from portops._debug.sites import site_of
+from portops._debug.sites import call_site_of
 
 
 def explain_nans(xp: Any, op: Operation, values: Values, out: Array) -> None:
@@ -31,7 +31,7 @@ def explain_nans(xp: Any, op: Operation, values: Values, out: Array) -> None:
     if any(carried):
         note_for(out).nan = min(filter(None, carried))
     elif is_made and not _was_asked_for(op, values):
-        site = site_of(op)
+        site = call_site_of(op)
         message = f"{site} made NaN from inputs that have none"
         if site.in_derivative and (advice := site.nan_advice):
             message += f". {advice}"
@@ -40,7 +40,7 @@ def explain_nans(xp: Any, op: Operation, values: Values, out: Array) -> None:
 
 def _was_asked_for(op: Operation, values: Values) -> bool:
     """Tell whether the user, and not some op's own code, gave `op` the number NaN."""
-    site = site_of(op)
+    site = call_site_of(op)
     is_direct = site.op == op.name.lstrip("_") and not site.in_derivative
     return is_direct and any(
         type(each) in (float, complex) and cmath.isnan(each) for each in values

@@ -17,11 +17,13 @@ class Fault(NamedTuple):
 
 
 class Note:
+    """What the checks know of one array."""
+
     #: What made its NaNs, unless they came from the caller.
     nan: Fault | None = None
     #: What it would be at a point near the one being differentiated at, with the same selections.
     nearby: Array | None = None
-    #: A zero that won over an infinity, and the array with NaN wherever that has had a say.
+    #: Where a zero won over an infinity, and a copy of the array with NaN in each element affected.
     won: Fault | None = None
     spoiled: Array | None = None
 

@@ -20,7 +20,7 @@ from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import next_level
 from portops._debug.notes import Fault, backend_if_checked, note_for, note_of
-from portops._debug.sites import site_of
+from portops._debug.sites import call_site_of
 
 #: The ops in which a zero in either of the first two operands wins.
 _ZERO_WINS = ("chain", "chain_divide", "chain_matmul", "_over_power")
@@ -39,7 +39,7 @@ def _run_again(
 ) -> list[Array | None]:
     """Run `op` on a `field` of each value's note. Give None for a result that cannot be had."""
     others = [x if (other := getattr(note_of(x), field)) is None else other for x in values]
-    if op.builtin or op.tier is Tier.RULED:  # a user's primitive may be dear, or have effects
+    if op.builtin or op.tier is Tier.RULED:  # a user's primitive may be slow, or have effects
         with suppress(Exception):  # such as for a matrix that is no longer positive definite
             pairs = zip(list_outputs(run(*others)), outs, strict=True)
             return [
@@ -77,6 +77,7 @@ def follow_zeros(
 def _find_accidents(
     xp: Any, op: Operation, run: Callable[..., Any], values: Values, out: Array
 ) -> None:
+    """Mark the results that are finite only through a zero that is gone at the nearby point."""
     for at, operand in enumerate(values[:2]):
         if (near := note_of(operand).nearby) is None or not xp.any((operand == 0) & (near != 0)):
             continue
@@ -84,13 +85,15 @@ def _find_accidents(
         had_nan = any(xp.any(xp.isnan(each)) for each in values if backend_if_checked(each))
         hit = xp.isfinite(out) & (xp.isinf(trial) if had_nan else ~xp.isfinite(trial))
         message = (
-            f"a zero won over an infinity in {site_of(op)}, though no selection made that zero, so "
-            "the derivative may be wrong there; rewrite the function without the singular step"
+            f"a zero won over an infinity in {call_site_of(op)}, though no selection made that "
+            "zero, so the derivative may be wrong there; rewrite the function without the singular "
+            "step"
         )
         _spoil(xp, out, hit, Fault(next_level(), message))
 
 
 def _spoil(xp: Any, out: Array, hit: Array, fault: Fault) -> None:
+    """Note that `fault` affects the elements of `out` where `hit` holds."""
     if xp.any(hit):
         note = note_for(out)
         earlier = out if note.spoiled is None else note.spoiled

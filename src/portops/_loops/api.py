@@ -87,7 +87,8 @@ def scan(
     reverse
         Go from the last `x` to the first. Each `y` still stands where its `x` does.
     checkpoint
-        Have reverse mode keep memory for only the root of the length, and run each step twice.
+        Have reverse mode run each step twice, so that its memory grows only as the square root of
+        the length.
 
     Examples
     --------
@@ -152,7 +153,11 @@ def _rearranged(body: Body, inputs: Sequence[int], outputs: Sequence[int]) -> Bo
 
 
 def _while_true(site: Site, form: Form, traced: Carried, own: list[Any]) -> list[Any]:
-    """Run a body whose last inputs and outputs are portops' `own` carries, the test being first."""
+    """Run a traced body, and return the user's carries.
+
+    portops' `own` carries, such as the test and the index, come last in the body. `Loop` wants the
+    test first, so they are moved to the front.
+    """
     count = len(traced.first)
     order = [*range(count, count + len(own)), *range(count)]
     body = _rearranged(traced.body, order, order)
@@ -178,9 +183,19 @@ def fori_loop(
 ) -> Any:
     """Run ``carry = body(i, carry)`` for `i` in ``range(lower, upper)``, and return the last carry.
 
-    `i` is a 0-d integer array. Reading and writing ``carry[i]`` cost only the elements touched,
-    in the gradient too. The bounds may be traced, so loops can nest as triangles. `init` is as
-    in `scan`.
+    In a compiled loop, reading and writing ``carry[i]`` cost only the elements touched, in the
+    gradient too.
+
+    Parameters
+    ----------
+    lower, upper
+        Ints or 0-d integer arrays. They may be traced, so an inner loop's bounds may depend on an
+        outer one's `i`.
+    body
+        Gets `i` as a 0-d integer array, and returns a carry with the structure, shapes and dtypes
+        of the one that it got. It is traced once.
+    init
+        The first carry: an array, a number or a nested container of them, as in `scan`.
 
     Examples
     --------
@@ -220,7 +235,18 @@ def while_loop(
 ) -> Any:
     """Run ``carry = body(carry)`` while ``cond(carry)`` is true, and return the last carry.
 
-    Reverse mode works too, and needs no bound on the number of steps. `init` is as in `scan`.
+    Reverse mode works too, and needs no bound on the number of steps.
+
+    Parameters
+    ----------
+    cond
+        Returns a boolean scalar.
+    body
+        Returns a carry with the structure, shapes and dtypes of the one that it got.
+    init
+        The first carry: an array, a number or a nested container of them, as in `scan`.
+    max_steps
+        The most steps to take before giving up. By default there is no limit.
 
     Raises
     ------
@@ -255,8 +281,17 @@ def cond(
 ) -> R:
     """Return ``if_true(*operands)`` if `pred` is true, and else ``if_false(*operands)``.
 
-    Both are traced, and must agree in the structure, shapes and dtypes of their results. Only the
-    chosen one runs. Where `vmap` maps `pred` both do, and a NaN in the other spoils no derivative.
+    Only the chosen branch runs. Where `vmap` maps `pred` both do, and a NaN in the other spoils no
+    derivative.
+
+    Parameters
+    ----------
+    pred
+        A bool or a 0-d boolean array, which may be traced.
+    if_true, if_false
+        Both are traced, and must agree in the structure, shapes and dtypes of their results.
+    *operands
+        Their arguments, which may be nested containers. They may also close over what they need.
 
     Examples
     --------

@@ -33,6 +33,8 @@ _ADVICE = {
 
 
 class _BodyBox(Staged):
+    """An array in a loop's body. Only its error for a missing value differs from `fuse`'s."""
+
     __slots__ = ()
 
     def reveal(self, use: uses.Use) -> Array:
@@ -101,7 +103,7 @@ class Site(NamedTuple):
         return like.dtype is not None and self.backend.dtypes[like.dtype].inexact
 
     def scalar(self, dtype: DType) -> Spec:
-        """Return the outline of a 0-d array, with the dtype in the form that arrays report."""
+        """Return the `Spec` of a 0-d array, with the dtype in the form that arrays report."""
         return Spec((), np.dtype(dtype) if isinstance(dtype, type) else dtype)
 
     def zeros(self, like: Any, *leading: int) -> Array:
@@ -147,7 +149,7 @@ class Site(NamedTuple):
             outputs = [recorder.variable_of(each) for each in results if each is not None]
         own = [box.variable for box in boxes if recorder.owns(box)]
         captured, relied_on = recorder.captures.settle()
-        if around is not None and relied_on:  # the trace around now rests on their contents too
+        if around is not None and relied_on:  # the outer trace now depends on their contents too
             for each in relied_on:
                 if isinstance(lifted := around.lift(each.value), Staged):
                     lifted.reveal(uses.BOOL)

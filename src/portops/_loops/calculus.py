@@ -1,4 +1,7 @@
-"""The transforms for flat functions of boxes. None is zero, and cotangents are plain transposes."""
+"""`jvp`, `vjp` and `vmap` for functions of flat lists of boxes, with no checks or containers.
+
+None stands for zero, and cotangents are not conjugated.
+"""
 
 from __future__ import annotations
 

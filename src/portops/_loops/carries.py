@@ -139,10 +139,7 @@ class Carried:
                 return [*new, site.xp.add(count, 1), *finish(init.traced(new))]
 
         likes = [
-            Spec((), dtypes[at]) if at in dtypes else self._outline(x)
+            Spec((), dtypes[at]) if at in dtypes else spec_of(as_array(site, x))
             for at, x in enumerate(init.leaves)
         ]
         return site.trace(body, [*likes, self._count, *self._extras], users=caller)
-
-    def _outline(self, leaf: Any) -> Spec:
-        return spec_of(as_array(self._site, leaf))

@@ -1,6 +1,12 @@
 """What loops and branches share: an op that holds traced functions, and transforms as they do.
 
 A *rule* of such an op builds its transformed form out of more such ops. It is recorded once.
+
+These name sets of positions, here and in the rest of the package:
+
+- `moving`: the arguments that are being differentiated.
+- `seeded`: the results that have a cotangent.
+- `at_hand`: the arguments that the backward pass has anyway, so that keeping them costs nothing.
 """
 
 from __future__ import annotations
@@ -17,7 +23,7 @@ from portops._core.hooks import hooks
 from portops._core.keys import exact_key, is_constant
 from portops._core.namespace import Namespace
 from portops._core.op import Op
-from portops._core.operation import Operation, Tier, cache_beside
+from portops._core.operation import Operation, cache_beside
 from portops._core.plan import Run, on_device_of, quiet
 from portops._core.results import finish
 from portops._core.signature import Values
@@ -133,13 +139,13 @@ class Control(Op[..., Any]):
         raise NotImplementedError
 
     def pull(self, moving: Positions, seeded: Positions, *given: Any) -> list[Any]:
-        """The rule for the cotangents at `moving`, from the values and the `seeded` results'."""
+        """The rule for the cotangents at `moving`, `given` the values and those at `seeded`."""
         raise NotImplementedError
 
     def sweeps(
         self, values: Sequence[Any], moving: Positions, seeded: Positions, at_hand: Positions
     ) -> Sweeps | None:
-        """Cut reverse mode in two, if it can be. Keeping the values `at_hand` costs nothing."""
+        """Cut reverse mode into a forward and a backward sweep, if it can be."""
         return None
 
     # What follows from those.
@@ -169,7 +175,7 @@ class Control(Op[..., Any]):
         return made
 
     def by_rule(self, rule: Callable[..., Any], key: Values, given: Sequence[Any]) -> list[Any]:
-        """Return ``rule(self, *key, *given)``."""
+        """Return ``rule(self, *key, *given)``, from a trace that is made once for each `key`."""
         given, bound = list(map(finish, given)), partial(rule, self, *key)
         body = self.remembered(partial(self.site.trace, bound, given, any_floats=True), rule, key)
         return list(map(finish, bound(*given) if body is None else body(self.site, given)))
@@ -257,10 +263,12 @@ def shared(kind: Callable[..., T], site: Site, options: Hashable, *functions: Tr
 
 
 def _unset(op: Control, *key: Hashable) -> list[Any]:
+    """Return an empty slot, for `Control.remembered` to fill."""
     return []
 
 
 def _executor(op: Control, compiles: bool) -> Run:
+    """Return the function that runs `op`: native code, the library's own loop, or Python's."""
     backend = op.site.backend
     if compiles and backend.on_host and not op.has_tape and (native := hooks.compile_control(op)):
         return native
@@ -292,7 +300,7 @@ def foreign_ops(op: Control) -> list[Operation]:
         for equation in equations_for(function.outputs, lambda each: each.body or each.args)
         if type(equation.op) is not Calculation and not isinstance(equation.op, Control)
     ]
-    return [each for each in ops if not each.builtin and each.tier is Tier.PRIMITIVE]
+    return [each for each in ops if each.is_foreign]
 
 
 def controls_in(op: Control) -> list[Control]:

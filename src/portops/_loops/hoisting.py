@@ -13,6 +13,7 @@ from portops._loops.sweeps import LARGE, replay, size_of
 from portops._traced.function import Calculation, Equation, Variable, equations_for, variables_in
 
 _PRODUCTS = {OPS["matmul"], OPS["chain_matmul"]}
+# An op that may raise is not moved out of a loop that may take no step.
 _INFALLIBLE = _PRODUCTS | {OPS[name] for name in ("_concat", "_full", "_iota", "astype")}
 _FALLIBLE = {OPS["_ravel"], OPS["pow"]}
 # The most elements that products for all the steps may take, beyond a few times what they read.
@@ -43,6 +44,7 @@ def _cut(outputs: Sequence[Variable], outside: set[Variable]) -> list[Variable]:
 
 
 def _enter(inputs: dict[Variable, Any], variables: list[Variable], values: list[Any]) -> None:
+    """Make `variables` inputs of the body, with these values."""
     for variable, value in zip(variables, values, strict=True):
         variable.source, inputs[variable] = None, value
 

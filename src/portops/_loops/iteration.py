@@ -15,10 +15,11 @@ class Limits(NamedTuple):
 
     tol: float | None
     max_steps: int
+    #: Whether the iteration is the one for a derivative.
     is_linear: bool = False
 
     def for_derivatives(self) -> Limits:
-        """Those start from nothing, however good a start the solution had."""
+        """Allow 1000 steps or more, since a derivative's iteration has no good first guess."""
         return Limits(self.tol, max(self.max_steps, 1000), True)
 
     @property

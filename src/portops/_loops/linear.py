@@ -37,6 +37,7 @@ def _joined(site: Site, arrays: Sequence[Any]) -> Any:
 
 
 def _separated(site: Site, vector: Any, likes: Sequence[Any]) -> list[Any]:
+    """Undo `_joined`, to arrays with the shapes and dtypes of `likes`."""
     xp, arrays, start = site.xp, [], 0
     for like in likes:
         parts = []

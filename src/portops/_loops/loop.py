@@ -24,7 +24,8 @@ class Form(NamedTuple):
     """How a loop repeats its body."""
 
     name: str
-    #: With None, it goes through a tape if it has one, and else on while its first carry is true.
+    #: The number of steps. With None there is one for each entry of the tape that it reads, or with
+    #: no tape it runs while its first carry is true.
     length: int | None
     reverse: bool = False
     #: Going on past so many steps raises RuntimeError, with the message `failure`.
@@ -47,20 +48,20 @@ class Tape(list[Any]):
 
 
 #: ``step(carries, xs)`` gives the next carries and then the ys.
-Step = Callable[[list[Any], list[Any]], Sequence[Any]]
+StepFunction = Callable[[list[Any], list[Any]], Sequence[Any]]
 
 
 def repeat(
     site: Site,
     form: Form,
-    step: Step,
+    step: StepFunction,
     carries: Sequence[Any],
     xs: Sequence[Any] = (),
     tape: tuple[Any, Sequence[Spec]] | None = None,
 ) -> list[Any]:
     """Run a loop, and return its last carries, its ys, and any tape that it writes.
 
-    A `tape` to read comes with the outline of each step's entry, which `step` gets after its xs.
+    A `tape` to read comes with the specs of each step's entry, which `step` gets after its xs.
     """
     likes = [*carries, *map(slice_of, xs), *(tape[1] if tape else ())]
     body = site.trace(lambda *boxes: step(*parts(boxes, len(carries))), likes)
@@ -136,7 +137,7 @@ class Loop(Sweeping):
 
     def inlined(self, *values: Any) -> list[Any]:
         constants, carries, xs, _ = self.grouped(values)
-        form = self.form._replace(is_recomputed=False)  # or its pullback would ask for itself
+        form = self.form._replace(is_recomputed=False)  # or its pullback would recurse for ever
         return repeat(self.site, form, partial(self.call, constants), carries, xs)
 
     def spread(self, positions: Sequence[int], *, by_derivatives: bool) -> tuple[Positions, ...]:
@@ -175,7 +176,7 @@ class Loop(Sweeping):
         backend, form = self.site.backend, self.form
         constants, carries, xs, tapes = self.grouped(values)
         debug, step = SETTINGS.get().debug, self.derived(_stepper)
-        xp = backend.namespace if debug else backend.native  # whose checks follow only ops
+        xp = backend.namespace if debug else backend.native  # debug checks only ops
         xs = [xp.unstack(each) for each in xs] if debug else xs
         rows, tape = [], Tape()
         for count, at in enumerate(self._steps(tapes)):
@@ -222,6 +223,7 @@ def _behind_the_test(loop: Loop) -> Sequence[int]:
 
 
 def _narrowed(loop: Loop, results: Positions) -> tuple[Loop, Any, Any] | tuple[()]:
+    """Do the work of `Loop.narrowed`. It returns () for no change, since None is not cached."""
     body, form, first_carry = loop.body, loop.form, loop.constants
     kept = {at for at in results if at < loop.carries + loop.ys} | (
         {0} if form.is_tested else set()

@@ -59,7 +59,7 @@ class Pull(Control):
             "a loop's pullback", site, [function], arguments, picked(arguments, moving)
         )
         self._function, self._moving, self._count = function, moving, len(function.inputs)
-        #: Both sweeps, with their tapes in plain sight.
+        #: Both sweeps as one function, in which tapes pass between loops as ordinary values.
         self.sweeping = site.trace(self._sweep, arguments, any_floats=True)
 
     def _sweep(self, *given: Any) -> list[Any]:
@@ -202,6 +202,8 @@ class _Halves(Split):
 
 
 class _HalvesStep(Step):
+    """Tapes a control op by its forward sweep, and keeps the residuals for the backward one."""
+
     def __init__(self, halves: _Halves, own: Positions) -> None:
         def forward(xp: Namespace, *values: Any) -> Values:
             return tuple(halves.forward(values))

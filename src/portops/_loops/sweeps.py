@@ -45,6 +45,7 @@ def size_of(value: Any) -> int:
 
 
 def _picks_a_few(equation: Equation) -> bool:
+    """Tell whether an equation reads a small part of a large array."""
     if equation.op not in _SELECTING:
         return False
     whole = size_of(equation.args[0])
@@ -58,8 +59,7 @@ def _is_cheap(equation: Equation) -> bool:
         return not getattr(op, "has_tape", False)
     if isinstance(op, Control):
         return op.is_recomputed
-    is_foreign = op.tier is Tier.PRIMITIVE and not op.builtin
-    return (isinstance(op, Elementwise) or bool(op.view)) and not is_foreign
+    return (isinstance(op, Elementwise) or bool(op.view)) and not op.is_foreign
 
 
 def _at_hand(function: TracedFunction, inputs: Iterable[Variable]) -> set[Variable]:
@@ -147,6 +147,7 @@ class _Sweep:
         self.products: list[tuple[Product, Any, Any]] = []
 
     def _own(self, equation: Equation) -> Positions:
+        """Return the positions of an equation's arguments that need cotangents."""
         own = [
             at for at, x in enumerate(equation.args) if type(x) is Variable and x in self._moving
         ]
@@ -186,11 +187,18 @@ class _Sweep:
             given = [totals.take(x) if x in self._moving else None for x in equation.results]
             cotangents = {at: x for at, x in enumerate(given) if x is not None}
             if cotangents:
-                own = tuple([at for at in own if not self._left(equation, at, given[0], matrices)])
+                own = tuple(
+                    [at for at in own if not self._defer_product(equation, at, given[0], matrices)]
+                )
                 self._pull(equation, own, cotangents, totals)
 
-    def _left(self, equation: Equation, side: int, g: Any, matrices: dict[Variable, int]) -> bool:
-        """Put off a matrix's cotangent, if its factors take less memory than adding to it moves."""
+    def _defer_product(
+        self, equation: Equation, side: int, g: Any, matrices: dict[Variable, int]
+    ) -> bool:
+        """Leave a constant matrix's cotangent to one product over all steps, and tell if so.
+
+        That pays if the two factors to keep are smaller than the matrix, which each step adds to.
+        """
         if equation.op not in (OPS["matmul"], OPS["chain_matmul"]):
             return False
         matrix, other = equation.args[side], equation.args[1 - side]

@@ -1,7 +1,7 @@
 """A function as one op, which stays whole, and so compiled, under the transforms.
 
 Forward mode and `vmap` each turn it into another such function. Reverse mode splits it in two: a
-forward that also returns *residuals*, the results that are dear to compute again, and a backward.
+forward that also returns *residuals*, the results that are costly to compute again, and a backward.
 """
 
 from __future__ import annotations
@@ -132,7 +132,8 @@ _TRANSFORMS: dict[type, Callable[..., Any]] = {
 }
 
 
-def _is_foreign(equation: Equation) -> bool:
+def _is_users_untraced(equation: Equation) -> bool:
+    """Tell whether it runs a user's code that was not recorded: a primitive or a stand-in."""
     op = equation.op
     return type(op) is not Calculation and equation.body is None and not op.builtin
 
@@ -141,7 +142,9 @@ def _is_recomputed(equation: Equation) -> bool:
     """Tell whether the backward had better compute this again than read it from memory."""
     if equation.checkpointed or all(x.dtype is None for x in variables_in(equation.args)):
         return True
-    return (isinstance(equation.op, Elementwise) or equation.op.view) and not _is_foreign(equation)
+    return (isinstance(equation.op, Elementwise) or equation.op.view) and not _is_users_untraced(
+        equation
+    )
 
 
 class _ForwardStep(Step):
@@ -183,7 +186,7 @@ class _Backward(FunctionOp):
                 read.update(
                     () if read.isdisjoint(equation.results) else variables_in(equation.args)
                 )
-            elif _is_foreign(equation) or not read.isdisjoint(equation.results):
+            elif _is_users_untraced(equation) or not read.isdisjoint(equation.results):
                 kept.append(equation)
         residuals = [x for equation in kept for x in variables_in(equation.results)]
         outputs = [*op.traced.outputs, *[x for x in residuals if x not in op.traced.outputs]]
@@ -211,7 +214,7 @@ class _Backward(FunctionOp):
         return (*values, *[outs[at] for at in self._residuals.values()])
 
     def _pull(self, xp: Namespace, *flat: Any) -> Values:
-        """Tape the function again, with the residuals for the kept results, and carry back."""
+        """Tape the function again, taking the residuals as known, and run the backward pass."""
         backend, function, rest = xp._backend, self._traced, map(finish, flat)
         cotangents = [next(rest) for _ in range(self._count)]
         values = [next(rest) for _ in function.inputs]

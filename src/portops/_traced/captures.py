@@ -35,7 +35,7 @@ class Captures:
         self._latest: dict[int, Capture] = {}
         self._overwritten: set[int] = set()
         self._private: WeakValueDictionary[int, Array] = WeakValueDictionary()
-        #: The inputs whose contents have had a say in what was recorded.
+        #: The inputs whose contents the function looked at, so that the trace depends on them.
         self.revealed: set[Variable] = set()
 
     def keep_private(self, array: Array) -> None:

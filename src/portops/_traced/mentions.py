@@ -103,6 +103,7 @@ class _Reader:
                 self._note_use(at, f"[{self.args[at - 1]!r}]")
 
     def named_by(self, letters: str) -> set[Any]:
+        """Return the arguments of the instructions with these letters, less the `idle` ones."""
         places = [at for at, letter in enumerate(self.text) if letter in letters]
         return {self.args[at] for at in places if at not in self.idle}
 

@@ -91,6 +91,8 @@ def _number() -> Variable:
 
 
 class Recorder(Stage):
+    """The stage that records each op as an equation."""
+
     name = "fuse"
     fixed_shapes = True
     box = Staged
@@ -171,6 +173,7 @@ class Recorder(Stage):
         return rebuild_outputs(out, [self.box(self, x) if x else value for x, value in pairs])
 
     def _blank_results(self, op: Any, values: Values, constants: Values | None) -> Any:
+        """Return blank arrays like the results of an op whose forward is not recorded."""
         if op.tier is not Tier.PRIMITIVE:
             scratch = Recorder(self.backend, self.device, probes=self._probes, trusted=True)
             with suspended(), scratch:

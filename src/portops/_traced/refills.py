@@ -16,7 +16,10 @@ _ALIKE = 3
 
 
 class Refills:
-    """Ops read an array afresh at each call, but what NumPy made of it is a constant."""
+    """Tells which closed-over arrays are *live*: a cached trace sees what is later written to them.
+
+    Ops read an array afresh at each call, but what NumPy computed from it stays as it was traced.
+    """
 
     def __init__(self) -> None:
         #: The `id` of each array that the function has been seen to overwrite.

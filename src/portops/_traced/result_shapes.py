@@ -86,8 +86,8 @@ def _probed(op: Op[..., Any], backend: Backend, values: Values, zeros: Callable[
         raise
 
 
-class _Outline:
-    """The shape and dtype of a result in a library that has no arrays without memory."""
+class _ResultLike:
+    """The shape and dtype of a result. A `Spec`, being a tuple, would pass for two results."""
 
     def __init__(self, shape: Shape, dtype: DType) -> None:
         self.shape, self.dtype = tuple(shape), dtype
@@ -101,8 +101,8 @@ def results_in_library(op: Op[..., Any], backend: Backend, device: Device, value
             shown = tuple([wrap(x) if is_array(x) else blank_like(x) for x in values])
             described = op.shape_rule((), backend.eager, shown, None)
             if not isinstance(described, list):
-                return _Outline(*described)
-            return _as_annotated(op, [_Outline(*each) for each in described])
+                return _ResultLike(*described)
+            return _as_annotated(op, [_ResultLike(*each) for each in described])
         if not isinstance(op, (Elementwise, Reduction)):
             zeros = partial(native.zeros, device=device)
             return _probed(op, backend, values, lambda x: zeros(tuple(x.shape), dtype=x.dtype))
@@ -111,7 +111,7 @@ def results_in_library(op: Op[..., Any], backend: Backend, device: Device, value
             ones((1,) * x.ndim, dtype=x.dtype) if is_array(x) else blank_like(x) for x in values
         ]
         out = op.run_unfused(backend, tuple(given))
-    return map_outputs(lambda x: _Outline(_shape_by_kind(op, values), x.dtype), out)
+    return map_outputs(lambda x: _ResultLike(_shape_by_kind(op, values), x.dtype), out)
 
 
 def _shape_by_kind(op: Op[..., Any], values: Values) -> Shape:

@@ -24,7 +24,7 @@ _MAX_TRACES = 16
 
 
 class Subject(NamedTuple):
-    """A function of a flat list of arguments, and what it takes to speak of it to the user."""
+    """The function to trace, of a flat list of arguments, and what warnings about it need."""
 
     function: Callable[..., Any]
     #: What leads to all the code that it runs.
@@ -111,9 +111,9 @@ class Tracings:
 
 
 class InnerTracings(Tracings):
-    """Those of a function under a transform, where it must do all that it would op by op.
+    """The traces of a fused function that is called under a transform.
 
-    If it cannot, `call` returns NotImplemented.
+    There it must do all that it would op by op. If a trace cannot, `call` returns NotImplemented.
     """
 
     def __init__(

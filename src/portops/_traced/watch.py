@@ -72,7 +72,7 @@ class _Writer(Source):
         """Return the variable that holds what is at `place` now, adding the line that reads it."""
         if place not in self._variables:
             is_fixed = place.access.write is None and place.access is not places.ARGUMENT
-            if is_fixed and _is_weak(place.value):
+            if is_fixed and _has_weakrefs(place.value):
                 source = f"{self.constant(weakref.ref(place.value))}()"
             elif place.access is places.ROOT:
                 source = self.constant(place.value)
@@ -94,11 +94,11 @@ class _Writer(Source):
         if is_a(value, SCALARS):
             then = self.constant(value)
             self.unless(place, f"{{0}} is {then} or {self.constant(_same_scalar)}({{0}}, {then})")
-        elif place.same_as is not None and not _is_weak(value):
+        elif place.same_as is not None and not _has_weakrefs(value):
             self.unless(place, f"{{0}} is {self.variable(place.same_as)}")
         elif place in containers:  # only its items count
             self.unless(place, f"type({{0}}) is {self.constant(type(value))}")
-        elif _is_weak(value):
+        elif _has_weakrefs(value):
             self.unless(place, f"{{0}} is {self.constant(weakref.ref(value))}() is not None")
         elif type(value).__dictoffset__ or "__slots__" in vars(type(value)):
             # Should another take its address, that one's attributes are checked too.
@@ -116,7 +116,7 @@ class _Writer(Source):
         self.unless(place, condition)
 
 
-def _is_weak(value: Any) -> bool:
+def _has_weakrefs(value: Any) -> bool:
     return bool(type(value).__weakrefoffset__)
 
 

@@ -30,6 +30,8 @@ Mask = tuple[bool, ...]
 
 
 class Batched(Box):
+    """A batch of arrays, stacked in `value`, that looks like one of them."""
+
     __slots__ = ()
 
     def __init__(self, trace: Trace, backend: Backend, value: Any) -> None:
@@ -122,7 +124,7 @@ class BatchTrace(Trace):
 
 
 def _map_flat(function: Callable[..., Any], xp: Namespace, mask: Mask, values: Values) -> Any:
-    """`vmap` for ``function(xp, *values)``."""
+    """`vmap` for ``function(xp, *values)``, over the first axis of the values that `mask` marks."""
     pairs = list(zip(map(finish, values), mask, strict=True))
     size = next(value.shape[0] for value, own in pairs if own and value is not None)
     with BatchTrace(size) as trace:

@@ -69,7 +69,10 @@ def read(leaf: Any) -> Any:
 
 
 def enter(leaf: Any) -> Any:
-    """Like `read`, for an argument. Inside `fuse`, a plain array becomes a box, to stay live."""
+    """Like `read`, for an argument.
+
+    Inside `fuse` a plain array becomes a box, so that later calls see its new contents.
+    """
     if (trace := ACTIVE.get()) is None or trace.stage is None or is_not_numeric(leaf):
         return read(leaf)
     return trace.stage.lift(read(leaf))
@@ -215,7 +218,7 @@ def outline(value: Any) -> Outline | None:
     """Return the outline of a floating-point array, and None for anything else."""
     if (backend := BY_TYPE.get(type(value))) is None or backend.target is None:
         return None if value is None else _new_outline(value)
-    try:  # with a target, a plain array's key holds all of it
+    try:  # on NumPy and CuPy, an array's key has its shape, dtype and device
         return _OUTLINES[key := backend.describe(value)]
     except KeyError:
         return _OUTLINES.put(key, _new_outline(value))
@@ -270,7 +273,7 @@ def _may_be_borrowed(backend: Backend, array: Any, owners: set[int]) -> bool:
 
 
 def _copy(backend: Backend, array: Array) -> Array:
-    if backend.on_host and not SETTINGS.get().debug:  # whose checks follow only ops
+    if backend.on_host and not SETTINGS.get().debug:  # under debug, a copy must be made by an op
         return array.copy()
     return unwrap(backend.namespace.astype(array, array.dtype, copy=True))
 
@@ -290,7 +293,7 @@ def unshared(results: Iterable[Any], given: Iterable[Any]) -> list[Any]:
 
 
 def conjugated(value: Any) -> Any:
-    """Turn a cotangent as callers have it into one as rules have it, or back."""
+    """Conjugate a complex cotangent: callers follow PyTorch, and rules use plain transposes."""
     backend = backend_of(value)
     if backend is None or backend.dtypes[value.dtype].kind != "complex":
         return value

@@ -20,6 +20,8 @@ from portops._transforms.traps import check_escapes, positional_names
 
 
 class Dual(Box):
+    """A value with its tangent."""
+
     __slots__ = ("tangent",)
 
     def __init__(self, trace: Trace, backend: Backend, value: Any, tangent: Any) -> None:
@@ -59,8 +61,17 @@ def _split(trace: Trace, leaf: Any, neighbours: list[Any]) -> tuple[Any, Any]:
 def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """Return ``f(*primals)`` and its derivative in the direction of `tangents`.
 
-    Both are tuples with one entry for each argument, which may be a nested container. A
-    tangent of None holds its argument still. An integer result has the tangent None.
+    That is the Jacobian times the tangents, from one pass in forward mode. An integer result has
+    the tangent None.
+
+    Parameters
+    ----------
+    f
+        A function of arrays, or of nested containers of them.
+    primals
+        A tuple of its arguments.
+    tangents
+        A tuple with the structure and the shapes of `primals`. None holds its argument constant.
 
     Examples
     --------

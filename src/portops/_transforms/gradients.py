@@ -80,7 +80,7 @@ class _Call:
         kwargs = self.kwargs and {key: boundary.as_tracers(x) for key, x in self.kwargs.items()}
         out = self.f(*args, **kwargs)
         if kwargs or len(args) > len(self.positions):
-            # What is being differentiated is the function's own to work in.
+            # A write to a differentiated argument is expected to be lost, so only others warn.
             others = [None if at in self.positions else arg for at, arg in enumerate(args)]
             if kwargs or not _ONE_LEAF.issuperset(map(type, others)) or any_written(others):
                 check_writes(self.warner, self.caller, self.f, (others, kwargs), out)
@@ -104,6 +104,7 @@ class _Call:
 
 
 def _pulled_back(call: _Call) -> tuple[Any, Any, Any]:
+    """Return the value of a call, what it gave beside that, and its gradient."""
     recording = Recording(call, call.inputs)
     assert recording.structure is not None
     value_structure, aux_structure = recording.structure.children
@@ -127,9 +128,16 @@ def _pulled_back(call: _Call) -> tuple[Any, Any, Any]:
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """Make a function that returns ``(value, gradient)``; see `grad`.
+    """Make a function that returns ``(value, gradient)``, from one call of `f`.
 
-    With `has_aux` it returns ``((value, aux), gradient)``.
+    Parameters
+    ----------
+    f
+        A function that returns a real scalar; see `grad`.
+    argnums
+        The argument to differentiate, or a tuple of them for a tuple of gradients.
+    has_aux
+        Whether `f` returns ``(value, aux)``. The result is then ``((value, aux), gradient)``.
 
     Examples
     --------
@@ -266,9 +274,19 @@ def jacobian(
     """Make a function that returns the Jacobian of `f`, of shape ``(*out.shape, *x.shape)``.
 
     For nested results, each leaf holds its Jacobians in the structure of the argument.
-    `argnums` and `has_aux` are as in `grad`. `f` is called once. Either the arguments or the
-    results may be complex, but not both. With `chunk_size`, only so many rows or columns are worked
-    out at a time, which bounds the memory taken besides the result's.
+
+    Parameters
+    ----------
+    f
+        A function of arrays, or of nested containers of them. It is called once. Either the
+        arguments or the results may be complex, but not both.
+    argnums
+        The argument to differentiate, or a tuple of them for a tuple of Jacobians.
+    has_aux
+        Whether `f` returns ``(value, aux)``. The result is then ``(jacobian, aux)``.
+    chunk_size
+        Work out only so many rows or columns at a time, which bounds the memory taken besides the
+        result's. By default, all at once.
 
     Examples
     --------
@@ -284,7 +302,19 @@ def hessian(
 ) -> Function:
     """Make a function that returns the Hessian of `f`: the Jacobian of its Jacobian.
 
-    The options are those of `jacobian`.
+    Its shape is ``(*out.shape, *x.shape, *x.shape)``. For its product with a vector, `hvp` is far
+    cheaper.
+
+    Parameters
+    ----------
+    f
+        A function of arrays, or of nested containers of them.
+    argnums
+        The argument to differentiate. A tuple gives a tuple of tuples, with a block for each pair.
+    has_aux
+        Whether `f` returns ``(value, aux)``. The result is then ``(hessian, aux)``.
+    chunk_size
+        Work out only so many rows or columns at a time, as in `jacobian`.
 
     Examples
     --------
@@ -301,6 +331,14 @@ def _hessian(f: Function, options: _Options, /, *args: Any, **kwargs: Any) -> An
 
 def hvp(f: Function) -> Function:
     """Make ``hessp(x, v, *args)``, the Hessian of ``f(x, *args)`` times `v`, as SciPy takes it.
+
+    The Hessian is never formed: this is the `jvp` of the gradient.
+
+    Parameters
+    ----------
+    f
+        A function that returns a real scalar. Its first argument, which `v` must match, is an array
+        or a nested container. The others are held constant.
 
     Examples
     --------
@@ -319,7 +357,12 @@ def _hvp(f: Function, options: _Options, x: Any, v: Any, /, *args: Any, **kwargs
 
 
 def stop_gradient(x: T) -> T:
-    """Return `x`, an array or a nested container, as a constant to every derivative.
+    """Return `x` as a constant, whose derivatives of every order are zero.
+
+    Parameters
+    ----------
+    x
+        An array, or a nested container. Its other leaves are returned as they are.
 
     Examples
     --------

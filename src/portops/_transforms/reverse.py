@@ -87,6 +87,14 @@ def vjp(f: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], tupl
     The pullback may be called many times. It holds the arguments and the result by reference,
     so overwriting one changes what it returns.
 
+    Parameters
+    ----------
+    f
+        A function of arrays, or of nested containers of them. A cotangent has the structure and the
+        shapes of its result, with None for zero.
+    *primals
+        Its arguments, all of which are differentiated, and so must be floating-point.
+
     Examples
     --------
     >>> y, pullback = po.vjp(po.sqrt, np.array([1.0, 4.0]))
@@ -135,6 +143,11 @@ def checkpoint(f: Callable[P, R]) -> Callable[P, R]:
 
     The ops that `f` called are replayed, not `f` itself, so random draws are the same. Calls
     may nest: the outermost keeps its inputs, and the others' are recomputed.
+
+    Parameters
+    ----------
+    f
+        Any function of ops. Outside reverse mode it runs as it did.
 
     Examples
     --------

@@ -29,7 +29,8 @@ from portops._primitives.arrays.casting import astype
 from portops._primitives.elementwise.arithmetic import add
 from portops._transforms.boundary import have_derivatives, is_inexact
 
-#: The levels at which the `checkpoint` calls now running began, outermost first.
+#: A *region* is one call of a function given to `checkpoint`. These are the regions now running,
+#: outermost first, each as the `next_level` at which it began.
 REGIONS: ContextVar[tuple[int, ...]] = ContextVar("portops_checkpoints", default=())
 
 # Up to this many elements, the tape has its own copy of a NumPy array that has no derivative...
@@ -73,6 +74,8 @@ class Node:
 
 
 class Taped(Box):
+    """A value with its place on the tape."""
+
     __slots__ = ("edge",)
 
     def __init__(self, trace: Trace, backend: Backend, value: Any, edge: Edge) -> None:
@@ -165,7 +168,7 @@ class ReverseTrace(Trace):
             return self.stage.lift(constant)
         if type(constant) is not np.ndarray or constant.size > _COPIED:
             return constant
-        if self.debug:  # its checks follow only ops
+        if self.debug:  # under debug, a copy must be made by an op
             return astype.apply(backend_named("numpy"), (constant, constant.dtype, True, None))
         if constant.size <= _ALWAYS_COPIED:
             return constant.copy("K")
@@ -265,6 +268,7 @@ class Backpropagation:
         return cotangents
 
     def _restore(self, node: Node) -> Values:
+        """Return what a checkpointed node's pullback needs, which may run its regions again."""
         depths = range(1, len(node.regions) + 1)
         for depth in depths:
             if (node, depth) not in self._restored:

@@ -1,4 +1,4 @@
-"""What a function may do under a transform that has no effect, or the wrong one, outside it."""
+"""Warnings for what a function does in vain under a transform: lost writes, escaped tracers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`vmap`: between a user's arguments and results, and the batching trace."""
+"""`vmap`, which takes a user's arguments into the batching trace, and its results out."""
 
 from __future__ import annotations
 
@@ -152,18 +152,30 @@ def vmap(
 ) -> Callable[..., Any]:
     """Make a function that maps `f` over an axis of its arguments, with no Python loop.
 
-    `in_axes` is an int, None, or a tuple with an entry for each positional argument; an entry
-    may mirror a nested container. Keyword arrays are mapped over axis 0. `out_axes` says the
-    same of the result. Every member of the batch gets the same draws from a random op, or its own
-    if `randomness` is "different". A key that is passed as ``rng=`` settles the draws by itself.
+    It gives what ``stack([f(x) for x in xs])`` would.
 
-    With `chunk_size`, `f` is called on so many members at a time, which bounds the memory that its
-    steps take. The results are the same, the draws of random ops included.
+    Parameters
+    ----------
+    f
+        A function for one member of the batch. It cannot branch on a value that is mapped.
+    in_axes
+        The axis to map over, None for no axis, or a tuple with an entry for each positional
+        argument. An entry may mirror a nested container. Keyword arrays are mapped over axis 0.
+    out_axes
+        Where the mapped axis goes in the result, in the same form. None is for a result that does
+        not vary over the batch.
+    randomness
+        Whether every member gets the "same" draws from a random op, or "different" ones. A key that
+        is passed as ``rng=`` settles the draws by itself.
+    chunk_size
+        Call `f` on so many members at a time, which bounds the memory that its steps take. The
+        results are the same, the draws of random ops included.
 
     Examples
     --------
-    >>> po.vmap(po.logsumexp)(np.zeros((2, 1)))
-    array([0., 0.])
+    >>> slope = po.grad(lambda w, x: (w * x) ** 2)
+    >>> po.vmap(slope, in_axes=(None, 0))(0.5, np.array([1.0, 2.0, 3.0]))
+    array([1., 4., 9.])
     """
     if randomness not in ("same", "different"):
         raise ValueError(f"vmap: randomness must be 'same' or 'different', got {randomness!r}")

@@ -176,11 +176,29 @@ def check_grads(
 
     Arguments and results may be nested containers. `f` is always called as it is inside a
     transform, on tracers, so it may use ``x.__array_namespace__()``, write in place and branch
-    on values. The keywords are those of `check_op`. Each of its steps rounds, so 16-bit dtypes
-    are allowed a quarter of `ulps`.
+    on values.
 
-    Only arguments can be moved to another back end or dtype. If `f` takes a NumPy array from a
-    closure or a global, the default is therefore NumPy in float64, compiled and unfused.
+    Parameters
+    ----------
+    f
+        Any function of ops.
+    *args, **params
+        One sample. Its arrays, of any library, are copied to each back end.
+    order, reference, wrt
+        As in `check_op`: the highest derivative to check, a function that gives the right value,
+        and the arguments to differentiate.
+    backends, dtypes
+        As in `check_op`. Only arguments can be moved to another back end or dtype. If `f` takes a
+        NumPy array from a closure or a global, the default is therefore NumPy in float64, compiled
+        and unfused.
+    ulps
+        The error allowed, as in `check_op`. Each step of `f` rounds, so 16-bit dtypes are allowed a
+        quarter as many.
+
+    Raises
+    ------
+    AssertionError
+        Naming the function, the back end, the dtype, the argument and the worst element.
 
     Examples
     --------

@@ -110,6 +110,7 @@ def _check_vjp_alone(probe: Probe, tangents: list[Array], reverse: Probe, noise:
 def _check_first_order(
     probe: Probe, modes: set[str], rng: np.random.Generator, noise: float
 ) -> None:
+    """Check a probe's JVP against finite differences, and its VJP against the JVP."""
     scales = [_natural_scale(probe.inputs[at]) for at in probe.moving]
     tangents = [np.asarray(t * scale) for t, scale in zip(probe.tangents(rng), scales, strict=True)]
     if "JVP" not in modes:

@@ -1,4 +1,4 @@
-"""One call under test: its derivatives are proved once on NumPy, then compared everywhere."""
+"""One call under test: its derivatives are checked once on NumPy, then compared everywhere."""
 
 from __future__ import annotations
 
@@ -202,6 +202,7 @@ class Trial:
     def _check_kept(
         self, probe: Probe, index: int, result: Array, target: Target, precision: str
     ) -> None:
+        """Raise unless a result has the array type, the device and the dtype of the inputs."""
         what = probe.describe(index)
         if backend_of(result) is not target.backend or (
             isinstance(result, np.generic) and isinstance(self.function, Op)

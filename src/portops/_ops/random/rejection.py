@@ -11,9 +11,9 @@ from portops._core.backend import namespace
 from portops._loops.api import fori_loop, while_loop
 from portops._ops.random.threefry import as_word, threefry
 
-#: Two words, each a float or a 0-d array.
+#: A random key as its two 32-bit words, each a float or a 0-d array.
 Key = tuple[Any, Any]
-# The high word of the counters that make the keys below; `keys` uses -1 and -2.
+# The high word of the counter from which `part_of` makes a key. `keys.py` uses -1 and -2.
 _FOR_PARTS = -3
 
 

@@ -31,7 +31,8 @@ _Terms: TypeAlias = dict[Powers, Array]
 
 #: The most terms that are ever taken. They reach the mean for parameters up to about 1e9.
 _MOST_TERMS = 10_000
-#: On large arrays, about so many coefficients are updated for each trip through memory.
+#: On arrays of `_LARGE` elements or more, each step of the loop updates about `_UPDATES`
+#: coefficients, to make fewer passes over memory.
 _UPDATES, _LARGE = 12, 2**12
 #: Up to so many elements times terms, the coefficients of all terms are held at once.
 _TABLE = 2**17
@@ -60,9 +61,9 @@ class _Recurrence(NamedTuple):
     given: tuple[Taylor, ...]
 
     def run(self, needed: Array, usual: int) -> tuple[Taylor, Array]:
-        """Start from the largest of `needed`, or from `usual` if that cannot be known freely.
+        """Return the total, and a mask of the elements that `needed` more levels than were taken.
 
-        Return the total, and where that was too few.
+        As many are taken as any element needs, or `usual` if finding that out would wait for a GPU.
         """
         xp, kept, size = self.given[0].xp, self.given[0].kept, math.prod(needed.shape)
         zero = dict.fromkeys(kept, xp.zeros_like(needed))
@@ -72,17 +73,18 @@ class _Recurrence(NamedTuple):
             count = xp.ceil(xp.max(xp.where(needed <= usual, needed, 0.0)))
             count = xp.astype(count, xp._index_dtype(device_of(needed)))
             count = int(count) if xp._on_host else count
-        launches = xp._backend.target == "cuda"  # at each trip, so trips had better be few
-        if type(count) is int and count * size <= _TABLE and not (launches and count):
+        on_gpu = xp._backend.target == "cuda"  # each step is a launch, so steps had better be few
+        if type(count) is int and count * size <= _TABLE and not (on_gpu and count):
             terms = self._from_a_table(zero, count) if count else zero
         else:
             # Unrolling pays only in kernels, and takes time to compile.
-            unrolls = launches or (xp._backend.target and size >= _LARGE)
+            unrolls = on_gpu or (xp._backend.target and size >= _LARGE)
             block = max(_UPDATES // len(kept), 1) if unrolls else 1
             terms = self._in_blocks(zero, (count + (block - 1)) // block, block)
         return Taylor(xp, kept, terms), needed > usual
 
     def _in_blocks(self, zero: _Terms, trips: Any, block: int) -> _Terms:
+        """Run a loop of `trips` steps, each of which takes a `block` of levels."""
         xp, kept = self.given[0].xp._backend.namespace, self.given[0].kept
 
         def lifted(x: Any) -> Any:
@@ -99,7 +101,7 @@ class _Recurrence(NamedTuple):
         return fori_loop(0, trips, trip, zero)
 
     def _from_a_table(self, zero: _Terms, count: int) -> _Terms:
-        """Find all levels at once. On a small array it is the number of calls that costs."""
+        """Compute all levels at once, then combine them. On small arrays that saves calls."""
         xp, kept = self.given[0].xp, self.given[0].kept
         like, traced = zero[kept[0]], xp._backend.namespace
         n = xp.arange(count, 0, -1, dtype=like.dtype, device=device_of(like))
