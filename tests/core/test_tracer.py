@@ -64,7 +64,8 @@ def test_a_derivative_cannot_leave(transform, way, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("way", [*WAYS_OUT.values(), lambda x: bool(x[0] > 0)])
-def test_a_batch_cannot_leave(way):
+def test_a_batch_cannot_leave(way, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     with pytest.raises(TypeError, match="under vmap"):
         batched(way)
 
