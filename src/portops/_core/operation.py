@@ -17,7 +17,15 @@ from portops._core.dtypes import Key
 from portops._core.hooks import hooks
 from portops._core.keys import SIMPLE, describe, is_constant
 from portops._core.namespace import Namespace
-from portops._core.plan import CALL_COST, CompilingPlan, Plan, Run, on_device_of, quiet
+from portops._core.plan import (
+    CALL_COST,
+    CompilingPlan,
+    Plan,
+    Run,
+    on_device_of,
+    quiet,
+    quiet_and_untraced,
+)
 from portops._core.results import finish, holds_box, map_outputs, run_traced, wrap
 from portops._core.shapes import broadcast_shapes
 from portops._core.signature import Values
@@ -67,13 +75,17 @@ class Operation:
     stand_ins: dict[str, Callable[..., Any]]
     #: ``remember(op, out, values)`` gives the boxes among its results their `provenance`.
     remember: Callable[..., None] | None = None
-    #: If an argument has one, each ``rewrite(trace, backend, values)`` may give the result instead.
+    #: If an argument has a `provenance`, each ``rewrite(trace, backend, values)`` is tried in turn.
+    #: One that does not return None gives the result.
     rewrites: tuple[Callable[..., Any], ...] = ()
 
     def __init__(self, name: str, tier: Tier) -> None:
         self.name, self.tier, self.stand_ins = name, tier, {}
         #: Whether something may have been cached from its definition.
         self.used = False
+        #: Whether, on plain arrays, its code runs as it would outside any transform. The forward of
+        #: an op with rules does, and so do rules. The steps of a composite count as the caller's.
+        self.hides_transforms = tier is Tier.RULED
         self._age = next_level()
         self._plans: PlanCache[Plan] = PlanCache(1024)
         self._derived: PlanCache[Any] = PlanCache(256)
@@ -143,10 +155,10 @@ class Operation:
         if self.fusible and (large or settings.compile_all):
             return CompilingPlan(unfused, partial(hooks.compile, self, backend, Reason.LARGE))
         on_gpu = size > 1 and self.tier is Tier.COMPOSITE and backend.compiles_always()
-        if on_gpu and self.gains_when_small(backend, values):  # its Python counts at any size
+        if on_gpu and self.gains_when_small(backend, values):  # each step would be a launch
             compile = partial(hooks.compile, self, backend, Reason.LARGE)
             return CompilingPlan(unfused, compile, CALL_COST)
-        # One that is not fusible saves only its Python, which counts for little unless it is tiny.
+        # Compiling an op that is not fusible saves only Python's time, so its arrays must be tiny.
         too_large = large or (size > CALL_COST and not self.fusible)
         if too_large or not self.gains_when_small(backend, values):
             return Plan(unfused)
@@ -173,7 +185,8 @@ class Operation:
 
     def unfused(self, backend: Backend, values: Values) -> Run:
         """Return `runner`, made to give arrays, with no warning, on the values' own device."""
-        run = quiet(self.runner(backend, values), self._finished)
+        quieted = quiet_and_untraced if self.hides_transforms else quiet
+        run = quieted(self.runner(backend, values), self._finished)
         if backend.has_current_device:
             run = on_device_of(run, values)
         if (SETTINGS.get().staging and self.tier is not Tier.COMPOSITE) or self.is_foreign:
@@ -185,6 +198,7 @@ class Operation:
         return self.unfused(backend, values)(*values)
 
     def _finished(self, out: Any) -> Any:
+        """Return a forward's results as arrays, unwrapping tracers and NumPy's scalars."""
         if type(out) is tuple and _PLAIN.issuperset(map(type, out)):
             return out
         out = map_outputs(finish, out)
@@ -239,7 +253,10 @@ _BESIDE_BUILTINS: PlanCache[Any] = PlanCache(256)
 
 
 def cache_beside(ops: Iterable[Any]) -> PlanCache[Any]:
-    """Return a cache for what is made of `ops`. It dies with the newest of the user's own."""
+    """Return a cache for something that is made of `ops`.
+
+    It belongs to the newest of them that is a user's, so that it keeps no such op alive.
+    """
     mortal = [op for op in ops if isinstance(op, Operation) and not op.builtin]
     return max(mortal, key=lambda op: op._age)._derived if mortal else _BESIDE_BUILTINS
 

@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from portops._core.backend import BY_TYPE
 from portops._core.signature import Values
+from portops._core.trace import ACTIVE
 
 F = TypeVar("F", bound=Callable[..., Any])
 Run: TypeAlias = Callable[..., Any]
@@ -27,7 +28,7 @@ _MAX_PROGRAMS = 16
 
 
 def in_own_context(function: F) -> F:
-    """Let no trace or setting outlast `function`, even if Ctrl-C skips the end of a ``with``."""
+    """Run `function` in a copy of the context, so even Ctrl-C leaves no trace or setting on."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
         return contextvars.copy_context().run(function, *args, **kwargs)
@@ -62,6 +63,7 @@ class CompilingPlan(Plan):
         if self._work < WORTH_COMPILING:
             return self._unfused(*values)
         self._work = 0
+        # A program hands the calls that it cannot take to the one before. A full chain starts anew.
         keeps_earlier = self._programs % _MAX_PROGRAMS
         otherwise = self.run if keeps_earlier else self._count
         program = in_own_context(self._compile)(values, otherwise)
@@ -95,6 +97,26 @@ def quiet(function: Run, finish: Callable[[Any], Any] | None = None) -> Run:
         finally:
             _ERRSTATE.set(before)
         return out if type(out) is ndarray or finish is None else finish(out)
+
+    return run
+
+
+def quiet_and_untraced(function: Run, finish: Callable[[Any], Any]) -> Run:
+    """Like `quiet`, and run `function` as if no transform were active.
+
+    Otherwise a loop, a transform or `zeros_like` in it would give tracers, which an `xp` for plain
+    arrays cannot take.
+    """
+
+    def inside(values: Values) -> Any:
+        _ERRSTATE.set(_IGNORE_ALL)
+        if ACTIVE.get() is not None:
+            ACTIVE.set(None)
+        return function(*values)
+
+    def run(*values: Any) -> Any:
+        out = contextvars.copy_context().run(inside, values)  # cheaper than setting both back
+        return out if type(out) is ndarray else finish(out)
 
     return run
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from portops._core.backend import backend_of, is_array, is_scalar
 from portops._core.dtypes import Array
 from portops._core.results import wrap
+from portops._core.shapes import checked_count
 from portops._core.trace import Box
 from portops._core.tree import flatten, unflatten
 from portops._loops.bodies import Body, Site, parts, slice_of
@@ -41,17 +41,8 @@ def check_functions(caller: str, **functions: Any) -> None:
             raise TypeError(f"{caller}: {name} must be a function, got {type(function).__name__}")
 
 
-def checked_count(caller: str, name: str, value: Any) -> int:
-    """Return a number of steps as an int, or raise."""
-    if isinstance(value, (bool, float)) or not hasattr(value, "__index__"):
-        raise TypeError(f"{caller}: {name} must be an int, got {described(value)}")
-    if (count := operator.index(value)) < 0:
-        raise ValueError(f"{caller}: {name} must not be negative, got {count}")
-    return count
-
-
 def _length_of(xs: Tree, length: int | None) -> int:
-    lengths = {} if length is None else {"length": checked_count("scan", "length", length)}
+    lengths = {} if length is None else {"length": checked_count(length, "scan: length")}
     for name, x in zip(xs.names, xs.leaves, strict=True):
         if not (is_array(x) and x.ndim):
             raise ValueError(f"scan: {name} needs an axis to go along, got {described(x)}")
@@ -96,7 +87,8 @@ def scan(
     reverse
         Go from the last `x` to the first. Each `y` still stands where its `x` does.
     checkpoint
-        Have reverse mode keep memory for only the root of the length, and run each step twice.
+        Have reverse mode run each step twice, so that its memory grows only as the square root of
+        the length.
 
     Examples
     --------
@@ -161,7 +153,11 @@ def _rearranged(body: Body, inputs: Sequence[int], outputs: Sequence[int]) -> Bo
 
 
 def _while_true(site: Site, form: Form, traced: Carried, own: list[Any]) -> list[Any]:
-    """Run a body whose last inputs and outputs are portops' `own` carries, the test being first."""
+    """Run a traced body, and return the user's carries.
+
+    portops' `own` carries, such as the test and the index, come last in the body. `Loop` wants the
+    test first, so they are moved to the front.
+    """
     count = len(traced.first)
     order = [*range(count, count + len(own)), *range(count)]
     body = _rearranged(traced.body, order, order)
@@ -187,9 +183,19 @@ def fori_loop(
 ) -> Any:
     """Run ``carry = body(i, carry)`` for `i` in ``range(lower, upper)``, and return the last carry.
 
-    `i` is a 0-d integer array. Reading and writing ``carry[i]`` cost only the elements touched,
-    in the gradient too. The bounds may be traced, so loops can nest as triangles. `init` is as
-    in `scan`.
+    In a compiled loop, reading and writing ``carry[i]`` cost only the elements touched, in the
+    gradient too.
+
+    Parameters
+    ----------
+    lower, upper
+        Ints or 0-d integer arrays. They may be traced, so an inner loop's bounds may depend on an
+        outer one's `i`.
+    body
+        Gets `i` as a 0-d integer array, and returns a carry with the structure, shapes and dtypes
+        of the one that it got. It is traced once.
+    init
+        The first carry: an array, a number or a nested container of them, as in `scan`.
 
     Examples
     --------
@@ -229,7 +235,18 @@ def while_loop(
 ) -> Any:
     """Run ``carry = body(carry)`` while ``cond(carry)`` is true, and return the last carry.
 
-    Reverse mode works too, and needs no bound on the number of steps. `init` is as in `scan`.
+    Reverse mode works too, and needs no bound on the number of steps.
+
+    Parameters
+    ----------
+    cond
+        Returns a boolean scalar.
+    body
+        Returns a carry with the structure, shapes and dtypes of the one that it got.
+    init
+        The first carry: an array, a number or a nested container of them, as in `scan`.
+    max_steps
+        The most steps to take before giving up. By default there is no limit.
 
     Raises
     ------
@@ -242,15 +259,11 @@ def while_loop(
     array(405.)
     """
     check_functions("while_loop", cond=cond, body=body)
-    limit = None if max_steps is None else checked_count("while_loop", "max_steps", max_steps)
+    limit = None if max_steps is None else checked_count(max_steps, "while_loop: max_steps")
     failure = f"while_loop: the condition still holds after max_steps={max_steps} steps"
     carry = Tree.of("while_loop", "carry", init)
     site = site_of("while_loop", carry.leaves, cond, body)
-    return loop_while(site, Form("while_loop", None, False, limit, failure), cond, body, carry)
-
-
-def loop_while(site: Site, form: Form, cond: Any, body: Any, carry: Tree) -> Any:
-    """Do the work of `while_loop`."""
+    form = Form("while_loop", None, max_steps=limit, failure=failure)
 
     def test(now: Any) -> list[Any]:
         check_test(form.name, "what cond returns", result := cond(now))
@@ -268,8 +281,17 @@ def cond(
 ) -> R:
     """Return ``if_true(*operands)`` if `pred` is true, and else ``if_false(*operands)``.
 
-    Both are traced, and must agree in the structure, shapes and dtypes of their results. Only the
-    chosen one runs. Where `vmap` maps `pred` both do, and a NaN in the other spoils no derivative.
+    Only the chosen branch runs. Where `vmap` maps `pred` both do, and a NaN in the other spoils no
+    derivative.
+
+    Parameters
+    ----------
+    pred
+        A bool or a 0-d boolean array, which may be traced.
+    if_true, if_false
+        Both are traced, and must agree in the structure, shapes and dtypes of their results.
+    *operands
+        Their arguments, which may be nested containers. They may also close over what they need.
 
     Examples
     --------
