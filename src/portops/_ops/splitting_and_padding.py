@@ -30,8 +30,17 @@ def split(
 ) -> tuple[Array, ...]:
     """Cut `x` along `axis` into views: a number of equal parts, or at the given indices.
 
-    As in NumPy, indices ``[i, j]`` give ``x[:i]``, ``x[i:j]`` and ``x[j:]``. A part that goes
-    unused has gradient zero.
+    A part that goes unused has gradient zero.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype.
+    indices_or_sections
+        An int that divides the axis's length, or a sequence of indices. As in NumPy, ``[i, j]``
+        gives ``x[:i]``, ``x[i:j]`` and ``x[j:]``.
+    axis
+        The axis to cut.
 
     Examples
     --------
@@ -92,10 +101,19 @@ def pad(
 ) -> Array:
     """Extend each axis of `x` at both ends, as NumPy's ``pad`` does.
 
-    `pad_width` is one width, a ``(before, after)`` pair, or a pair for each axis. The new
-    elements are `constant_values` (a number, or a 0-d array, which has a derivative), copies of
-    the ``"edge"``, a mirror image that does not repeat the edge (``"reflect"``), or those from
-    the other end (``"wrap"``). An element's gradient is the sum over all its copies.
+    An element's gradient is the sum over all its copies.
+
+    Parameters
+    ----------
+    x
+        An array of any dtype.
+    pad_width
+        How many elements to add: one width, a ``(before, after)`` pair, or a pair for each axis.
+    mode
+        What the new elements are: ``"constant"``, copies of the ``"edge"``, a mirror image that
+        does not repeat the edge (``"reflect"``), or those from the other end (``"wrap"``).
+    constant_values
+        The value for ``"constant"``: a number, or a 0-d array, which has a derivative.
 
     Examples
     --------

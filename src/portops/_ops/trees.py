@@ -34,6 +34,11 @@ class Structure:
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     """Return the leaves of a container, in its own order, and what `unflatten` needs besides.
 
+    Parameters
+    ----------
+    tree
+        A container, nested to any depth, or a single leaf.
+
     Examples
     --------
     >>> po.tree.flatten({"w": 1.0, "layers": [2.0, None]})
@@ -47,6 +52,11 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
 def leaves(tree: Any) -> list[Any]:
     """Return the leaves of a container, in its own order.
 
+    Parameters
+    ----------
+    tree
+        A container, nested to any depth. None is an empty place, and is left out.
+
     Examples
     --------
     >>> po.tree.leaves({"w": 1.0, "layers": [2.0, None]})
@@ -57,6 +67,13 @@ def leaves(tree: Any) -> list[Any]:
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
     """Return the container that has a structure from `flatten`, and these leaves.
+
+    Parameters
+    ----------
+    structure
+        The second result of `flatten`.
+    leaves
+        Any values, in the order of `flatten`. A wrong number of them raises ValueError.
 
     Examples
     --------
@@ -75,7 +92,15 @@ def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
 def map(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     """Return a container like the first, with ``f(leaf, *others)`` for each of its leaves.
 
-    The others are what stands at the same place in each of `rest`. Dicts are matched by key.
+    Parameters
+    ----------
+    f
+        A function of one argument for each container.
+    tree
+        The container that gives the result its structure. Where it has None, so has the result.
+    *rest
+        Containers like `tree`. The others are what stands in each at the leaf's place. Dicts are
+        matched by key.
 
     Examples
     --------
@@ -94,6 +119,11 @@ def ravel(tree: Any) -> tuple[Array, Callable[[Array], Any]]:
     The vector has the dtype that the leaves promote to. ``unravel(vector)`` gives each leaf its own
     shape and dtype again, and a Python number comes back as a 0-d array. Both are differentiable,
     and neither result shares memory with what it was made from.
+
+    Parameters
+    ----------
+    tree
+        A container whose leaves are numbers, or arrays of one library.
 
     Examples
     --------
@@ -174,7 +204,12 @@ def static(**options: Any) -> Any:
     """Return a dataclass field that is a setting and not a leaf.
 
     It has no derivative, and is not mapped by `vmap`. For `fuse` it must be hashable, and the
-    function is traced again when it changes. The options are those of `dataclasses.field`.
+    function is traced again when it changes.
+
+    Parameters
+    ----------
+    **options
+        Those of `dataclasses.field`, such as `default`.
 
     Examples
     --------

@@ -50,8 +50,10 @@ def gelu(xp: Namespace, x: Array, /, approximate: bool = False) -> Array:
 
     Parameters
     ----------
-    approximate : bool
-        Return ``x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`` instead, as models
+    x
+        Real numbers.
+    approximate
+        True gives ``x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))`` instead, as models
         trained with that formula need. It is no faster.
 
     Examples

@@ -40,6 +40,11 @@ def sigmoid(xp: Namespace, x: Array, /) -> Array:
 
     Its derivatives stay accurate where the value rounds to 1.
 
+    Parameters
+    ----------
+    x
+        Real numbers, read as log-odds.
+
     Examples
     --------
     >>> po.sigmoid(np.array([-np.inf, 0.0, 2.0]))
@@ -71,6 +76,13 @@ _sigmoid_slope.defconstant("error")
 @elementwise(accepts="real floating")
 def log_sigmoid(xp: Namespace, x: Array, /) -> Array:
     """Return ``log(sigmoid(x))``, which tends to `x` at ``-inf`` and to 0 at ``inf``.
+
+    Its slope is ``sigmoid(-x)``.
+
+    Parameters
+    ----------
+    x
+        Real numbers, read as log-odds. The result is finite even where `sigmoid` underflows.
 
     Examples
     --------
@@ -104,10 +116,17 @@ def _lifted_decay(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array]:
 
 @elementwise(accepts="real floating")
 def softplus(xp: Namespace, x: Array, /, beta: float = 1) -> Array:
-    """Return ``log(1 + exp(beta * x)) / beta``, a smooth `relu`, for a positive number `beta`.
+    """Return ``log(1 + exp(beta * x)) / beta``, a smooth `relu`.
 
     It tends to 0 at ``-inf`` and to `x` at ``inf``. There is no linear cut-off, so the
     curvature is right in the upper tail too.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    beta
+        A positive, finite number. The larger it is, the sharper the bend at 0.
 
     Examples
     --------
@@ -151,6 +170,11 @@ def logit(xp: Namespace, x: Array, /) -> Array:
 
     It is ``-inf`` at 0 and ``inf`` at 1, with slope ``inf`` at both, and NaN beyond them.
 
+    Parameters
+    ----------
+    x
+        Probabilities, from 0 to 1.
+
     Examples
     --------
     >>> po.logit(np.array([0.0, 0.5, 0.75]))
@@ -173,6 +197,11 @@ def log1mexp(xp: Namespace, x: Array, /) -> Array:
     """Return ``log(1 - exp(x))`` for ``x < 0``, accurately at both ends.
 
     It is ``-inf`` at 0, as is its slope, and NaN above.
+
+    Parameters
+    ----------
+    x
+        Real numbers up to 0, such as the logarithms of probabilities.
 
     Examples
     --------

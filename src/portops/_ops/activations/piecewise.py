@@ -12,6 +12,11 @@ _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 def relu(xp: Namespace, x: Array, /) -> Array:
     """Return ``maximum(x, 0)``. The slope at 0 is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers. A NaN stays NaN.
+
     Examples
     --------
     >>> po.relu(np.array([-1.0, 0.0, 2.0]))
@@ -28,6 +33,11 @@ relu.defsymmetric("x")(lambda t, xp, out: xp.where(out <= 0, 0, t))
 def relu6(xp: Namespace, x: Array, /) -> Array:
     """Return ``minimum(relu(x), 6)``. The slope at 0 and at 6 is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers. A NaN stays NaN.
+
     Examples
     --------
     >>> po.relu6(np.array([-1.0, 2.0, 7.0]))
@@ -42,6 +52,11 @@ relu6.defsymmetric("x")(lambda t, xp, out: xp.where((out <= 0) | (out >= 6), 0, 
 @elementwise(accepts="real floating")
 def hard_sigmoid(xp: Namespace, x: Array, /) -> Array:
     """Return ``relu6(x + 3) / 6``. The slope is 1/6 between -3 and 3, and 0 at both.
+
+    Parameters
+    ----------
+    x
+        Real numbers. The result is 0 up to -3, and 1 from 3 on.
 
     Examples
     --------
@@ -60,7 +75,13 @@ def _(t: Array, xp: Namespace, x: Array) -> Array:
 def prelu(xp: Namespace, x: Array, /, slope: Array) -> Array:
     """Return `x` where it is positive and ``slope * x`` elsewhere. The slope at 0 is `slope`.
 
-    `slope` broadcasts against `x` in the usual way, and has a derivative of its own.
+    Parameters
+    ----------
+    x
+        Real numbers.
+    slope
+        An array that broadcasts against `x`, and has a derivative of its own. Where it is 0, even
+        ``-inf`` gives 0.
 
     Examples
     --------
@@ -80,6 +101,13 @@ prelu.defpartials(slope=lambda xp, x: xp.where(x > 0, 0, x))
 def leaky_relu(xp: Namespace, x: Array, /, slope: Array | float = 0.01) -> Array:
     """Return `x` where it is positive and ``slope * x`` elsewhere. The slope at 0 is `slope`.
 
+    Parameters
+    ----------
+    x
+        Real numbers.
+    slope
+        The factor for negative `x`: a number, or an array as in `prelu`.
+
     Examples
     --------
     >>> po.leaky_relu(np.array([-1.0, 2.0]))
@@ -93,6 +121,13 @@ def elu(xp: Namespace, x: Array, /, alpha: Array | float = 1) -> Array:
     """Return `x` where it is positive and ``alpha * expm1(x)`` elsewhere.
 
     The slope at 0 is `alpha`, and the limit at ``-inf`` is ``-alpha``.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
+    alpha
+        A number, or an array that broadcasts against `x` and has a derivative of its own.
 
     Examples
     --------
@@ -114,6 +149,11 @@ def selu(xp: Namespace, x: Array, /) -> Array:
 
     The slope at 0 is the one from the left, ``1.7580...``.
 
+    Parameters
+    ----------
+    x
+        Real numbers.
+
     Examples
     --------
     >>> po.selu(np.array([-np.inf, 1.0]))
@@ -131,7 +171,14 @@ selu.defpartials(
 def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
     """Return ``a * sigmoid(b)``, where `a` and `b` are the two halves of `x` along `axis`.
 
-    A gate of ``-inf`` gives 0 whatever `a` is. An odd length raises ValueError.
+    A gate of ``-inf`` gives 0 whatever `a` is.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array, with the values `a` first and then the gates `b`.
+    axis
+        The axis to halve. An odd length raises ValueError.
 
     Examples
     --------

@@ -77,7 +77,7 @@ def rrelu(
     train
         Whether this is training; by default ``config.train``.
     rng
-        None, a seed or a `numpy.random.Generator`.
+        None, a seed, a `numpy.random.Generator` or a key from `portops.random.key`.
 
     Examples
     --------

@@ -31,6 +31,11 @@ def _clamped(xp: Namespace, x: Array) -> Array:
 def silu(xp: Namespace, x: Array, /) -> Array:
     """Return ``x * sigmoid(x)``. It tends to 0 at ``-inf``, and its slope to 1 at ``inf``.
 
+    Parameters
+    ----------
+    x
+        Real numbers.
+
     Examples
     --------
     >>> po.silu(np.array([-np.inf, 0.0, 1.0]))
@@ -69,6 +74,11 @@ _silu_curvature.defpartials(x=_silu_third_derivative)
 @elementwise(accepts="real floating")
 def mish(xp: Namespace, x: Array, /) -> Array:
     """Return ``x * tanh(softplus(x))``. It tends to 0 at ``-inf``, and its slope to 1 at ``inf``.
+
+    Parameters
+    ----------
+    x
+        Real numbers.
 
     Examples
     --------

@@ -27,12 +27,18 @@ _SEARCHED = 5
 def einsum(xp: Namespace, subscripts: str, /, *operands: Array) -> Array:
     """Return the sum of products that `subscripts` describes, in NumPy's notation.
 
-    Each operand has a letter for each axis, with ``...`` for axes that broadcast. The result has
-    the letters after ``->``, and is summed over the rest. With no ``->`` it has the letters that
-    occur once, in alphabetical order. A letter repeated in one operand takes a diagonal.
-
     Operands are contracted in pairs, through `matmul`. Up to five get the order with the fewest
     multiplications.
+
+    Parameters
+    ----------
+    subscripts
+        For each operand, a letter for each axis, with ``...`` for axes that broadcast. The result
+        has the letters after ``->``, and is summed over the rest. With no ``->`` it has the letters
+        that occur once, in alphabetical order. A letter repeated in one operand takes a diagonal.
+    *operands
+        Numeric arrays, which are promoted to one dtype. A number counts as a 0-d array, but at
+        least one operand must be an array.
 
     Examples
     --------

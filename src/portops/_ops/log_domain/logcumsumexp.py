@@ -129,6 +129,13 @@ def logcumsumexp(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
     ``-inf``, with gradient 0, and entries of ``+inf`` share a gradient of 1. A small prefix
     keeps its accuracy beside a huge later entry. Work and memory are linear in the length.
 
+    Parameters
+    ----------
+    x
+        A real floating-point array of the terms' logarithms.
+    axis
+        The axis along which to accumulate.
+
     Examples
     --------
     >>> po.logcumsumexp(np.array([-1000.0, 1000.0, 1000.0]))

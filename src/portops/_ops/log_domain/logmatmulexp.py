@@ -43,11 +43,17 @@ _logsumexp_of_sums.defpartials(a=_share, b=_share)
 def logmatmulexp(xp: Namespace, a: Array, b: Array) -> Array:
     """Return ``log(exp(a) @ exp(b))``, without overflow or underflow.
 
-    Shapes are as in `matmul`. Each result is scaled by its own largest term, so it is accurate
-    however widely the entries differ. An entry of ``-inf``, such as a forbidden transition, has
-    gradient 0; a result with no other terms is ``-inf``, with gradient 0.
+    Each result is scaled by its own largest term, so it is accurate however widely the entries
+    differ. An entry of ``-inf``, such as a forbidden transition, has gradient 0; a result with no
+    other terms is ``-inf``, with gradient 0.
 
     It takes an exponential for each of the ``m * k * n`` terms, in bounded memory.
+
+    Parameters
+    ----------
+    a, b
+        Real logarithms, of shapes ``(..., m, k)`` and ``(..., k, n)``. Stacks and vectors are
+        treated as in `matmul`.
 
     Examples
     --------

@@ -30,8 +30,15 @@ def _check_observed(xp: Namespace, name: str, values: Any, prediction: Any) -> N
 def binary_cross_entropy(xp: Namespace, logits: Array, targets: Array, /) -> Array:
     """Return ``-targets * log(p) - (1 - targets) * log(1 - p)``, for ``p = sigmoid(logits)``.
 
-    `targets` are probabilities, or labels 0 and 1 of any real dtype. An infinite logit on the
-    side of its label costs 0, with slope 0.
+    The slope in `logits` is ``p - targets``. An infinite logit on the side of its label costs 0,
+    with slope 0.
+
+    Parameters
+    ----------
+    logits
+        The predicted log-odds of the label 1.
+    targets
+        Probabilities, or labels 0 and 1 of any real dtype. They broadcast against `logits`.
 
     Examples
     --------
@@ -74,7 +81,14 @@ def poisson_nll(xp: Namespace, log_rate: Array, counts: Array, /) -> Array:
     """Return ``exp(log_rate) - counts * log_rate``.
 
     Adding ``lgamma(counts + 1)``, which does not depend on the rate, gives the whole negative
-    log-likelihood. `counts` may be integers. A count of 0 at a `log_rate` of ``-inf`` costs 0.
+    log-likelihood. A count of 0 at a `log_rate` of ``-inf`` costs 0.
+
+    Parameters
+    ----------
+    log_rate
+        The logarithm of the expected count.
+    counts
+        The observed counts, as integers or floats. They broadcast against `log_rate`.
 
     Examples
     --------
@@ -147,6 +161,14 @@ def gaussian_nll(xp: Namespace, x: Array, mean: Array, ln_var: Array, /) -> Arra
     The difference, its square and the variance need not be in range. At a `ln_var` of ``-inf``
     the loss is ``-inf`` where `x` equals `mean`, and ``inf`` elsewhere.
 
+    Parameters
+    ----------
+    x
+        The observed values.
+    mean, ln_var
+        The normal distribution's mean, and the logarithm of its variance. All three arguments
+        broadcast together.
+
     Examples
     --------
     >>> po.gaussian_nll(np.array([0.0, 2.0]), 0.0, 0.0)
@@ -175,6 +197,11 @@ def gaussian_kl_divergence(xp: Namespace, mean: Array, ln_var: Array, /) -> Arra
     This is the divergence of a normal distribution from the standard one. It keeps its
     relative accuracy as the two meet, and is ``inf`` at an infinite `ln_var`.
 
+    Parameters
+    ----------
+    mean, ln_var
+        The distribution's mean, and the logarithm of its variance. They broadcast together.
+
     Examples
     --------
     >>> po.gaussian_kl_divergence(np.array([2.0, 0.0]), np.array([0.0, 1e-10]))
@@ -196,8 +223,15 @@ gaussian_kl_divergence.defpartials(mean=lambda mean: mean, ln_var=_half_expm1)
 def huber_loss(xp: Namespace, x: Array, target: Array, /, delta: float = 1) -> Array:
     """Return ``d**2 / 2`` where ``|d| <= delta``, and else ``delta * (|d| - delta / 2)``.
 
-    Here ``d = x - target``, and `delta` is a positive number. The slope in `x` is
-    ``clip(d, -delta, delta)``, so the second derivative is 1 where ``|d|`` equals `delta`.
+    Here ``d = x - target``. The slope in `x` is ``clip(d, -delta, delta)``, so the second
+    derivative is 1 where ``|d|`` equals `delta`.
+
+    Parameters
+    ----------
+    x, target
+        The predictions and the true values. They broadcast together.
+    delta
+        A positive number: the error at which the loss turns from quadratic to linear.
 
     Examples
     --------
@@ -226,7 +260,16 @@ def _(delta: Any) -> None:
 def hinge_loss(xp: Namespace, scores: Array, targets: Array, /, margin: float = 1) -> Array:
     """Return ``max(0, margin - targets * scores)``, for `targets` of -1 and 1.
 
-    `targets` may be integers. The slope is 0 at the kink, as for `relu`.
+    The slope is 0 at the kink, as for `relu`.
+
+    Parameters
+    ----------
+    scores
+        Real predictions, whose sign is the predicted class.
+    targets
+        The true classes, as floats or signed integers. They broadcast against `scores`.
+    margin
+        How far a score must be on the right side of 0 to cost nothing.
 
     Examples
     --------

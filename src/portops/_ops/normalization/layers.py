@@ -86,8 +86,19 @@ def rms_norm(
 ) -> Array:
     """Return ``x / sqrt(mean(x**2) + eps) * scale + shift``, over `axis`.
 
-    The parameters are those of `layer_norm`. No square overflows or underflows. With ``eps=0``,
-    a row of zeros normalises to 0, with gradient 0. Infinite entries count as equally large.
+    No square overflows or underflows. With ``eps=0``, a row of zeros normalises to 0, with gradient
+    0. Infinite entries count as equally large.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    scale, shift
+        Arrays that broadcast to the shape of `x`, whatever `axis` is.
+    axis
+        An int, a tuple of ints, or None for all axes.
+    eps
+        A number, 0 or more, added to the mean of the squares.
 
     Examples
     --------
@@ -106,6 +117,15 @@ def normalize(xp: Namespace, x: Array, /, axis: Axes = -1, *, eps: float = 0.0) 
 
     No square overflows or underflows, so `eps` is needed only to bound the gradient. With
     ``eps=0``, a row of zeros gives 0, with gradient 0. Infinite entries count as equally large.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    axis
+        The axes that form one vector: an int, a tuple of ints, or None for all.
+    eps
+        A number, 0 or more. A vector that is shorter than this is divided by it instead.
 
     Examples
     --------

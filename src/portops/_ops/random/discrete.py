@@ -190,9 +190,15 @@ def poisson(
 ) -> Array:
     """Return counts `k` with probability ``rate**k * exp(-rate) / k!``, as default integers.
 
-    `rate` may be an array that broadcasts to `shape`. An entry gives -1 if it is negative, NaN, or
-    above half the largest integer; a negative number raises ValueError. The other parameters are
-    those of `normal`, and `like` sets the precision of the work.
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like` and `rate`, broadcast together.
+    rate
+        The mean count: a number, or an array that broadcasts to `shape`. An entry gives -1 if it is
+        negative, NaN, or above half the largest integer; a negative number raises ValueError.
+    like, rng
+        As for `normal`, except that the dtype of `like` sets only the precision of the work.
 
     Examples
     --------
@@ -217,9 +223,17 @@ def categorical(
     """Return indices along the last axis of `logits`, with the probabilities ``softmax(logits)``.
 
     Each is the place of the largest logit after `gumbel` noise, so the work is that of `shape`
-    times the number of classes. The leading axes of `logits` broadcast to `shape`. A class at
-    ``-inf`` is never drawn; a row whose largest logit is not finite gives -1. The other parameters
-    are those of `normal`.
+    times the number of classes.
+
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default the leading axes of `logits`, broadcast with `like`.
+    logits
+        Unnormalised log-probabilities, whose leading axes broadcast to `shape`. A class at ``-inf``
+        is never drawn; a row whose largest logit is not finite gives -1.
+    like, rng
+        As for `normal`.
 
     Examples
     --------
@@ -248,8 +262,16 @@ def _shuffled_range(xp: Namespace, like: Array, key0: float, key1: float, /) -> 
 def permutation(x: Any, axis: int = 0, *, like: Array | None = None, rng: Rng = None) -> Array:
     """Return `x` with its slices along `axis` in a random order. It is differentiable in `x`.
 
-    An int stands for ``arange(x)``, in the library and on the device of `like`. `rng` is as for
-    `uniform`, and the order depends only on that and on the length.
+    Parameters
+    ----------
+    x
+        An array, or an int, which stands for ``arange(x)``.
+    axis
+        The axis to shuffle.
+    like
+        An array whose library and device the result takes, if `x` is not an array.
+    rng
+        As for `uniform`. The order depends only on this and on the length of the axis.
 
     Examples
     --------

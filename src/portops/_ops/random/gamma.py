@@ -134,7 +134,17 @@ def beta(
     """Return numbers whose density is proportional to ``x**(a - 1) * (1 - x)**(b - 1)``.
 
     Each is ``g / (g + h)`` for `gamma` draws of `a` and `b`, and is differentiable through those.
-    Rounding never gives 0 or 1. The parameters are as for `gamma`.
+    Rounding never gives 0 or 1.
+
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like`, `a` and `b`, broadcast together.
+    a, b
+        Positive numbers, or arrays that broadcast to `shape`. An entry that is not positive and
+        finite gives NaN. The mean is ``a / (a + b)``.
+    like, rng
+        As for `normal`.
 
     Examples
     --------

@@ -59,9 +59,17 @@ def truncated_normal(
 ) -> Array:
     """Return standard normal numbers, given that they lie from `lower` to `upper`.
 
-    Each is the quantile of a uniform number, and so is differentiable in both bounds. These may be
-    infinite, or lie far out in one tail. Unless ``lower < upper``, numbers raise ValueError and
-    the entries of arrays give NaN. The other parameters are those of `normal`.
+    Each is the quantile of a uniform number, and so is differentiable in both bounds.
+
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like` and the bounds, broadcast together.
+    lower, upper
+        Numbers, or arrays that broadcast to `shape`. They may be infinite, or lie far out in one
+        tail. Unless ``lower < upper``, numbers raise ValueError and the entries of arrays give NaN.
+    like, rng
+        As for `normal`.
 
     Examples
     --------

@@ -151,6 +151,13 @@ def key(seed: Rng, *, like: Array | None = None) -> Array:
 def split(key: Array, n: int = 2) -> Array:
     """Return `n` independent keys, along a first axis. Use them in the place of `key`.
 
+    Parameters
+    ----------
+    key
+        A key, from `key` or from an earlier split. The same key always gives the same new ones.
+    n
+        How many keys to make. The result has shape ``(n, 2)``.
+
     Examples
     --------
     >>> first, second = po.random.split(po.random.key(0))

@@ -39,7 +39,7 @@ def dropout(
     train
         Whether this is training; by default ``config.train``.
     rng
-        None, a seed or a `numpy.random.Generator`.
+        None, a seed, a `numpy.random.Generator` or a key from `portops.random.key`.
 
     Examples
     --------
@@ -85,7 +85,7 @@ def gumbel_softmax(
     hard
         Return 1 at the largest entry and 0 elsewhere, with the derivatives of the soft result.
     rng
-        None, a seed or a `numpy.random.Generator`.
+        None, a seed, a `numpy.random.Generator` or a key from `portops.random.key`.
 
     Examples
     --------

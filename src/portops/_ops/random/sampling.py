@@ -170,8 +170,17 @@ def normal(
 ) -> Array:
     """Return ``loc + scale * z`` for standard normal `z`, which is ``ndtri`` of a uniform number.
 
-    `loc` and `scale` may be arrays that broadcast to `shape`, and are differentiable. The first
-    such array stands in for a missing `like`. The other parameters are those of `uniform`.
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like`, `loc` and `scale`, broadcast together.
+    loc, scale
+        The mean and the standard deviation: numbers, or arrays that broadcast to `shape` and are
+        differentiable. A negative number for `scale` raises ValueError.
+    like
+        As for `uniform`. If it is left out, the first parameter that is an array takes its place.
+    rng
+        As for `uniform`.
 
     Examples
     --------
@@ -192,7 +201,15 @@ def gumbel(
 ) -> Array:
     """Return ``loc - scale * log(-log(u))`` for uniform `u`, which is never 0 or 1.
 
-    The parameters are those of `normal`.
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like`, `loc` and `scale`, broadcast together.
+    loc, scale
+        The mode and the width: numbers, or arrays that broadcast to `shape` and are differentiable.
+        A negative number for `scale` raises ValueError.
+    like, rng
+        As for `normal`.
 
     Examples
     --------
@@ -212,8 +229,15 @@ def bernoulli(
 ) -> Array:
     """Return 1 with probability `p` and else 0, in the floating-point dtype of `like`.
 
-    `p` may be an array that broadcasts to `shape`; the derivative in it is 0, and an entry
-    outside ``[0, 1]`` gives NaN. The other parameters are those of `normal`.
+    Parameters
+    ----------
+    shape
+        The shape of the result; by default that of `like` and `p`, broadcast together.
+    p
+        A number from 0 to 1, or an array that broadcasts to `shape`. The derivative in it is 0, and
+        an entry outside that range gives NaN.
+    like, rng
+        As for `normal`.
 
     Examples
     --------

@@ -47,6 +47,11 @@ def i0e(xp: Namespace, x: Array, /) -> Array:
 
     It is even, and 0 at both infinities. It has a kink at 0, where the slope is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers of any size. Far out, the result is about ``1 / sqrt(2 * pi * abs(x))``.
+
     Examples
     --------
     >>> po.i0e(np.array([0.0, 1.0, 1000.0]))
@@ -61,6 +66,11 @@ def i1e(xp: Namespace, x: Array, /) -> Array:
 
     It is odd, and 0 at both infinities. At 0 its slope is 1/2, and its second derivative,
     which jumps there, is 0.
+
+    Parameters
+    ----------
+    x
+        Real numbers of any size, also where `i1` overflows.
 
     Examples
     --------

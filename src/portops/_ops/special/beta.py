@@ -27,6 +27,11 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     slope in `a` is ``digamma(a) - digamma(a + b)``, and loses digits to that difference if `a`
     is negative and `b` is tiny or nearly whole; likewise the slope in `b`.
 
+    Parameters
+    ----------
+    a, b
+        Real numbers of either sign. They broadcast together.
+
     Examples
     --------
     >>> po.betaln(np.array([2.0, 1e300]), 1.0)

@@ -185,6 +185,11 @@ _sinc_derivative.defpartials(x=lambda xp, x, order: xp._sinc_derivative(x, order
 def rsqrt(xp: Namespace, x: Array, /) -> Array:
     """Return ``1 / sqrt(x)``: NaN for a negative real `x`, and ``inf`` at 0.
 
+    Parameters
+    ----------
+    x
+        Real or complex numbers. For complex ones the root is the principal one, as in `sqrt`.
+
     Examples
     --------
     >>> po.rsqrt(np.array([4.0, 16.0]))

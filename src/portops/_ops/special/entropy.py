@@ -34,6 +34,14 @@ def xlogy(xp: Namespace, x: Array, y: Array, /) -> Array:
 
     At ``x = y = 0`` the slope in `x` is ``-inf`` and the slope in `y` is 0.
 
+    Parameters
+    ----------
+    x
+        The factor, such as a count or a probability.
+    y
+        The logarithm's argument, which broadcasts against `x`. A negative one gives NaN unless `x`
+        is 0.
+
     Examples
     --------
     >>> po.xlogy(np.array([0.0, 2.0]), np.array([0.0, np.e]))
@@ -53,6 +61,13 @@ def xlog1py(xp: Namespace, x: Array, y: Array, /) -> Array:
 
     At ``x = 0, y = -1`` the slope in `x` is ``-inf`` and the slope in `y` is 0.
 
+    Parameters
+    ----------
+    x
+        The factor, such as a count or a probability.
+    y
+        Numbers from -1 on, which broadcast against `x`. Tiny ones keep all their digits.
+
     Examples
     --------
     >>> po.xlog1py(np.array([0.0, 2.0]), np.array([-1.0, 1e-20]))
@@ -69,6 +84,11 @@ def entr(xp: Namespace, x: Array, /) -> Array:
     """Return ``-x * log(x)``, a term of the entropy.
 
     At 0 it is 0, with slope ``inf``. Below 0 it is ``-inf``, with slope NaN.
+
+    Parameters
+    ----------
+    x
+        Real numbers, usually probabilities.
 
     Examples
     --------
@@ -89,6 +109,11 @@ def rel_entr(xp: Namespace, x: Array, y: Array, /) -> Array:
     It is 0 for ``x = 0, y >= 0``. There the slope in `y` is 0, and the slope in `x` is
     ``-inf``, or ``inf`` if `y` is 0 too. Where either is negative it is ``inf``, and the slope
     in `x` is NaN.
+
+    Parameters
+    ----------
+    x, y
+        The probabilities under the true distribution and under the model. They broadcast together.
 
     Examples
     --------

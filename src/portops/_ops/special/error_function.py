@@ -16,6 +16,11 @@ def erf(xp: Namespace, x: Array, /) -> Array:
 
     It is odd, and 1 at ``inf``, where every derivative is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers. The slope is ``2 / sqrt(pi) * exp(-x**2)``.
+
     Examples
     --------
     >>> po.erf(np.array([0.0, 1.0, np.inf]))
@@ -31,6 +36,12 @@ erf.defpartials(x=lambda xp, x: xp._bell(x, Bell.ERROR))
 @elementwise(accepts="real floating")
 def erfc(xp: Namespace, x: Array, /) -> Array:
     """Return ``1 - erf(x)``, accurately until it underflows. It is 2 at ``-inf``.
+
+    Parameters
+    ----------
+    x
+        Real numbers. The result underflows from about 9.2 in float32 and 26.5 in float64, where
+        `erfcx` still serves.
 
     Examples
     --------
@@ -49,6 +60,11 @@ def erfcx(xp: Namespace, x: Array, /) -> Array:
     """Return ``exp(x**2) * erfc(x)``, without the overflow and underflow of that product.
 
     It falls from ``inf`` at ``-inf`` to 0 at ``inf``, like ``1 / (sqrt(pi) * x)``.
+
+    Parameters
+    ----------
+    x
+        Real numbers. The result overflows below about -9.4 in float32 and -26.6 in float64.
 
     Examples
     --------

@@ -28,6 +28,11 @@ def exprel(xp: Namespace, x: Array, /) -> Array:
 
     It is smooth there, with the derivatives 1/2, 1/3, and so on. It is 0 at ``-inf``.
 
+    Parameters
+    ----------
+    x
+        Real numbers. The result stays finite a little beyond where ``exp(x)`` overflows.
+
     Examples
     --------
     >>> po.exprel(np.array([0.0, 1.0]))

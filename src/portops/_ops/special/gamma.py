@@ -57,6 +57,11 @@ def lgamma(xp: Namespace, x: Array, /) -> Array:
     It is ``inf`` at the poles 0, -1, -2, ... and at both infinities, and exactly 0 at 1 and 2.
     Its derivative is `digamma`.
 
+    Parameters
+    ----------
+    x
+        Real numbers of either sign.
+
     Examples
     --------
     >>> po.lgamma(np.array([1.0, 5.0, -0.5, 0.0]))
@@ -82,6 +87,11 @@ def digamma(xp: Namespace, x: Array, /) -> Array:
 
     It is ``-inf`` at 0, ``inf`` at -0 and at ``inf``, and NaN at the other poles -1, -2, ...
     and at ``-inf``. Its derivatives are `polygamma`.
+
+    Parameters
+    ----------
+    x
+        Real numbers of either sign.
 
     Examples
     --------

@@ -22,6 +22,11 @@ def gamma(xp: Namespace, x: Array, /) -> Array:
     at ``-inf``. It overflows above 171.6, or 35.04 in float32; `lgamma` does not. Its derivative is
     ``gamma(x) * digamma(x)``.
 
+    Parameters
+    ----------
+    x
+        Real numbers of either sign.
+
     Examples
     --------
     >>> po.gamma(np.array([5.0, 0.5, -0.5]))
@@ -76,7 +81,7 @@ def multigammaln(xp: Namespace, a: Array, /, d: int) -> Array:
     ----------
     a
         The result is NaN unless ``a > (d - 1) / 2``.
-    d : int
+    d
         The dimension, 1 or more.
 
     Examples

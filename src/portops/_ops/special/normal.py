@@ -14,6 +14,11 @@ def ndtr(xp: Namespace, x: Array, /) -> Array:
     This is ``erfc(-x / sqrt(2)) / 2``, accurately until it underflows. It is 0 at ``-inf`` and
     1 at ``inf``, where every derivative is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers, in standard deviations from the mean. ``ndtr(-x)`` is the upper tail.
+
     Examples
     --------
     >>> po.ndtr(np.array([0.0, -10.0]))
@@ -45,6 +50,11 @@ def log_ndtr(xp: Namespace, x: Array, /) -> Array:
 
     Towards ``-inf`` it falls like ``-x**2 / 2``: its slope tends to ``inf``, and its second
     derivative to -1. At ``inf`` it is 0, and so is every derivative.
+
+    Parameters
+    ----------
+    x
+        Real numbers, in standard deviations from the mean.
 
     Examples
     --------

@@ -34,6 +34,11 @@ def _quantile(xp: Namespace, bell: Bell, inside: Array, outside: Array) -> Array
 def erfinv(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse of `erf`: ``-inf`` at -1, ``inf`` at 1, and NaN beyond them.
 
+    Parameters
+    ----------
+    x
+        Numbers from -1 to 1. Near 1, `erfcinv` of the distance to 1 keeps more digits.
+
     Examples
     --------
     >>> po.erfinv(np.array([0.0, 0.5, 1.0]))
@@ -46,6 +51,11 @@ def erfinv(xp: Namespace, x: Array, /) -> Array:
 def erfcinv(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse of `erfc`: ``inf`` at 0, ``-inf`` at 2, and NaN beyond them.
 
+    Parameters
+    ----------
+    x
+        Numbers from 0 to 2, however small.
+
     Examples
     --------
     >>> po.erfcinv(np.array([1e-300, 1.0]))
@@ -57,6 +67,11 @@ def erfcinv(xp: Namespace, x: Array, /) -> Array:
 @elementwise(accepts="real floating")
 def ndtri(xp: Namespace, x: Array, /) -> Array:
     """Return the inverse of `ndtr`: ``-inf`` at 0, ``inf`` at 1, and NaN beyond them.
+
+    Parameters
+    ----------
+    x
+        Probabilities, from 0 to 1. For a small upper tail `q`, use ``-ndtri(q)``.
 
     Examples
     --------

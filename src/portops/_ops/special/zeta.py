@@ -89,6 +89,14 @@ def zeta(xp: Namespace, s: Array, q: Array, /) -> Array:
     any other negative `q` unless `s` is a whole number. It is differentiable in `q` alone:
     differentiating in `s` raises NotImplementedError.
 
+    Parameters
+    ----------
+    s
+        The exponent, above 1.
+    q
+        The base of the first term, which broadcasts against `s`. With 1, this is Riemann's zeta
+        function.
+
     Examples
     --------
     >>> po.zeta(2.0, np.array([1.0, 2.0]))
@@ -165,9 +173,11 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
 
     Parameters
     ----------
-    n : int or array of integers
-        The order, from 0 to 170. An int is faster and more accurate: with an array, the error
-        grows to about `n` ULP, and a negative entry gives NaN.
+    n
+        The order, from 0 to 170: an int or an array of integers. An int is faster and more
+        accurate: with an array, the error grows to about `n` ULP, and a negative entry gives NaN.
+    x
+        Real numbers of either sign.
 
     Examples
     --------

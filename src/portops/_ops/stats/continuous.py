@@ -15,6 +15,11 @@ class Normal(Continuous):
 
     The density of ``z = (x - loc) / scale`` is ``exp(-z**2 / 2) / sqrt(2 * pi)``.
 
+    Parameters
+    ----------
+    loc, scale
+        The mean and the standard deviation.
+
     Examples
     --------
     >>> po.stats.norm.logsf([0, 100])
@@ -42,7 +47,16 @@ class Normal(Continuous):
 class LogNormal(Continuous):
     """The log-normal distribution: ``lognorm.logpdf(x, s, loc=0, scale=1)``.
 
-    ``log(x - loc)`` is normal, with mean ``log(scale)`` and standard deviation ``s > 0``.
+    ``log(x - loc)`` is normal.
+
+    Parameters
+    ----------
+    s
+        The standard deviation of that logarithm, above 0.
+    loc
+        Where the support starts.
+    scale
+        The median of ``x - loc``. The mean of the logarithm is ``log(scale)``.
 
     Examples
     --------
@@ -75,7 +89,14 @@ class LogNormal(Continuous):
 class Exponential(Continuous):
     """The exponential distribution: ``expon.logpdf(x, loc=0, scale=1)``.
 
-    The density of ``z = (x - loc) / scale`` is ``exp(-z)``, from 0 on. `scale` is the mean.
+    The density of ``z = (x - loc) / scale`` is ``exp(-z)``, from 0 on.
+
+    Parameters
+    ----------
+    loc
+        Where the support starts.
+    scale
+        The mean of ``x - loc``, which is 1 over the rate.
 
     Examples
     --------
@@ -103,7 +124,14 @@ class Exponential(Continuous):
 class Weibull(Continuous):
     """The Weibull distribution: ``weibull_min.logpdf(x, c, loc=0, scale=1)``.
 
-    The survival function of ``z = (x - loc) / scale`` is ``exp(-z**c)``, from 0 on, for ``c > 0``.
+    The survival function of ``z = (x - loc) / scale`` is ``exp(-z**c)``, from 0 on.
+
+    Parameters
+    ----------
+    c
+        The shape, above 0. The hazard falls with time if it is below 1, and rises if it is above.
+    loc, scale
+        Where the support starts, and how far beyond that the survival function is ``1 / e``.
 
     Examples
     --------
@@ -134,8 +162,15 @@ class Weibull(Continuous):
 class Gamma(Continuous):
     """The gamma distribution: ``gamma.logpdf(x, a, loc=0, scale=1)``.
 
-    The density of ``z = (x - loc) / scale`` is ``z**(a - 1) * exp(-z) / gamma(a)``, from 0 on, for
-    ``a > 0``. Probabilities have the range and the accuracy of `portops.gammainc`.
+    The density of ``z = (x - loc) / scale`` is ``z**(a - 1) * exp(-z) / gamma(a)``, from 0 on.
+    Probabilities have the range and the accuracy of `portops.gammainc`.
+
+    Parameters
+    ----------
+    a
+        The shape, above 0.
+    loc, scale
+        Where the support starts, and 1 over the rate. The mean is ``loc + a * scale``.
 
     Examples
     --------
@@ -166,6 +201,13 @@ class ChiSquared(Continuous):
 
     It is `gamma` with ``a = df / 2`` and twice the scale.
 
+    Parameters
+    ----------
+    df
+        The degrees of freedom, above 0. They need not be whole.
+    loc, scale
+        Where the support starts, and the factor that stretches it.
+
     Examples
     --------
     >>> po.stats.chi2.pdf(0, df=2)
@@ -185,8 +227,14 @@ class Beta(Continuous):
     """The beta distribution: ``beta.logpdf(x, a, b, loc=0, scale=1)``.
 
     The density of ``z = (x - loc) / scale`` is ``z**(a - 1) * (1 - z)**(b - 1) / beta(a, b)``, from
-    0 to 1, for positive `a` and `b`. Probabilities have the range and the accuracy of
-    `portops.betainc`.
+    0 to 1. Probabilities have the range and the accuracy of `portops.betainc`.
+
+    Parameters
+    ----------
+    a, b
+        The shapes, above 0. The mean of `z` is ``a / (a + b)``.
+    loc, scale
+        Where the support starts, and its length.
 
     Examples
     --------

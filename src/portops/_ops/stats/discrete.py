@@ -18,8 +18,15 @@ def _at_certainty(xp: Namespace, hits: Array, misses: Array, p: Array) -> Array:
 class Poisson(Discrete):
     """The Poisson distribution: ``poisson.logpmf(k, mu, loc=0)``.
 
-    The probability of `k` is ``mu**k * exp(-mu) / k!``, for ``mu >= 0``. Cumulative probabilities
-    have the range and the accuracy of `portops.gammainc`.
+    The probability of `k` is ``mu**k * exp(-mu) / k!``. Cumulative probabilities have the range and
+    the accuracy of `portops.gammainc`.
+
+    Parameters
+    ----------
+    mu
+        The mean count, 0 or more.
+    loc
+        A number that is added to the count.
 
     Examples
     --------
@@ -55,8 +62,17 @@ class Poisson(Discrete):
 class Binomial(Discrete):
     """The binomial distribution: ``binom.logpmf(k, n, p, loc=0)``.
 
-    The probability of `k` is ``choose(n, k) * p**k * (1 - p)**(n - k)``, for a whole ``n >= 0`` and
-    `p` from 0 to 1. Cumulative probabilities have the range and the accuracy of `portops.betainc`.
+    The probability of `k` is ``choose(n, k) * p**k * (1 - p)**(n - k)``. Cumulative probabilities
+    have the range and the accuracy of `portops.betainc`.
+
+    Parameters
+    ----------
+    n
+        The number of trials: a whole number, 0 or more.
+    p
+        The chance of success in each, from 0 to 1.
+    loc
+        A number that is added to the count.
 
     Examples
     --------
@@ -100,8 +116,17 @@ class NegativeBinomial(Discrete):
     """The negative binomial distribution: ``nbinom.logpmf(k, n, p, loc=0)``.
 
     The probability of `k` failures before success number `n` is
-    ``choose(k + n - 1, k) * p**n * (1 - p)**k``, for any real ``n > 0`` and ``0 < p <= 1``.
-    Cumulative probabilities have the range and the accuracy of `portops.betainc`.
+    ``choose(k + n - 1, k) * p**n * (1 - p)**k``. Cumulative probabilities have the range and the
+    accuracy of `portops.betainc`.
+
+    Parameters
+    ----------
+    n
+        The number of successes, above 0. It need not be whole.
+    p
+        The chance of success in each trial, with ``0 < p <= 1``.
+    loc
+        A number that is added to the count.
 
     Examples
     --------

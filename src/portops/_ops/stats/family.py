@@ -56,19 +56,63 @@ class Univariate(Family):
     _support: ClassVar[tuple[float, float]] = (0.0, math.inf)
 
     def cdf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return the probability of a value up to the first argument."""
+        """Return the probability of a value up to the first argument.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, and then the distribution's parameters, by position or by name.
+
+        Examples
+        --------
+        >>> po.stats.norm.cdf([1, 3], loc=1, scale=2).round(4)
+        array([0.5   , 0.8413])
+        """
         return self._call("cdf", args, kwargs)
 
     def sf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return ``1 - cdf``, accurately where that is small."""
+        """Return ``1 - cdf``, accurately where that is small.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, and then the distribution's parameters, by position or by name.
+
+        Examples
+        --------
+        >>> print(f"{po.stats.norm.sf(10):.2e}")
+        7.62e-24
+        """
         return self._call("sf", args, kwargs)
 
     def logcdf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return ``log(cdf)``, also where `cdf` would round to 0 or 1."""
+        """Return ``log(cdf)``, also where `cdf` would round to 0 or 1.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, and then the distribution's parameters, by position or by name.
+
+        Examples
+        --------
+        >>> po.stats.poisson.logcdf([0, 1], mu=1000).round(2)
+        array([-1000.  ,  -993.09])
+        """
         return self._call("logcdf", args, kwargs)
 
     def logsf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return ``log(sf)``, also where `sf` would round to 0 or 1."""
+        """Return ``log(sf)``, also where `sf` would round to 0 or 1.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, and then the distribution's parameters, by position or by name.
+
+        Examples
+        --------
+        >>> po.stats.expon.logsf([2, 4000], scale=2)
+        array([-1.e+00, -2.e+03])
+        """
         return self._call("logsf", args, kwargs)
 
     @cached_property
@@ -140,11 +184,33 @@ class Continuous(Univariate):
     _logpdf: Callable[..., Array]
 
     def logpdf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return the logarithm of the density, which is ``-inf`` outside the support."""
+        """Return the logarithm of the density, which is ``-inf`` outside the support.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, then any shape parameters, `loc` and `scale`, by position or by name.
+
+        Examples
+        --------
+        >>> po.grad(lambda loc: po.stats.norm.logpdf([1, 2, 6], loc).sum())(2.0)
+        array(3.)
+        """
         return self._call("logpdf", args, kwargs)
 
     def pdf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return the density."""
+        """Return the density, which is 0 outside the support.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The point, then any shape parameters, `loc` and `scale`, by position or by name.
+
+        Examples
+        --------
+        >>> po.stats.expon.pdf([-1, 0], scale=4).round(6)
+        array([0.  , 0.25])
+        """
         return self._call("pdf", args, kwargs)
 
     def _evaluate(self, xp: Namespace, method: str, z: Array, scale: Array, *shapes: Array) -> Any:
@@ -163,11 +229,33 @@ class Discrete(Univariate):
     _pmf: Callable[..., Array]
 
     def logpmf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return the logarithm of `pmf`. Its slope in a count is that of the formula."""
+        """Return the logarithm of `pmf`. Its slope in a count is that of the formula.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The count, then the shape parameters and `loc`, by position or by name.
+
+        Examples
+        --------
+        >>> po.grad(lambda p: po.stats.binom.logpmf(3, 4, p))(0.5)
+        array(4.)
+        """
         return self._call("logpmf", args, kwargs)
 
     def pmf(self, *args: Any, **kwargs: Any) -> Array:
-        """Return the probability of the first argument, which is 0 unless that is whole."""
+        """Return the probability of the first argument, which is 0 unless that is whole.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The count, then the shape parameters and `loc`, by position or by name.
+
+        Examples
+        --------
+        >>> po.stats.binom.pmf([2, 2.5], n=4, p=0.5).round(6)
+        array([0.375, 0.   ])
+        """
         return self._call("pmf", args, kwargs)
 
     def _is_impossible(self, xp: Namespace, k: Array, *shapes: Array) -> Array:

@@ -82,6 +82,11 @@ class MultivariateNormal(Family):
 
     The density is ``exp(-d @ inv(cov) @ d / 2) / sqrt(det(2 * pi * cov))``, with ``d = x - mean``.
 
+    Parameters
+    ----------
+    mean, cov, allow_singular
+        The mean, the covariance matrix, and whether that may be singular. See `logpdf`.
+
     Examples
     --------
     >>> po.stats.multivariate_normal.pdf([[0, 0], [2, 0]], cov=[4, 1]) * 4 * np.pi
@@ -108,6 +113,11 @@ class MultivariateNormal(Family):
             Take a semidefinite `cov`, and give the density within its range, and ``-inf`` outside.
             Eigenvalues count as 0 up to 2e-10 of the largest, or in float32 up to 5e-7 for each
             component. Derivatives hold the rank fixed.
+
+        Examples
+        --------
+        >>> po.grad(po.stats.multivariate_normal.logpdf)(np.array([2.0, 2.0]), cov=[4, 1])
+        array([-0.5, -2. ])
         """
         name = "stats.multivariate_normal"
         given = (x, 0 if mean is None else mean, 1 if cov is None else cov)
@@ -124,7 +134,19 @@ class MultivariateNormal(Family):
         return result if center.ndim > 1 or cov.ndim > 2 else _squeezed(xp, result)
 
     def pdf(self, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Array:
-        """Return the density; see `logpdf`."""
+        """Return the density.
+
+        Parameters
+        ----------
+        x, mean, cov, allow_singular
+            As for `logpdf`.
+
+        Examples
+        --------
+        >>> ones = np.ones((2, 2))  # both components are always equal
+        >>> po.stats.multivariate_normal.pdf([[0, 0], [1, 0]], cov=ones, allow_singular=True).round(4)
+        array([0.2821, 0.    ])
+        """
         log = self.logpdf(x, mean, cov, allow_singular)
         return namespace(log).exp(log)
 
@@ -153,6 +175,11 @@ class Dirichlet(Family):
     The density is ``prod(x**(alpha - 1) / gamma(alpha)) * gamma(sum(alpha))``, where no component
     of `x` is negative and their sum is 1.
 
+    Parameters
+    ----------
+    alpha
+        A positive number for each component. The mean is ``alpha / sum(alpha)``.
+
     Examples
     --------
     >>> po.stats.dirichlet.pdf([0.2, 0.3, 0.5], [1, 1, 2]).round(12)
@@ -172,6 +199,11 @@ class Dirichlet(Family):
         alpha
             Positive numbers, one for each component; others give NaN. Any further axes broadcast
             with those of `x`.
+
+        Examples
+        --------
+        >>> po.stats.dirichlet.logpdf([[0.25, 0.5], [0.75, 0.9]], [2, 1]).round(4)
+        array([-0.6931,    -inf])
         """
         x, alpha = as_real("stats.dirichlet", x, alpha, lift=True)
         if not (x.ndim and alpha.ndim and 0 <= alpha.shape[0] - x.shape[0] <= 1):
@@ -183,7 +215,18 @@ class Dirichlet(Family):
         return result if alpha.ndim > 1 else _squeezed(namespace(result), result)
 
     def pdf(self, x: Any, alpha: Any) -> Array:
-        """Return the density; see `logpdf`."""
+        """Return the density.
+
+        Parameters
+        ----------
+        x, alpha
+            As for `logpdf`.
+
+        Examples
+        --------
+        >>> po.stats.dirichlet.pdf([[0.25, 0.5]], [2, 2]).round(6)
+        array([1.125, 1.5  ])
+        """
         log = self.logpdf(x, alpha)
         return namespace(log).exp(log)
 

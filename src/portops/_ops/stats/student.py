@@ -44,8 +44,15 @@ class Student(Continuous):
     """Student's t distribution: ``t.logpdf(x, df, loc=0, scale=1)``.
 
     The density of ``z = (x - loc) / scale`` is proportional to
-    ``(1 + z**2 / df)**(-(df + 1) / 2)``, for ``df > 0``. At ``df = inf`` it is normal.
-    Probabilities have the range and the accuracy of `portops.betainc`.
+    ``(1 + z**2 / df)**(-(df + 1) / 2)``. Probabilities have the range and the accuracy of
+    `portops.betainc`.
+
+    Parameters
+    ----------
+    df
+        The degrees of freedom, above 0. At ``inf`` the distribution is normal.
+    loc, scale
+        The median, and the factor that stretches the distribution about it.
 
     Examples
     --------

@@ -69,7 +69,12 @@ def gammainc(xp: Namespace, a: Array, x: Array, /) -> Array:
 def gammaincc(xp: Namespace, a: Array, x: Array, /) -> Array:
     """Return ``1 - gammainc(a, x)``, accurate however small it is.
 
-    Its parameters, limits and accuracy are those of `gammainc`.
+    Its limits and accuracy are those of `gammainc`.
+
+    Parameters
+    ----------
+    a, x
+        The shape and the point, with the ranges that `gammainc` gives.
 
     Examples
     --------
@@ -83,8 +88,13 @@ def gammaincc(xp: Namespace, a: Array, x: Array, /) -> Array:
 def log_gammainc(xp: Namespace, a: Array, x: Array, /) -> Array:
     """Return ``log(gammainc(a, x))``, accurate where that underflows or is nearly 1.
 
-    Its parameters, limits and accuracy are those of `gammainc`. At ``x = 0`` it is ``-inf``, with
-    a slope of ``inf`` in `x` and of 0 in `a`.
+    Its limits and accuracy are those of `gammainc`. At ``x = 0`` it is ``-inf``, with a slope of
+    ``inf`` in `x` and of 0 in `a`.
+
+    Parameters
+    ----------
+    a, x
+        The shape and the point, with the ranges that `gammainc` gives.
 
     Examples
     --------
@@ -98,9 +108,13 @@ def log_gammainc(xp: Namespace, a: Array, x: Array, /) -> Array:
 def log_gammaincc(xp: Namespace, a: Array, x: Array, /) -> Array:
     """Return ``log(gammaincc(a, x))``, accurate where that underflows or is nearly 1.
 
-    It is the log-likelihood of a right-censored gamma variable. Its parameters, limits and
-    accuracy are those of `gammainc`. At ``x = inf`` it is ``-inf``, with a slope of -1 in `x` and
-    of 0 in `a`.
+    It is the log-likelihood of a right-censored gamma variable. Its limits and accuracy are those
+    of `gammainc`. At ``x = inf`` it is ``-inf``, with a slope of -1 in `x` and of 0 in `a`.
+
+    Parameters
+    ----------
+    a, x
+        The shape and the point, with the ranges that `gammainc` gives.
 
     Examples
     --------
