@@ -1,5 +1,7 @@
 """Matrix functions where they are hard: at ties, near them, without eigenvectors, out of range."""
 
+import subprocess
+import sys
 from functools import partial
 
 import mpmath as mp
@@ -189,11 +191,53 @@ def test_hermitian_function_refuses_a_bad_function():
 
 
 @pytest.mark.parametrize(
-    "f", [po.softmax, po.sort, lambda w: w / po.sum(w), lambda w: po.maximum(w, po.max(w) / 2)]
+    "f",
+    [
+        *(po.softmax, po.sort, po.flip, po.logcumsumexp),
+        *(po.cumulative_max, po.cumulative_prod, po.cumulative_sum),
+        lambda w: w / po.sum(w),
+        lambda w: po.maximum(w, po.max(w) / 2),
+        lambda w: w * w[::-1],
+    ],
 )
 def test_hermitian_function_refuses_to_combine_eigenvalues(f):
+    for _ in range(2):
+        with pytest.raises(ValueError, match="each eigenvalue alone"):
+            hermitian_function(f, np.diag([1.0, 2, 4]))
+
+
+def test_hermitian_function_checks_a_function_once_but_each_function():
+    a, calls = np.diag([1.0, 2, 4]), []
+
+    def square(w):
+        calls.append(w.shape)
+        return w * w
+
+    hermitian_function(square, a)
+    calls.clear()
+    assert_allclose(hermitian_function(square, a), a @ a)
+    assert len(calls) == 1
     with pytest.raises(ValueError, match="each eigenvalue alone"):
-        hermitian_function(f, np.diag([1.0, 2, 4]))
+        hermitian_function(lambda w: w * po.flip(w), a)  # on one eigenvalue, this is `square`
+
+
+def test_hermitian_function_may_reorder_an_axis_of_its_own():
+    def larger(w):
+        return po.cumulative_max(po.stack([w, 2 * w])[::-1], axis=0)[1]
+
+    assert_allclose(hermitian_function(larger, np.diag([-1.0, 2])), np.diag([-1.0, 4]))
+
+
+def test_matrix_functions_load_on_first_use():
+    code = """import sys, portops as po
+po.linalg.inv, po.namespace().linalg.solve
+assert not [name for name in sys.modules if name.startswith("portops._ops.linalg")]
+assert "expm" in dir(po.linalg) and "expm" in dir(po.namespace().linalg)
+assert po.namespace().linalg.sqrtm is po.linalg.sqrtm
+assert not hasattr(po.linalg, "einsum")
+from portops.linalg import *
+assert hermitian_function is po.namespace().linalg.hermitian_function"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_hermitian_function_may_sum_over_an_axis_of_its_own():

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from portops._core.namespace import LAZY as _HOMES
-from portops._core.shelter import imported as _imported
+from portops._ops.first_use import loaders as _loaders
 from portops._ops.random.keys import key, split
 from portops._ops.random.sampling import bernoulli, gumbel, normal, uniform
 
@@ -12,16 +11,7 @@ if TYPE_CHECKING:
     from portops._ops.random.gamma import beta, dirichlet, gamma
     from portops._ops.random.gaussian import multivariate_normal, truncated_normal
 else:
-
-    def __getattr__(name: str) -> object:
-        if home := _HOMES.get(f"random.{name}"):
-            globals()[name] = getattr(_imported(f"portops.{home}"), name)
-            return globals()[name]
-        raise AttributeError(f"module 'portops.random' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
-
+    __getattr__, __dir__ = _loaders(globals())
 
 del TYPE_CHECKING
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 from portops._core import Array, device_of, exported, is_array
 from portops._core.backend import common_backend
-from portops._core.shelter import imported
+from portops._ops.linalg.spectral import NAME, applied
 from portops._primitives.arrays.creation import on_device
 from portops._primitives.linalg.matrices import hermitian_part
 from portops._primitives.tools.formats import bits_of, is_complex
 
 
-@exported("linalg.hermitian_function")
+@exported(NAME)
 def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
     """Return ``V @ diag(f(w)) @ V^H``, where `w` and `V` are what `eigh` gives for `a`.
 
@@ -36,20 +36,16 @@ def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
     array([[0. , 0.5],
            [0.5, 0. ]])
     """
-    name = "linalg.hermitian_function"
     if not callable(f):
-        raise TypeError(f"{name}: f must be a function, got {type(f).__name__}")
+        raise TypeError(f"{NAME}: f must be a function, got {type(f).__name__}")
     if not is_array(a):
-        raise TypeError(f"{name}: a must be an array, got {type(a).__name__}")
-    xp = common_backend([a], name).namespace
+        raise TypeError(f"{NAME}: a must be an array, got {type(a).__name__}")
+    xp = common_backend([a], NAME).namespace
     if not xp._info(a.dtype).inexact:
-        raise TypeError(f"{name}: a must be floating-point, got {a.dtype}")
+        raise TypeError(f"{NAME}: a must be floating-point, got {a.dtype}")
     if a.ndim < 2 or a.shape[-2] != a.shape[-1]:
-        raise ValueError(f"{name}: expected square matrices, got shape {tuple(a.shape)}")
+        raise ValueError(f"{NAME}: expected square matrices, got shape {tuple(a.shape)}")
     is_narrow = bits_of(xp, a) < 32
-    spectral = imported("portops._ops.linalg.spectral")  # it needs the loops
     with on_device(xp, device_of(a)):
-        result = spectral.applied(
-            xp, f, hermitian_part(xp, xp.astype(a, xp.float32) if is_narrow else a)
-        )
+        result = applied(xp, f, hermitian_part(xp, xp.astype(a, xp.float32) if is_narrow else a))
     return xp.astype(result, a.dtype) if is_narrow and not is_complex(xp, result) else result

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from portops._core import Array, Namespace, device_of, is_array
 from portops._core.dtypes import Spec
@@ -31,6 +32,8 @@ from portops._traced.function import Equation, TracedFunction, Variable, variabl
 from portops._transforms import boundary
 
 NAME = "linalg.hermitian_function"
+# These ops run along the last axis, and so have no parameter that names it.
+_ALONG_LAST_AXIS = {"_logcumsumexp", "_running_max", "_running_prod"}
 
 
 class _Step(NamedTuple):
@@ -61,6 +64,8 @@ class _Spectral(Op[..., Any]):
 
         super().__init__(forward, name=NAME, widen=False, fusible=False)
         self.site, self.steps, self.function = site, steps, function
+        #: The ops, and the code of the functions, that gave `function` and proved elementwise.
+        self.elementwise_sources: WeakSet[Any] = WeakSet()
 
         def further(step: _Step, *values: Any) -> Any:
             return shared(_Spectral, site, (*steps, step), function)(*values)
@@ -150,12 +155,16 @@ class _Spectral(Op[..., Any]):
 
 
 def _combines(equation: Equation, x: Variable, length: int) -> bool:
-    """Tell whether an equation reduces the axis of `x` that has this length, or works along it."""
+    """Tell whether an equation mixes or reorders the elements along the axis of this length."""
     if any(math.prod(each.shape) % length for each in variables_in(equation.results)):
         return True
     names = equation.op.parameters.names if isinstance(equation.op, Op) else ()
     named = dict(zip(names, equation.args, strict=False))
-    axes = named.get("axis", named.get("axes"))
+    pairs = zip(x.shape, named.get("ranges", ()), strict=False)  # those of a slice
+    if any(size == length and taken != range(length) for size, taken in pairs):
+        return True
+    runs_along = getattr(equation.op, "name", None) in _ALONG_LAST_AXIS
+    axes = -1 if runs_along else named.get("axis", named.get("axes"))
     axes = (axes,) if type(axes) is int else axes or ()
     moves_only = equation.op is permute_dims
     return not moves_only and any(x.shape[axis:][:1] == (length,) for axis in axes)
@@ -193,7 +202,12 @@ def applied(xp: Namespace, f: Callable[[Array], Array], a: Array) -> Array:
         return [y]
 
     body = site.trace(checked, [one_each], users=NAME)
-    _check_is_elementwise(site, f, one_each)
     captured = [wrap(x) if isinstance(x, Box) else x for x in map(boundary.enter, body.captured)]
     op = shared(_Spectral, site, (), body.function)
+    # The check traces `f` again, so it is not repeated while the same code gives the same op.
+    source = f if isinstance(f, Op) else getattr(f, "__code__", None)
+    if source not in op.elementwise_sources:
+        _check_is_elementwise(site, f, one_each)
+        if source is not None:
+            op.elementwise_sources.add(source)
     return nan_unless(xp, is_finite, op(a, w, v, *captured))

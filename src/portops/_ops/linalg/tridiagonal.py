@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portops._core import Array, Namespace, Shape, broadcast_shapes, op
-from portops._core.shelter import imported
+from portops._loops.api import scan
 from portops._ops.linalg.stacks import in_one_stack
 
 #: A row of the system: three neighbouring coefficients, and the right-hand side.
@@ -15,7 +15,7 @@ def _tridiagonal(xp: Namespace, lower: Array, diagonal: Array, upper: Array, b: 
     """Like `solve_tridiagonal`, for arrays of one dtype and one stack."""
     if b.shape[-1] == 1 or 0 in b.shape:
         return b / diagonal
-    scan, xp = imported("portops._loops.api").scan, xp._backend.namespace
+    xp = xp._backend.namespace  # the one that takes the tracers of the loops below
 
     def eliminate(row: Row, below: Row) -> tuple[Row, Row]:
         is_better = xp.abs(below[0]) > xp.abs(row[0])

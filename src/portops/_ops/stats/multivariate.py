@@ -144,7 +144,8 @@ class MultivariateNormal(Family):
         Examples
         --------
         >>> ones = np.ones((2, 2))  # both components are always equal
-        >>> po.stats.multivariate_normal.pdf([[0, 0], [1, 0]], cov=ones, allow_singular=True).round(4)
+        >>> frozen = po.stats.multivariate_normal(cov=ones, allow_singular=True)
+        >>> frozen.pdf([[0, 0], [1, 0]]).round(4)
         array([0.2821, 0.    ])
         """
         log = self.logpdf(x, mean, cov, allow_singular)
