@@ -66,7 +66,7 @@ RECORDS = [
         3,
         Call([1, 0.25, -inf, nan]).gives(nan, grad=nan),
         Call([inf]).gives(inf),
-        Call([2.0], 0).raises(ValueError, "1 or more"),
+        Call([2.0], 0).raises(ValueError, "at least 1"),
         Call([2.0], 1.5).raises(TypeError, "int"),
         NOT_INTEGERS,
     ),

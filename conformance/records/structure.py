@@ -65,6 +65,7 @@ RECORDS = [
             Call(Data(2), -1).raises(ValueError, "-1"),
             Call(Data(2), (1, 2, 3)).raises(ValueError, "pad_width"),
             Call(Data(2), 1, "mean").raises(ValueError, "'mean'"),
+            Call(Data(2), 1, constant_values=None).raises(TypeError, "constant_values"),
             Call(Data(0), 1, "edge").raises(ValueError, "empty"),
         ],
     ),

@@ -129,11 +129,11 @@ if TYPE_CHECKING:
     from portops._fuse.explain import explain
     from portops._loops.api import cond, fori_loop, scan, while_loop
     from portops._loops.implicit import fixed_point, root
+    from portops._ops.activations.gated import glu, mish, silu
     from portops._ops.activations.gelu import gelu
-    from portops._ops.activations.logistic import log1mexp, log_sigmoid, logit, sigmoid, softplus
+    from portops._ops.activations.logistic import log_sigmoid, logit, sigmoid, softplus
     from portops._ops.activations.piecewise import (
         elu,
-        glu,
         hard_sigmoid,
         leaky_relu,
         prelu,
@@ -142,12 +142,12 @@ if TYPE_CHECKING:
         selu,
     )
     from portops._ops.activations.rrelu import rrelu
-    from portops._ops.activations.self_gated import mish, silu
     from portops._ops.data.average import average
     from portops._ops.data.cumulative_max import cumulative_max
     from portops._ops.data.groups import bincount, one_hot, scatter_add, segment_sum
     from portops._ops.data.order_statistics import median, quantile
     from portops._ops.linalg.einsum import einsum
+    from portops._ops.log_domain.log1mexp import log1mexp
     from portops._ops.log_domain.logcumsumexp import logcumsumexp
     from portops._ops.log_domain.logmatmulexp import logmatmulexp
     from portops._ops.log_domain.logsumexp import logsumexp
@@ -171,17 +171,16 @@ if TYPE_CHECKING:
     from portops._ops.random.noise import dropout, gumbel_softmax
     from portops._ops.signals.interpolation import interp, linear_interpolate
     from portops._ops.signals.windows import sliding_window
-    from portops._ops.special.bessel import i0, i0e, i1, i1e
-    from portops._ops.special.bessel_i import ive
-    from portops._ops.special.bessel_j import j0, j1
-    from portops._ops.special.bessel_k import kve
+    from portops._ops.special.bessel.i0_i1 import i0, i0e, i1, i1e
+    from portops._ops.special.bessel.ive import ive
+    from portops._ops.special.bessel.j0_j1 import j0, j1
+    from portops._ops.special.bessel.kve import kve
     from portops._ops.special.beta import betaln
     from portops._ops.special.elementary import angle, cbrt, exp2, rsqrt, sinc
     from portops._ops.special.entropy import entr, rel_entr, xlog1py, xlogy
     from portops._ops.special.error_function import erf, erfc, erfcx
     from portops._ops.special.exprel import exprel
-    from portops._ops.special.gamma import digamma, lgamma
-    from portops._ops.special.gamma_products import gamma, multigammaln
+    from portops._ops.special.gamma import digamma, gamma, lgamma, multigammaln
     from portops._ops.special.incomplete.ops import (
         betainc,
         gammainc,
@@ -189,8 +188,8 @@ if TYPE_CHECKING:
         log_gammainc,
         log_gammaincc,
     )
+    from portops._ops.special.inverses import erfcinv, erfinv, ndtri
     from portops._ops.special.normal import log_ndtr, ndtr
-    from portops._ops.special.quantiles import erfcinv, erfinv, ndtri
     from portops._ops.special.zeta import polygamma, zeta
     from portops._ops.splitting_and_padding import pad, split
     from portops._primitives.elementwise.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh

@@ -138,6 +138,8 @@ def pad(
 
 
 def _pad_constant(xp: Namespace, x: Array, widths: list[tuple[int, int]], value: Any) -> Array:
+    if value is None:
+        raise TypeError("constant_values must be a number or a 0-d array, got None")
     if not is_scalar(value) and value.ndim:
         raise ValueError(f"constant_values must be one value, got shape {tuple(value.shape)}")
     pairs = list(zip(x.shape, widths, strict=True))

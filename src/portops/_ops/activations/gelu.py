@@ -1,4 +1,4 @@
-"""The Gaussian error linear unit.
+"""Activation functions: the Gaussian error linear unit.
 
 Both forms are ``relu(x)`` less a dip that depends on ``abs(x)`` alone, and only that is computed.
 """
@@ -11,7 +11,7 @@ from portops._core import Array, Namespace, elementwise
 from portops._ops.special import tables
 from portops._ops.special.bell import REACH, Bell, corrected_exp
 from portops._ops.special.rational import at_most, rational
-from portops._ops.special.wide import Wide, split
+from portops._ops.special.wide import Wide, high_and_low
 from portops._primitives.tools.formats import bits_of
 from portops._primitives.tools.precision import polynomial
 
@@ -23,9 +23,12 @@ def _magnitude(xp: Namespace, x: Array) -> Array:
 
 
 def _odds(xp: Namespace, a: Array) -> tuple[Array, Array]:
-    """Return, as `corrected_exp` does, the odds against `a` that the approximate form assumes."""
-    logit = (Wide(xp, a) * a * -tables.GELU_CUBIC - tables.GELU_LINEAR) * a
-    return corrected_exp(xp, logit.high, logit.low)
+    """Return ``exp(-logit)`` as the two factors of `corrected_exp`.
+
+    The approximate form is ``a * sigmoid(logit)``, where `logit` is a cubic in `a`.
+    """
+    exponent = (Wide(xp, a) * a * -tables.GELU_CUBIC - tables.GELU_LINEAR) * a
+    return corrected_exp(xp, exponent.high, exponent.low)
 
 
 def _twice_dip(xp: Namespace, a: Array) -> Array:
@@ -81,11 +84,12 @@ def _(approximate: Any) -> None:
 def _gelu_slope(xp: Namespace, x: Array, /) -> Array:
     """Return ``ndtr(x) + x * density(x)``, with its root taken out as a factor."""
     a = _magnitude(xp, x)
-    root, root_error = split(tables.GELU_MINIMUM, bits_of(xp, x))
+    root, root_error = high_and_low(tables.GELU_MINIMUM, bits_of(xp, x))
     distance = (root - a) + root_error
     left = distance * (0.5 + rational(xp, tables.GELU_SLOPE, a))
     exponent, error = Bell.NORMAL.exponent(xp, a)
-    if bits_of(xp, x) == 32:  # the factor is too small to need lifting, so `gelu`'s `exp` serves
+    if bits_of(xp, x) == 32:
+        # `left` is too small to magnify a subnormal's rounding, so this can share `gelu`'s `exp`.
         left = xp.multiply_add(left, error, left) * xp.exp(exponent)
     else:
         decay, drop = corrected_exp(xp, exponent, error)

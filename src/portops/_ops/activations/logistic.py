@@ -1,4 +1,4 @@
-"""The logistic function and its relatives.
+"""Activation functions: the logistic function and its relatives.
 
 Everything is built on ``decay = exp(-abs(x))``, which cannot overflow and keeps both tails.
 """
@@ -29,7 +29,7 @@ def _sigmoid(xp: Namespace, x: Array, error: Array | None = None) -> Array:
     return xp.where(x < 0, decay, 1) / (1 + decay)
 
 
-def _bell(decay: Array) -> Array:
+def _slope_from_decay(decay: Array) -> Array:
     """Return the sigmoid's slope. Expanding the square of ``1 + decay`` saves an ULP."""
     return decay / (1 + decay * (2 + decay))
 
@@ -63,7 +63,7 @@ def _sigmoid_of_sum(xp: Namespace, x: Array, error: Array, /) -> Array:
 
 @elementwise(widen=False)
 def _sigmoid_slope(xp: Namespace, x: Array, error: Array | None = None, /) -> Array:
-    return _bell(_corrected(xp, _decay(xp, x), x, error))
+    return _slope_from_decay(_corrected(xp, _decay(xp, x), x, error))
 
 
 sigmoid.defpartials(x=lambda xp, x: xp._sigmoid_slope(x))
@@ -96,7 +96,7 @@ log_sigmoid.defpartials(x=lambda xp, x: xp.sigmoid(-x))
 
 
 def _is_one(beta: float) -> bool:
-    return type(beta) in (int, float) and beta == 1  # a traced number is not looked at
+    return type(beta) in (int, float) and beta == 1  # a traced float may change later
 
 
 def _times_beta(xp: Namespace, x: Array, beta: float) -> tuple[Array, Array]:
@@ -147,7 +147,7 @@ def _softplus_slope(xp: Namespace, x: Array, beta: float, /) -> Array:
 @elementwise(widen=False)
 def _softplus_curvature(xp: Namespace, x: Array, beta: float, /) -> Array:
     decay, drop = _lifted_decay(xp, x, beta)
-    return _bell(decay) * beta * drop
+    return _slope_from_decay(decay) * beta * drop
 
 
 softplus.defpartials(
@@ -190,31 +190,3 @@ def _logit_slope(xp: Namespace, x: Array, /) -> Array:
 
 logit.defpartials(x=lambda xp, x: xp._logit_slope(x))
 _logit_slope.defpartials(x=lambda x, out: (2 * x - 1) * out * out)
-
-
-@elementwise(accepts="real floating")
-def log1mexp(xp: Namespace, x: Array, /) -> Array:
-    """Return ``log(1 - exp(x))`` for ``x < 0``, accurately at both ends.
-
-    It is ``-inf`` at 0, as is its slope, and NaN above.
-
-    Parameters
-    ----------
-    x
-        Real numbers up to 0, such as the logarithms of probabilities.
-
-    Examples
-    --------
-    >>> po.log1mexp(np.array([-1e-20, -50.0]))
-    array([-4.60517019e+01, -1.92874985e-22])
-    """
-    return xp.where(x > -math.log(2), xp.log(-xp.expm1(x)), xp.log1p(-xp.exp(x)))
-
-
-@elementwise(widen=False)
-def _log1mexp_slope(xp: Namespace, x: Array, /) -> Array:
-    return -xp.exp(x) / (0.0 - xp.expm1(x))  # the divisor is +0 for both zeros
-
-
-log1mexp.defpartials(x=lambda xp, x: xp._log1mexp_slope(x))
-_log1mexp_slope.defpartials(x=lambda xp, x, out: out / (0.0 - xp.expm1(x)))

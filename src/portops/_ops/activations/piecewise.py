@@ -1,8 +1,8 @@
-"""Activation functions that are made of pieces."""
+"""Activation functions: those that are made of pieces."""
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, elementwise, normalize_axis, op
+from portops._core import Array, Namespace, elementwise
 
 # With these, `selu` maps a standard normal to a mean of 0 and a variance of 1.
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -165,33 +165,3 @@ def selu(xp: Namespace, x: Array, /) -> Array:
 selu.defpartials(
     x=lambda xp, x: xp.where(x > 0, _SELU_SCALE, _SELU_SCALE * _SELU_ALPHA * xp.exp(x))
 )
-
-
-@op(accepts="real floating", composite=True)
-def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
-    """Return ``a * sigmoid(b)``, where `a` and `b` are the two halves of `x` along `axis`.
-
-    A gate of ``-inf`` gives 0 whatever `a` is.
-
-    Parameters
-    ----------
-    x
-        A real floating-point array, with the values `a` first and then the gates `b`.
-    axis
-        The axis to halve. An odd length raises ValueError.
-
-    Examples
-    --------
-    >>> po.glu(np.array([1.0, 2.0, 0.0, np.inf]))
-    array([0.5, 2. ])
-    """
-    axis = normalize_axis(axis, x.ndim)
-    half, odd = divmod(x.shape[axis], 2)
-    if odd:
-        raise ValueError(f"axis {axis} must have an even length, got {x.shape[axis]}")
-    before = (slice(None),) * axis
-    values, gates = (x[(*before, part, ...)] for part in (slice(None, half), slice(half, None)))
-    # Far down the gate is ``exp(b)``. It goes in by halves, which underflow only after the result.
-    deep = gates < -80
-    root = xp.where(deep, xp.exp(0.5 * gates), 1)
-    return xp.chain(xp.chain(values, xp.where(deep, root, xp.sigmoid(gates))), root)

@@ -1,4 +1,4 @@
-"""The randomised leaky rectifier."""
+"""Activation functions: the randomised leaky rectifier."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from portops._core import (
 )
 from portops._core.config import config
 from portops._ops.random.keys import Rng, draw_key, random_op
-from portops._ops.random.threefry import representable_interval
+from portops._ops.random.uniform import representable_interval
 
 
 @elementwise(accepts="real floating", widen=False)

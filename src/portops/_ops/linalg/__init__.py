@@ -1,1 +1,1 @@
-"""Functions of matrices, and the solvers that their derivatives need."""
+"""Functions of matrices, solvers beyond the standard, and Einstein summation."""

@@ -1,7 +1,8 @@
-"""Take the variables' units out of a square matrix, by a similarity that is exact.
+"""Scale the rows and columns of a square matrix by powers of two, to even out its entries.
 
 For a diagonal `D`, ``f(a) == D @ f(inv(D) @ a @ D) @ inv(D)``. Rounding errors are relative to the
-largest entry, so `D` is chosen to make that as small as any `D` can.
+largest entry, so `D` is chosen to make that as small as any `D` can. Its entries are called
+*units*, since this is a change of the units in which the variables are measured.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Einstein summation, as a sequence of matrix products."""
+"""Einstein summation: a sum of products, as a sequence of matrix products."""
 
 from __future__ import annotations
 

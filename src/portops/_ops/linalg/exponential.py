@@ -1,4 +1,4 @@
-"""The matrix exponential, by a Taylor polynomial and repeated squaring.
+"""Functions of matrices: the exponential, by a Taylor polynomial and repeated squaring.
 
 Derivatives go through the same steps. A *jet* is a matrix with its mixed derivatives in k
 directions: 2^k arrays, of which the one at `i` is the derivative in the directions of `i`'s bits.

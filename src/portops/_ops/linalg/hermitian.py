@@ -1,4 +1,4 @@
-"""Any function of a Hermitian matrix."""
+"""Functions of matrices: any function of a Hermitian matrix."""
 
 from __future__ import annotations
 

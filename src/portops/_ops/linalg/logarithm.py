@@ -1,4 +1,4 @@
-"""The principal logarithm of a matrix, by repeated square roots and a series."""
+"""Functions of matrices: the principal logarithm, by repeated square roots and a series."""
 
 from __future__ import annotations
 

@@ -40,7 +40,7 @@ class _Step(NamedTuple):
     """One differentiation, which adds its tangent or cotangent to the end of an op's `rest`."""
 
     is_reverse: bool
-    #: Which of `rest` it is in; None for the matrix.
+    #: The index in `rest` of the argument that it differentiates in; None for the matrix.
     position: int | None
 
 
@@ -164,7 +164,7 @@ def _combines(equation: Equation, x: Variable, length: int) -> bool:
     if any(size == length and taken != range(length) for size, taken in pairs):
         return True
     runs_along = getattr(equation.op, "name", None) in _ALONG_LAST_AXIS
-    axes = -1 if runs_along else named.get("axis", named.get("axes"))
+    axes: Any = -1 if runs_along else named.get("axis", named.get("axes"))
     axes = (axes,) if type(axes) is int else axes or ()
     moves_only = equation.op is permute_dims
     return not moves_only and any(x.shape[axis:][:1] == (length,) for axis in axes)

@@ -1,4 +1,4 @@
-"""The principal square root of a matrix."""
+"""Functions of matrices: the principal square root."""
 
 from __future__ import annotations
 

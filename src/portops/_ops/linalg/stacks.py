@@ -5,6 +5,7 @@ from __future__ import annotations
 from portops._core import Array, Namespace, broadcast_shapes, device_of
 from portops._primitives.tools.formats import complex_dtype, is_complex
 
+#: The axes of one matrix.
 MATRIX = (-2, -1)
 
 

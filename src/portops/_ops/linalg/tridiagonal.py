@@ -18,6 +18,7 @@ def _tridiagonal(xp: Namespace, lower: Array, diagonal: Array, upper: Array, b: 
     xp = xp._backend.namespace  # the one that takes the tracers of the loops below
 
     def eliminate(row: Row, below: Row) -> tuple[Row, Row]:
+        """Return what is left of the two rows after a step of elimination, and the pivot row."""
         is_better = xp.abs(below[0]) > xp.abs(row[0])
         pivot = tuple(xp.where(is_better, y, x) for x, y in zip(row, below, strict=True))
         other = tuple(xp.where(is_better, x, y) for x, y in zip(row, below, strict=True))

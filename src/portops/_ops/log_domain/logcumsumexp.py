@@ -1,4 +1,4 @@
-"""`logcumsumexp`, and the ops that its derivatives are made of.
+"""The log domain: `logcumsumexp`, and the ops that its derivatives are made of.
 
 Its JVP is the running mean of the tangent, weighted by ``exp(x)``, and the derivative of such a
 mean is a running covariance. Welford's update gives that from each element's distance to the mean
@@ -8,8 +8,8 @@ before it, so that nothing cancels where one element dominates.
 from __future__ import annotations
 
 from portops._core import Array, Namespace, normalize_axis, op
-from portops._ops.log_domain.softmax import exp_of_difference
-from portops._primitives.reductions import fading  # noqa: F401
+from portops._ops.log_domain.exponentials import exp_of_difference
+from portops._primitives.reductions import fading  # noqa: F401 - adds to `xp`
 
 
 class _Prefixes:
@@ -20,6 +20,7 @@ class _Prefixes:
 
     def __init__(self, xp: Namespace, x: Array) -> None:
         self.xp, self.x, earlier = xp, x, xp._peak_before(x)
+        #: The largest element so far, and where that is the element itself.
         self.peak, self.leads = xp.maximum(earlier, x), earlier < x
         self.origin = origin = xp.floor(self.peak)
         #: The factor that takes a sum from the previous element's unit to this one's.
@@ -77,6 +78,7 @@ def _from_mean(xp: Namespace, t: Array, x: Array) -> Array:
 
 
 def _from_mean_pullback(xp: Namespace, g: Array, x: Array) -> Array:
+    """Return the transpose of `_from_mean`."""
     following = xp.concat([g[..., 1:], xp.zeros_like(g[..., :1])], axis=-1)
     return g - xp._running_mean_pullback(following, x)
 

@@ -1,4 +1,4 @@
-"""The matrix product of numbers that are held as their logarithms."""
+"""The log domain: the matrix product of numbers that are held as their logarithms."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`logsumexp`, with and without weights."""
+"""The log domain: `logsumexp`, with and without weights."""
 
 from __future__ import annotations
 
@@ -10,20 +10,23 @@ from portops._core.dtypes import Spec
 from portops._core.shapes import replaced
 from portops._graph.graph import Graph, Kind, Node
 from portops._graph.lowering import lowering
-from portops._ops.log_domain.simplex import AxisTuple, total
-from portops._ops.log_domain.softmax import (
+from portops._ops.log_domain import softmax as _softmax  # noqa: F401 - adds to `xp`
+from portops._ops.log_domain.exponentials import (
+    at_least_float32,
     check_mask,
     excess_of,
     exp_of_difference,
     exponentials,
     masked,
     peak_of,
-    wide,
 )
+from portops._ops.log_domain.simplex import AxisTuple, total
 from portops._primitives.arrays.views import sliced
 from portops._primitives.tools.formats import is_complex
 
-_BLOCK, _CACHE, _FEWEST_COLUMNS = 128, 2**19, 32  # the first in rows, the second in elements
+# A reduction down columns goes in blocks of `_BLOCK` rows, if it covers `_CACHE` elements or more
+# and has at least `_FEWEST_COLUMNS` columns.
+_BLOCK, _CACHE, _FEWEST_COLUMNS = 128, 2**19, 32
 
 
 @reduction(discrete=("where",), composite=True, widen=False)
@@ -98,8 +101,8 @@ def _complex_logsumexp(xp: Namespace, x: Array, weights: Any, axes: Any, where: 
 def _logsumexp(
     xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
-    """Also return the peak and the excess, which save the rules two passes over `x`."""
-    counted = masked(xp, wide(xp, x), where, -xp.inf)
+    """Return `logsumexp`, the peak and the excess. Those save the rules two passes over `x`."""
+    counted = masked(xp, at_least_float32(xp, x), where, -xp.inf)
     if xp._backend.target and _has_long_columns(counted.shape, axes):
         peak, excess = _by_blocks(xp, counted, axes)
     else:
@@ -159,14 +162,14 @@ def _(g: Graph, x: Node, axis: int, start: int, count: int, length: int, out: Sp
 
 @_logsumexp.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Array:
-    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return xp.chain(wide(xp, g[0]), shares)
+    shares = xp._softmax_given(at_least_float32(xp, x), *out[1:], axes, where)
+    return xp.chain(at_least_float32(xp, g[0]), shares)
 
 
 @_logsumexp.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Any) -> Any:
-    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return total(xp, xp.chain(wide(xp, t), shares), axes), None, None
+    shares = xp._softmax_given(at_least_float32(xp, x), *out[1:], axes, where)
+    return total(xp, xp.chain(at_least_float32(xp, t), shares), axes), None, None
 
 
 def _counted(xp: Namespace, x: Array, weights: Array, where: Any) -> tuple[Array, Array]:

@@ -1,92 +1,20 @@
-"""`softmax` and `log_softmax`, and the shifted exponentials that the log domain shares."""
+"""The log domain: `softmax` and `log_softmax`."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from portops._core import Array, Axes, Namespace, broadcast_shapes, is_array, normalize_axes, op
-from portops._ops.log_domain.simplex import AxisTuple, total
-from portops._primitives.tools.formats import bits_of, by_precision
-
-
-def masked(xp: Namespace, x: Array, where: Array | None, fill: float) -> Array:
-    """Return `x` with `fill` wherever a mask, if there is one, is false."""
-    return x if where is None else xp.where(where, x, fill)
-
-
-def check_mask(xp: Namespace, x: Any, where: Any) -> None:
-    """Raise unless `where` is None, or a boolean array that has an array to mask."""
-    if where is not None and not is_array(x):
-        raise TypeError(f"x must be an array when where is given, got {x!r}")
-    if where is not None and not (is_array(where) and xp._info(where.dtype).kind == "bool"):
-        raise TypeError(f"where must be a boolean array, got {getattr(where, 'dtype', where)}")
-
-
-def wide(xp: Namespace, x: Array) -> Array:
-    """Widen by hand, since the row statistics must not be rounded with a 16-bit result."""
-    return xp.astype(x, xp.float32) if bits_of(xp, x) == 16 else x
-
-
-def peak_of(xp: Namespace, x: Array, axes: AxisTuple) -> Array:
-    """Return the largest element over `axes`, and ``-inf`` if there is none."""
-    if 0 in x.shape:
-        return total(xp, x, axes) - xp.inf
-    return xp.max(x, axis=axes, keepdims=True)
-
-
-def exp_of_difference(xp: Namespace, a: Array, b: Array) -> Array:
-    """Return ``exp(a - b)``, corrected for the rounding of ``a - b``, which `exp` magnifies."""
-    difference = a - b
-    minus_b = difference - a
-    lost = (a - (difference - minus_b)) - (b + minus_b)  # Knuth's two-sum
-    rough = xp.exp(difference)
-    corrected = xp.multiply_add(rough, lost, rough)
-    return xp.where(corrected > 0, corrected, rough)  # `lost` is NaN at an infinity
-
-
-def _exp_below_peak(xp: Namespace, x: Array, peak: Array) -> Array:
-    """Return ``exp(x - peak)`` as `exp_of_difference` does, but with less work for each element.
-
-    Subtracting a whole number is exact if it moves `x` towards 0. So rows are shifted by such a
-    number, and only as far as keeps `exp` in range. Far from 0, near neighbours subtract exactly.
-    """
-    room = by_precision(xp, x, 87, 708)
-    whole = xp.ceil(peak)
-    origin = xp.where(peak < 2**20, xp.minimum(whole, xp.maximum(whole - room, 0)), whole)
-    return xp.exp(x - origin) * xp.where(xp.isinf(peak), 1, xp.exp(origin - peak))
-
-
-class Exponentials(NamedTuple):
-    """``exp(x - peak)``, with its ones set apart so that they round no other term away."""
-
-    peak: Array
-    top: Array  # where `x` equals `peak`
-    others: Array  # the terms, with 0 at `top`
-    excess: Array  # the sum of all the terms, less 1
-
-
-def excess_of(xp: Namespace, top: Array, others: Array, axes: AxisTuple) -> Array:
-    """Return `Exponentials.excess`."""
-    return total(xp, others, axes) + (total(xp, xp.astype(top, others.dtype), axes) - 1)
-
-
-def _split_terms(xp: Namespace, x: Array, peak: Array) -> tuple[Array, Array]:
-    top = x == peak
-    return top, xp.where(top, 0, _exp_below_peak(xp, x, peak))
-
-
-def exponentials(xp: Namespace, x: Array, axes: AxisTuple) -> Exponentials:
-    """Return the terms of `logsumexp`. Under `fuse`, an op and its rules share this work."""
-    peak = peak_of(xp, x, axes)
-    top, others = _split_terms(xp, x, peak)
-    return Exponentials(peak, top, others, excess_of(xp, top, others, axes))
-
-
-def log_probability(xp: Namespace, chosen: Array, terms: Exponentials) -> Array:
-    """Return ``chosen - logsumexp(x)``, for `chosen` elements of the `x` behind `terms`."""
-    peak, _, _, excess = terms
-    spread = xp.where(peak == -xp.inf, xp.inf, xp.log1p(excess))
-    return xp.where(chosen == peak, 0, chosen - peak) - spread
+from portops._core import Array, Axes, Namespace, broadcast_shapes, normalize_axes, op
+from portops._ops.log_domain.exponentials import (
+    Exponentials,
+    at_least_float32,
+    check_mask,
+    exponentials,
+    log_probability,
+    masked,
+    split_terms,
+)
+from portops._ops.log_domain.simplex import AxisTuple
 
 
 def _axes_of(x: Array, axis: Axes, where: Array | None) -> AxisTuple:
@@ -110,7 +38,7 @@ def _softmax_given(
 ) -> Array:
     """Return `_softmax` in one pass, from the `Exponentials` of a forward over the same `x`."""
     x = masked(xp, x, where, -xp.inf)
-    return _shares(xp, Exponentials(peak, *_split_terms(xp, x, peak), excess), where)
+    return _shares(xp, Exponentials(peak, *split_terms(xp, x, peak), excess), where)
 
 
 _softmax_given.defconstant("peak", "excess")  # the rules in `x` allow for how these change
@@ -183,8 +111,8 @@ log_softmax.defcheck(check_mask)
 def _log_softmax(
     xp: Namespace, x: Array, axes: AxisTuple, where: Array | None = None, /
 ) -> tuple[Array, Array, Array]:
-    """Also return the peak and the excess, which save the rules two passes over `x`."""
-    counted = masked(xp, wide(xp, x), where, -xp.inf)
+    """Return `log_softmax`, the peak and the excess. Those save the rules two passes over `x`."""
+    counted = masked(xp, at_least_float32(xp, x), where, -xp.inf)
     terms = exponentials(xp, counted, axes)
     result = masked(xp, log_probability(xp, counted, terms), where, -xp.inf)
     return xp.astype(result, x.dtype, copy=False), terms.peak, terms.excess
@@ -192,11 +120,11 @@ def _log_softmax(
 
 @_log_softmax.defvjp("x")
 def _(g: Any, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Array | None) -> Array:
-    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return xp._balanced(masked(xp, wide(xp, g[0]), where, 0), shares, axes)
+    shares = xp._softmax_given(at_least_float32(xp, x), *out[1:], axes, where)
+    return xp._balanced(masked(xp, at_least_float32(xp, g[0]), where, 0), shares, axes)
 
 
 @_log_softmax.defjvp("x")
 def _(t: Array, xp: Namespace, x: Array, out: Any, axes: AxisTuple, where: Array | None) -> Any:
-    shares = xp._softmax_given(wide(xp, x), *out[1:], axes, where)
-    return masked(xp, xp._centered(wide(xp, t), shares, axes), where, 0), None, None
+    shares = xp._softmax_given(at_least_float32(xp, x), *out[1:], axes, where)
+    return masked(xp, xp._centered(at_least_float32(xp, t), shares, axes), where, 0), None, None

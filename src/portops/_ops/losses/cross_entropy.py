@@ -1,4 +1,4 @@
-"""The cross entropy between class labels or probabilities and the softmax of logits."""
+"""Losses: the cross entropy between labels or probabilities and the softmax of logits."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from typing import Any
 
 from portops._core import Array, Namespace, device_of, is_array, normalize_axis, op
 from portops._core.shapes import reduced_shape
+from portops._ops.log_domain import softmax as _softmax  # noqa: F401 - adds to `xp`
+from portops._ops.log_domain.exponentials import exponentials, log_probability
 from portops._ops.log_domain.simplex import AxisTuple, total
-from portops._ops.log_domain.softmax import exponentials, log_probability
 from portops._primitives.tools.formats import bits_of
 
 
@@ -93,7 +94,7 @@ def _(xp: Namespace, logits: Array, targets: Any, axis: int) -> None:
 def _label_loss(
     xp: Namespace, logits: Array, labels: Any, axes: AxisTuple, /
 ) -> tuple[Array, Array, Array]:
-    """Also return the peak and the excess, with which the rules need no reduction."""
+    """Return the loss, and the peak and the excess of `Exponentials`, which the rules reuse."""
     marked, valid = mark_labels(xp, labels, logits, *axes)
     chosen, terms = total(xp, xp.where(marked, logits, 0), axes), exponentials(xp, logits, axes)
     return xp.where(valid, 0 - log_probability(xp, chosen, terms), xp.nan), terms.peak, terms.excess
@@ -110,6 +111,7 @@ _less_marks.defconstant("loss")
 
 
 def _times_slope(xp: Namespace, t: Array, logits: Array, labels: Any, out: Any, axes: Any) -> Array:
+    """Return `t` times the gradient in the logits: their softmax, less 1 at the label."""
     loss, peak, excess = out
     marked, valid = mark_labels(xp, labels, logits, *axes)
     slope = xp._less_marks(xp._softmax_given(logits, peak, excess, axes), marked, loss)

@@ -1,4 +1,4 @@
-"""Losses that act on each element. Their arguments broadcast, and callers reduce."""
+"""Losses: those that act on each element. Their arguments broadcast, and callers reduce."""
 
 from __future__ import annotations
 
@@ -145,6 +145,7 @@ def _error_in_range(xp: Namespace, x: Array, mean: Array) -> tuple[Array, Array]
 
 
 def _misfit(xp: Namespace, x: Array, mean: Array, ln_var: Array) -> Array:
+    """Return ``(x - mean)**2 / exp(ln_var) / 2``."""
     error, unit = _error_in_range(xp, x, mean)
     return xp._half_squared_score(error, ln_var) * (unit * unit)
 

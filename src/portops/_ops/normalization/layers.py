@@ -1,4 +1,4 @@
-"""Layer, RMS, group and batch normalisation, and unit vectors."""
+"""Normalisation: layer, RMS, group and batch normalisation, and unit vectors."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from portops._core import (
     op,
 )
 from portops._core.config import config
+from portops._core.shapes import checked_count
 
 
 def _check_eps(eps: Any) -> None:
@@ -154,6 +155,7 @@ def _check_per_channel(x: Array, axis: int, **arrays: Any) -> None:
 
 
 def _laid_out(xp: Namespace, per_channel: Any, shape: Shape) -> Any:
+    """Reshape an array with one entry for each channel, so that it broadcasts against `x`."""
     return xp.reshape(per_channel, shape) if is_array(per_channel) else per_channel
 
 
@@ -204,9 +206,7 @@ def _(x: Array, num_groups: Any, scale: Any, shift: Any, axis: int, eps: Any) ->
     _check_per_channel(x, axis, scale=scale, shift=shift)
     if normalize_axis(axis, x.ndim) == 0:
         raise ValueError(f"axis {axis} holds the examples, so it cannot hold the channels")
-    if type(num_groups) is not int:
-        raise TypeError(f"num_groups must be an int, got {num_groups!r}")
-    if num_groups < 1 or x.shape[axis] % num_groups:
+    if x.shape[axis] % checked_count(num_groups, "num_groups", least=1):
         raise ValueError(f"num_groups must divide the {x.shape[axis]} channels, got {num_groups}")
 
 

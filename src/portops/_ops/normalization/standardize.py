@@ -35,6 +35,7 @@ class _Spread(NamedTuple):
 
 
 def _count(x: Array, axes: AxisTuple, measure: Measure = "deviation") -> float:
+    """Return what the sum of squares is divided by."""
     return 1.0 if measure == "norm" else float(max(math.prod(x.shape[at] for at in axes), 1))
 
 
@@ -52,6 +53,7 @@ def _less_mean(xp: Namespace, t: Array, axes: AxisTuple, measure: Measure) -> Ar
 def _finish(
     xp: Namespace, near: Array, offset: Any, squares: Array, floor: Array, count: float, unit: Array
 ) -> _Spread:
+    """Complete a `_Spread`. `floor` is `eps` in the row's unit."""
     squares = squares + count * floor
     squares = xp.where(squares == 0, xp.inf, squares)  # so that such a row gives 0
     inverse = xp.sqrt(count / squares)
@@ -147,7 +149,9 @@ def _standardize_slope(
     if _count(x, axes) == (2 if measure == "deviation" else 1):
         # `t` lies along `y`, so all else would cancel.
         return xp.chain(_less_mean(xp, t, axes, measure), spread.eps_share * spread.r)
-    still = (total(xp, xp.abs(t), axes) == 0) | (spread.r == 0)  # zero wins, row by row
+    still = (total(xp, xp.abs(t), axes) == 0) | (
+        spread.r == 0
+    )  # such a row gives 0, even beside inf
     if spread.offset is None:
         along = total(xp, scaled * t, axes) / spread.squares
         across = xp.multiply_add(scaled, -along, t)

@@ -1,4 +1,4 @@
-"""Check the arguments of a draw."""
+"""Check the arguments of a draw, and find the shape, the dtype and the device of its result."""
 
 from __future__ import annotations
 
@@ -15,9 +15,8 @@ from portops._core import (
     is_scalar,
     normalize_shape,
 )
-from portops._core.backend import namespace
+from portops._core.backend import common_backend, namespace
 from portops._ops.random.keys import Rng, check_rng
-from portops._ops.random.sampling import _template
 from portops._ops.stats.arguments import as_real
 from portops._primitives.tools.formats import bits_of
 
@@ -47,6 +46,27 @@ def shape_for(name: str, shape: Any, like: Any, *shapes: Shape) -> Shape:
     return wanted
 
 
+def template_for(
+    name: str, shape: Any, like: Any, rng: Rng, **parameters: Any
+) -> tuple[Namespace, Array]:
+    """Check a draw's parameters, and return an array like its result that takes no memory."""
+    for label, value in parameters.items():
+        if not is_array(value) and (not is_scalar(value) or type(value) is complex):
+            raise TypeError(f"{name}: {label} must be a real number or array, got {value!r}")
+    arrays = {label: x for label, x in {"like": like, **parameters}.items() if is_array(x)}
+    xp = common_backend([*arrays.values(), rng], name).namespace
+    for label, array in arrays.items():
+        if xp._info(array.dtype).kind != "real":
+            raise TypeError(f"{name}: {label} must have a real floating dtype, got {array.dtype}")
+    shapes = [tuple(x.shape) for x in parameters.values() if is_array(x)]
+    shape = shape_for(name, shape, like, *shapes)
+    model = next(iter(arrays.values()), None)
+    if model is None:  # with the library's default dtype, which for NumPy is float64
+        model = xp.zeros((), device=device_of(rng) if is_array(rng) and rng.ndim else None)
+    dtype, device = model.dtype, device_of(model)
+    return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
+
+
 def real_parameters(
     name: str, shape: Any, like: Any, rng: Rng, **parameters: tuple[Any, int]
 ) -> tuple[Namespace, Shape, DType, list[Array]]:
@@ -68,7 +88,7 @@ def real_parameters(
             raise ValueError(f"{name}: {label} must be {kind} that is not empty, got shape {own}")
         shapes.append(own[: len(own) - axes])
     model = next(filter(is_array, (like, *values)), None)
-    xp, model = _template(name, (), model, rng)
+    xp, model = template_for(name, (), model, rng)
     namespace(model, *values)  # raises for a mixture of libraries
     dtype = xp.float64 if bits_of(xp, model) == 64 else xp.float32
     arrays = [

@@ -1,9 +1,8 @@
-"""Random integers and orders."""
+"""Random arrays: integers, counts, classes and permutations."""
 
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from portops._core import (
 )
 from portops._core.backend import common_backend
 from portops._core.results import lifted
+from portops._core.shapes import checked_count
 from portops._ops.random.arguments import check_source, real_parameters, shape_for
 from portops._ops.random.keys import Rng, draw_key
 from portops._ops.random.rejection import first_accepted, part_of
@@ -284,9 +284,7 @@ def permutation(x: Any, axis: int = 0, *, like: Array | None = None, rng: Rng = 
     is_count = not is_array(x) or isinstance(x, np.integer)
     try:
         axis = normalize_axis(axis, 1 if is_count else x.ndim)
-        length = operator.index(x) if is_count else x.shape[axis]
-        if length < 0:
-            raise ValueError(f"x must not be negative, got {x}")
+        length = checked_count(x, "x, if not an array,") if is_count else x.shape[axis]
     except (TypeError, ValueError, IndexError) as error:
         raise type(error)(f"{name}: {error}") from None
     model = xp.broadcast_to(xp.zeros((), dtype=xp.int32, device=device), (length,))

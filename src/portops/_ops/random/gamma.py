@@ -1,4 +1,4 @@
-"""Gamma, beta and Dirichlet draws. They are differentiable in their parameters."""
+"""Random arrays: gamma, beta and Dirichlet draws, differentiable in their parameters."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from portops._transforms.forward import jvp
 
 
 def _log_uniform(xp: Namespace, like: Array, key: Key) -> Array:
+    """Return the logarithm of a uniform number, accurately at both ends."""
     return -xp.exp(-xp._gumbel(like, *key))
 
 
@@ -74,6 +75,7 @@ _at_fixed_quantile.defconstant("draw")
 
 
 def _gammas(xp: Namespace, shape: Shape, a: Array, key: Key, *, as_log: bool) -> Array:
+    """Return gamma draws, or their logarithms, that are differentiable in `a`."""
     a = xp.broadcast_to(a, shape)
     return _at_fixed_quantile(_gamma_draw(xp._stop_gradient(a), *key, as_log), a, as_log)
 

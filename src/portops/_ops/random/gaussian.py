@@ -1,4 +1,4 @@
-"""Truncated and correlated normal draws. They are differentiable in their parameters."""
+"""Random arrays: truncated and correlated normal draws, differentiable in their parameters."""
 
 from __future__ import annotations
 

@@ -1,8 +1,10 @@
-"""Keys for random bits, and the ops that draw them: `rng` is a run-time input of their kernels."""
+"""Random keys: the two words from which a draw's bits follow, and how `rng` gives them.
+
+A key is a run-time input of a kernel, so one compiled program serves every seed.
+"""
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -24,6 +26,7 @@ from portops._core.op import Options, P, R
 from portops._core.operation import Reason
 from portops._core.plan import CompilingPlan, Plan, Run
 from portops._core.results import wrap
+from portops._core.shapes import checked_count
 from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._core.trace import Trace, stage
@@ -32,12 +35,15 @@ from portops._ops.random.threefry import as_word, threefry
 
 #: What ``rng=`` takes, as in Scientific Python's SPEC 7.
 Rng = Any
-# The high words of the counters that make other keys. That of a draw is never negative.
+# New keys are made with these as the high word of the counter. A draw never has a negative one, so
+# keys and draws never share their bits.
 _FOR_SPLITS, _FOR_STEPS = -1, -2
 
 
 class _Lent(Enum):
-    RNG = "whichever `rng` the call that is running was given"
+    """A placeholder for `rng` in a plan, so that the plan does not depend on the real one."""
+
+    RNG = "the `rng` of the running call"
 
 
 _CALLERS_RNG: ContextVar[Rng] = ContextVar("portops_rng")
@@ -73,6 +79,7 @@ def _is_seed(rng: Rng) -> bool:
 
 
 def _next_bits(rng: Rng) -> int:
+    """Return 64 random bits from `rng`. A generator advances."""
     if rng is None:
         return int.from_bytes(os.urandom(8))
     check_rng(rng)
@@ -87,6 +94,7 @@ _first_bits = lru_cache(maxsize=256)(_next_bits)
 
 
 def _draw(rng: Rng) -> tuple[float, float]:
+    """Return the two words of a new key, as floats in the range of int32."""
     rng = _CALLERS_RNG.get() if rng is _Lent.RNG else rng
     bits = _first_bits(int(rng)) if _is_seed(rng) else replayed(partial(_next_bits, rng))
     return (bits >> 32) - 2.0**31, (bits & 0xFFFFFFFF) - 2.0**31
@@ -111,7 +119,7 @@ def draw_key(rng: Rng) -> tuple[Any, Any]:
 
 
 def varied(words: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Serve as `Hooks.varied`."""
+    """Return a key of its own for the current step of a loop, or member of a `vmap`."""
     for index in map(wrap, DRAW_INDICES.get()):
         xp = namespace(index)
         key = [as_word(xp, wrap(word), index.device) for word in words]
@@ -166,9 +174,7 @@ def split(key: Array, n: int = 2) -> Array:
     """
     if not _is_key(key):
         raise TypeError(f"random.split: expected a key from random.key, got {_shown(key)}")
-    if (count := operator.index(n)) < 0:
-        raise ValueError(f"random.split: n must not be negative, got {n}")
-    return _split_key(key, count)
+    return _split_key(key, checked_count(n, "random.split: n"))
 
 
 @op(composite=True, widen=False)
@@ -178,6 +184,8 @@ def _split_key(xp: Namespace, key: Array, count: int, /) -> Array:
 
 
 def _lending(plan: Plan) -> Run:
+    """Return a function that runs `plan` with the placeholder, and sets the real `rng` aside."""
+
     def run(*values: Any) -> Any:
         token = _CALLERS_RNG.set(values[-1])
         try:
@@ -200,6 +208,7 @@ class RandomOp(ArrayOp[P, R]):
         self.discrete.update(self.keyed_by_type)  # a key is an array of integers
 
     def _lends(self, backend: Backend, values: Values) -> bool:
+        """Tell whether this call can use the program that was compiled for the placeholder."""
         lendable = backend.compiles_always() and not is_array(values[-1])
         return lendable and self.may_compile(backend, values[:-1])
 

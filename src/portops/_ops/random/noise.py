@@ -1,4 +1,4 @@
-"""Ops that add noise to an array: `dropout` and `gumbel_softmax`."""
+"""Adding noise: `dropout` and `gumbel_softmax`."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import Any
 
 from portops._core import Array, Namespace, check_number, is_scalar, linear_op, normalize_axis
 from portops._core.config import config
-from portops._ops.log_domain.softmax import peak_of
+from portops._ops.log_domain.exponentials import peak_of
 from portops._ops.losses.cross_entropy import mark_labels
+from portops._ops.random import sampling as _sampling  # noqa: F401 - adds to `xp`
 from portops._ops.random.keys import Rng, draw_key, random_op
-from portops._ops.random.sampling import happens
+from portops._ops.random.uniform import happens
 
 
 @linear_op

@@ -10,54 +10,33 @@ from portops._core import (
     Array,
     Namespace,
     Shape,
-    broadcast_shapes,
-    device_of,
     exported,
     is_array,
     is_scalar,
     member,
-    normalize_shape,
     op,
 )
-from portops._core.backend import BY_TYPE, common_backend
+from portops._core.backend import BY_TYPE
 from portops._core.builtin import builtin
 from portops._core.namespace import F
 from portops._core.trace import ACTIVE
-from portops._ops.random.keys import RandomOp, Rng, check_rng, draw_key
-from portops._ops.random.threefry import random_words, representable_interval
-from portops._primitives.tools.formats import bits_of
-
-
-def _folded_uniform(xp: Namespace, like: Array, key: tuple[Any, Any]) -> tuple[Array, Array]:
-    """Return whether a uniform number is above 1/2, and its distance from 0 or 1.
-
-    That distance is never 0 and has 62 bits, so both tails are as fine in float32 as in float64.
-    """
-    dtype = xp.float64 if bits_of(xp, like) == 64 else xp.float32
-    left, right = random_words(xp, key, tuple(like.shape), device_of(like))
-    coarse, fine = (xp.astype(word & (2**31 - 1), dtype) for word in (left, right))
-    return left < 0, (coarse + (fine + 0.5) * 2.0**-31) * 2.0**-32
-
-
-def happens(xp: Namespace, p: Any, like: Array, key: tuple[Any, Any]) -> Array:
-    """Return a boolean array of the shape of `like`, true with probability `p`."""
-    upper, tail = _folded_uniform(xp, like, key)
-    return (upper & (tail >= 1 - p)) | (~upper & (tail < p))
-
+from portops._ops.random.arguments import check_source, template_for
+from portops._ops.random.keys import RandomOp, Rng, draw_key
+from portops._ops.random.uniform import folded_uniform, happens, representable_interval
 
 # These take only the shape, the dtype and the device of `like`.
 
 
 @op
 def _normal(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
-    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    upper, tail = folded_uniform(xp, like, (key0, key1))
     lower = xp.ndtri(tail)
     return xp.where(upper, -lower, lower)
 
 
 @op
 def _gumbel(xp: Namespace, like: Array, key0: float, key1: float, /) -> Array:
-    upper, tail = _folded_uniform(xp, like, (key0, key1))
+    upper, tail = folded_uniform(xp, like, (key0, key1))
     return -xp.log(-xp.where(upper, xp.log1p(-tail), xp.log(tail)))
 
 
@@ -73,38 +52,9 @@ for _sampler in (_normal, _gumbel, _bernoulli):
 _bernoulli.defconstant("p")
 
 
-def _template(
-    name: str, shape: Any, like: Any, rng: Rng, **parameters: Any
-) -> tuple[Namespace, Array]:
-    """Check the arguments, and return a stand-in for the result that takes no memory."""
-    if like is not None and not is_array(like):
-        raise TypeError(f"{name}: like must be an array, got {type(like).__name__}")
-    for label, value in parameters.items():
-        if not is_array(value) and (not is_scalar(value) or type(value) is complex):
-            raise TypeError(f"{name}: {label} must be a real number or array, got {value!r}")
-    arrays = {label: x for label, x in {"like": like, **parameters}.items() if is_array(x)}
-    xp = common_backend([*arrays.values(), rng], name).namespace
-    for label, array in arrays.items():
-        if xp._info(array.dtype).kind != "real":
-            raise TypeError(f"{name}: {label} must have a real floating dtype, got {array.dtype}")
-    shapes = [tuple(x.shape) for label, x in arrays.items() if shape is None or label != "like"]
-    try:
-        shape = broadcast_shapes(*shapes) if shape is None else normalize_shape(shape)
-        if min(shape, default=0) < 0:
-            raise ValueError(f"shape must not be negative, got {shape}")
-        if broadcast_shapes(shape, *shapes) != shape:
-            raise ValueError(f"the parameters' shapes {shapes} must broadcast to shape {shape}")
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name}: {error}") from None
-    model = next(iter(arrays.values()), None)
-    if model is None:  # with the library's default dtype, which for NumPy is float64
-        model = xp.zeros((), device=device_of(rng) if is_array(rng) and rng.ndim else None)
-    dtype, device = model.dtype, device_of(model)
-    return xp, xp.broadcast_to(xp.zeros((), dtype=dtype, device=device), shape)
-
-
 def _located(sampler: Any, name: str, shape: Any, loc: Any, scale: Any, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like, rng, loc=loc, scale=scale)
+    """Return ``loc + scale * z``, where `sampler` draws `z`."""
+    xp, template = template_for(name, shape, like, rng, loc=loc, scale=scale)
     if is_scalar(scale) and not scale >= 0:
         raise ValueError(f"{name}: scale must not be negative, got {scale}")
     sample = sampler(template, *draw_key(rng))
@@ -146,7 +96,7 @@ def uniform(
 
 
 def _uniform_between(name: str, shape: Any, low: Any, high: Any, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like, rng)
+    xp, template = template_for(name, shape, like, rng)
     if any(getattr(bound, "ndim", 0) or not hasattr(bound, "__float__") for bound in (low, high)):
         raise TypeError("random.uniform: low and high must be numbers; scale the result instead")
     low, high = (1.0 * bound if is_scalar(bound) else float(bound) for bound in (low, high))
@@ -248,7 +198,7 @@ def bernoulli(
 
 
 def _ones_at_random(name: str, shape: Any, p: Any, _: None, like: Any, rng: Rng) -> Any:
-    xp, template = _template(name, shape, like, rng, p=p)
+    xp, template = template_for(name, shape, like, rng, p=p)
     if is_scalar(p) and not 0 <= p <= 1:
         raise ValueError(f"random.bernoulli: p must be from 0 to 1, got {p}")
     outcome = _bernoulli(template, p, *draw_key(rng))
@@ -266,7 +216,7 @@ _NO_ARRAYS = frozenset({int, float, tuple, type(None)})
 
 class _Samplers(RandomOp[..., Array]):
     def reword(self, error: Exception, given: Any) -> None:
-        """Each sampler names itself."""
+        """Leave the message alone: it already has the name of the public function."""
 
 
 @builtin
@@ -276,11 +226,9 @@ def _sampled(xp: Namespace, name: str, shape: Any, a: Any, b: Any, like: Any, rn
 
 
 def _sample(name: str, *values: Any) -> Array:
-    """Run a sampler: on a GPU's plain arrays, as one program that has its checks behind it."""
-    try:
-        check_rng(values[-1])
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name}: {error}") from None
+    """Run the named sampler. On a GPU it is one cached program, so its checks are not repeated."""
+    *_, like, rng = values
+    check_source(name, like, rng)
     kinds = set(map(type, values[:-1])) - _NO_ARRAYS
     backend = BY_TYPE.get(kinds.pop()) if len(kinds) == 1 else None
     if backend is not None and backend.compiles_always() and ACTIVE.get() is None:

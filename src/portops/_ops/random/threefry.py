@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, partial
 from typing import Any
 
-from portops._core import Array, Device, DType, Namespace, Shape, device_of, op
-from portops._core.tracer import Tracer, unwrap
-from portops._primitives.tools.formats import bits_of
+from portops._core import Array, Device, Namespace, Shape
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 
 
-def _top_bits(word: Array, count: int) -> Array:
+def top_bits(word: Array, count: int) -> Array:
+    """Return the highest `count` bits of a word, as a number that is not negative."""
     return (word >> (32 - count)) & (2**count - 1)
 
 
@@ -30,7 +28,7 @@ def threefry(key: Sequence[Array], counter: tuple[Array, Array]) -> tuple[Array,
     for block in range(1, 6):
         for distance in _ROTATIONS[(block - 1) % 2]:
             left = left + right
-            right = ((right << distance) | _top_bits(right, distance)) ^ left
+            right = ((right << distance) | top_bits(right, distance)) ^ left
         left, right = left + keys[block % 3], right + (keys[(block + 1) % 3] + block)
     return left, right
 
@@ -51,42 +49,3 @@ def random_words(
 def as_word(xp: Namespace, word: Any, device: Device) -> Array:
     """Return one word of a key, which may come as a float, as a 0-d array."""
     return xp.full((), int(word) if type(word) is float else word, dtype=xp.int32, device=device)
-
-
-@lru_cache(maxsize=256)
-def _end(at: int, eps: float, tiny: float, low: float, high: float) -> float:
-    def spacing(value: float) -> float:
-        return max(math.ldexp(1, math.frexp(value)[1] - 1) if value else 0, tiny) * eps
-
-    below = math.nextafter(high, -math.inf)
-    first = math.ceil(low / spacing(low)) * spacing(low)
-    return (first, max(first, math.floor(below / spacing(below)) * spacing(below)))[at]
-
-
-def representable_interval(xp: Namespace, low: Any, high: Any, dtype: DType) -> list[float]:
-    """Return the first and the last value of `dtype` in ``[low, high)``."""
-    limits = xp.finfo(dtype)
-    ends = [partial(_end, at, float(limits.eps), float(limits.smallest_normal)) for at in (0, 1)]
-    for bound in (low, high):
-        if isinstance(bound, Tracer):  # worked out at each call, so that one trace serves all
-            calculate = unwrap(bound).trace.calculate
-            return [calculate(end, unwrap(low), unwrap(high)).as_tracer() for end in ends]
-    return [end(float(low), float(high)) for end in ends]
-
-
-@op(widen=False)
-def _uniform(
-    xp: Namespace, like: Array, first: float, last: float, key0: float, key1: float, /
-) -> Array:
-    """Return uniform numbers from `first` to `last`, with the shape, dtype and device of `like`."""
-    left, right = random_words(xp, (key0, key1), tuple(like.shape), device_of(like))
-    if bits_of(xp, like) < 64:
-        unit = xp.astype(_top_bits(left, 24), xp.float32) * 2.0**-24
-    else:
-        high, low = (xp.astype(x, like.dtype) for x in (_top_bits(left, 26), _top_bits(right, 27)))
-        unit = high * 2.0**-26 + low * 2.0**-53
-    return xp.astype(xp.minimum(first + (last - first) * unit, last), like.dtype, copy=False)
-
-
-_uniform.defconstant("like")
-_uniform.derivatives.detached = True

@@ -62,7 +62,7 @@ def corrected_exp(xp: Namespace, exponent: Array, error: Array) -> tuple[Array, 
 
 @elementwise(accepts="real floating")
 def _bell(xp: Namespace, x: Array, bell: Bell, weight: tuple[int, ...] = (1,), /) -> Array:
-    """Return the bell curve times the polynomial `weight`. So are all its derivatives."""
+    """Return the bell curve times the polynomial `weight`. Each derivative has that form too."""
     x = xp.where(xp.abs(x) > REACH, xp.copysign(xp.scalar_like(REACH, x), x), x)
     factor = polynomial(xp, [float(each) for each in weight], x) * float(bell.peak)
     decay, drop = corrected_exp(xp, *bell.exponent(xp, x))

@@ -1,4 +1,4 @@
-"""The logarithm of the beta function."""
+"""Gamma, beta and zeta functions: the logarithm of the beta function."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     of_total = wide_lgamma(xp, total.high, _offset_from_integer(xp, total))
     direct = first + wide_lgamma(xp, high) - of_total - rounding
 
-    # In Stirling's formula for each large argument, the leading terms cancel on paper.
+    # In Stirling's formula for each large argument, the leading terms are cancelled by algebra.
     growth = (Wide(xp, low) / high + 1.0).normalized().log()
     log_low, log_total = Wide(xp, low).log(), Wide(xp, high).log() + growth
     one_large = first - (log_total - 1.0) * low

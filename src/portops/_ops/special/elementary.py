@@ -1,4 +1,4 @@
-"""Elementary functions that the standard leaves out: roots, powers of two, angles, `sinc`."""
+"""More elementary functions: roots, powers of two, angles and `sinc`."""
 
 from __future__ import annotations
 

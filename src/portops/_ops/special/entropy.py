@@ -1,4 +1,4 @@
-"""Products with logarithms, in which ``0 * log(0)`` is 0."""
+"""Terms of entropies: products with logarithms, in which ``0 * log(0)`` is 0."""
 
 from __future__ import annotations
 

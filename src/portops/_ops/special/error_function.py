@@ -1,4 +1,4 @@
-"""The error function and its complements."""
+"""Error functions and the normal distribution: `erf` and its complements."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The relative exponential. Its `n`-th derivative is the integral of ``t**n * exp(x * t)`` to 1."""
+"""More elementary functions: `exprel`.
+
+Its `n`-th derivative is the integral of ``t**n * exp(x * t)`` from 0 to 1.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The standard normal distribution function, and its logarithm."""
+"""Error functions and the normal distribution: `ndtr` and its logarithm."""
 
 from __future__ import annotations
 

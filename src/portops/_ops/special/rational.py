@@ -1,4 +1,4 @@
-"""Evaluate the fitted tables."""
+"""Evaluate the rational functions whose coefficients are in `tables.py`."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from portops._primitives.tools.scaling import unit_of
 
 
 @lru_cache(maxsize=1024)
-def split(value: Fraction, bits: int) -> tuple[float, float]:
+def high_and_low(value: Fraction, bits: int) -> tuple[float, float]:
     """Return `value` rounded to a float of that many bits, and what the rounding left out."""
     dtype = np.dtype(f"float{bits}")
     if abs(value) > float(np.finfo(dtype).max):
@@ -39,7 +39,7 @@ class Wide:
 
     def _lift(self, other: Any) -> Wide:
         if type(other) is Fraction:
-            high, low = split(other, bits_of(self.xp, self.high))
+            high, low = high_and_low(other, bits_of(self.xp, self.high))
             return Wide(self.xp, high, low or None)
         return other if isinstance(other, Wide) else Wide(self.xp, other)
 

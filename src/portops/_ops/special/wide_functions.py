@@ -31,7 +31,7 @@ def log_of_product(xp: Namespace, x: Wide, factor: Wide | None = None) -> Wide:
     rest = ratio.high * square * polynomial(xp, weights, square)
     total = Wide(xp, 2 * ratio.high, 2 * ratio.low * (1 + square)) + rest
     total = Wide(xp, exponent) * tables.LOG_2 + total
-    # In the last two binades the reduction stops short, and no more than the plain result is had.
+    # Within a factor 4 of overflow `near_one` may not be near 1. There the plain `log` must do.
     return Wide(xp, xp.log(x.high)).where(near_one > 1.5, total.normalized())
 
 

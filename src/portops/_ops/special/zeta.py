@@ -1,4 +1,4 @@
-"""Sums of inverse powers: the Hurwitz zeta function and the polygamma functions.
+"""Gamma, beta and zeta functions: `zeta` and `polygamma`, which are sums of inverse powers.
 
 Each adds a few terms, and gets the rest from the Euler-Maclaurin formula.
 """
@@ -51,7 +51,7 @@ def _hurwitz(xp: Namespace, s: Array, q: Array, order: int, unit: Array | None =
         base = base if unit is None else base / unit
         if not steps:
             value = xp.pow(base.high, -exponent)
-        else:  # in two halves, lest it underflow before the factors that raise it again
+        else:  # in two halves, so that it does not underflow before the factors raise it again
             value = root = xp.pow(base.high, -0.5 * exponent)
             for step in range(steps):
                 value = value * ((exponent + step) / base.high)

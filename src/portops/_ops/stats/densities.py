@@ -1,7 +1,7 @@
 """Logarithms of densities whose plain formulas cancel for large parameters.
 
 They follow Loader, "Fast and accurate computation of binomial probabilities" (2000): with
-Stirling's formula for each factorial, the large terms cancel on paper.
+Stirling's formula for each factorial, the large terms are cancelled by algebra.
 """
 
 from __future__ import annotations

@@ -39,9 +39,9 @@ def lgamma1p_over(a: Taylor) -> Taylor:
 
 
 def anchored(xp: Namespace, a: Array) -> tuple[Array, Array, Array]:
-    """Return `base`, `linear` and a small `rest`.
+    """Return `base`, `linear` and `rest` with ``lgamma(1 + a) == a * log(base) - linear + rest``.
 
-    They are such that ``lgamma(1 + a) = a * log(base) - linear + rest``.
+    `rest` is small, and the other two are exact, so a caller can cancel the large terms first.
     """
     large, above_one = a >= STIRLING_FROM, a >= 1
     base, linear = xp.where(above_one, a, 1.0), xp.where(above_one, a, 0.0)
@@ -52,9 +52,10 @@ def anchored(xp: Namespace, a: Array) -> tuple[Array, Array, Array]:
 
 
 def _asymptotic(xp: Namespace, like: Array, order: int) -> tuple[int, list[Fraction]]:
-    """Return whence Stirling's series is accurate, and the weights of its odd inverse powers.
+    """Return where Stirling's series becomes accurate, and the weights of its odd inverse powers.
 
-    Those are for `lgamma`. With an `order` of 1, they are those of the even ones in its slope.
+    Those are for `lgamma`. With an `order` of 1, they are the weights of the even inverse powers in
+    its derivative.
     """
     start, count = by_precision(xp, like, (4, 4), (9, 8))
     weights = [bernoulli_weight(2 * j) * math.factorial(2 * j - 2) for j in range(1, count + 1)]

@@ -1,4 +1,4 @@
-"""The regularized incomplete gamma and beta functions, as ops."""
+"""Incomplete gamma and beta functions: the regularized ones and their logarithms, as ops."""
 
 from __future__ import annotations
 

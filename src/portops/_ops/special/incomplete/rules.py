@@ -21,6 +21,8 @@ Describe = Callable[..., tuple[str, Any, Sequence[Powers] | None]]
 
 
 class _Together(Derivatives):
+    """Derivative rules that find all the partial derivatives in one call of another op."""
+
     op: _Op
 
     def rule(self, table: dict[str, Rule], position: int) -> Rule:

@@ -14,7 +14,7 @@ from portops._ops.special.wide_functions import wide_exp
 
 
 class Form(NamedTuple):
-    """Which function of a distribution is meant."""
+    """Which function of a distribution is meant: the lower or upper tail, or its logarithm."""
 
     upper: bool
     log: bool
@@ -95,6 +95,7 @@ def derivatives(tails: Tails, form: Form, wanted: Sequence[Powers]) -> list[Arra
     """Return derivatives of a tail or of its logarithm. Powers that are all 0 ask for its value."""
     xp = tails.xp
     # A derivative in the point is one of a lower order of the density, which needs no sum.
+    # `level` are the powers with no derivative in the point; `sloped` the others, lowered by one.
     level = [k for k in wanted if not k[-1]]
     sloped = [raised(k, -1, -1) for k in wanted if k[-1]]
     is_direct = tails.flipped if form.upper else ~tails.flipped
@@ -132,6 +133,7 @@ def _in_parameters(kept: tuple[Powers, ...]) -> tuple[Powers, ...]:
 
 
 def _plain(tails: Tails, is_direct: Array, level: list[Powers]) -> Taylor:
+    """Return the series of the wanted tail in the parameters."""
     kept = tails.needed_for(level)
     tail, other, _ = _both(tails, tails.direct(kept), kept)
     return tail.where(is_direct, other)

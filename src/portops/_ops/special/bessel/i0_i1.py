@@ -1,4 +1,4 @@
-"""The modified Bessel functions of orders 0 and 1: plain, and scaled by ``exp(-abs(x))``.
+"""Bessel functions: the modified ones of orders 0 and 1, plain and scaled by ``exp(-abs(x))``.
 
 For ``x >= 0``, a scaled one is the mean of ``cos(kind * angle) * exp(-x * (1 - cos(angle)))``
 over a half turn. Its derivatives come from that mean, since ``i1e - i0e`` and the like cancel.
@@ -18,7 +18,7 @@ from portops._primitives.tools.precision import polynomial
 
 
 def _asymptotic_from(xp: Namespace, x: Array) -> int:
-    """Return where the series takes over. Below it, as many nodes give the mean exactly."""
+    """Return where the series takes over. Below it, that many nodes give the mean in full."""
     return bits_of(xp, x) // 2
 
 

@@ -1,4 +1,4 @@
-"""The inverses of the error function and of the normal distribution function."""
+"""Error functions and the normal distribution: the inverses of `erf`, `erfc` and `ndtr`."""
 
 from __future__ import annotations
 

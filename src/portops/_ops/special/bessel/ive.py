@@ -1,4 +1,4 @@
-"""The scaled modified Bessel function of the first kind, of real order.
+"""Bessel functions: the scaled modified one of the first kind, of real order.
 
 For small `x` it is a power series. Otherwise it is the integral of
 ``exp(x * (cosh(t) - 1) - v * t) / (2j * pi)`` along a path that comes in from ``inf - pi * 1j``,
@@ -17,8 +17,8 @@ from numpy.polynomial.legendre import leggauss
 
 from portops._core import Array, Namespace, device_of, elementwise
 from portops._ops.special import tables
+from portops._ops.special.bessel.saddle import declare_partials, deepening, saddle, times_exp
 from portops._ops.special.gamma import wide_lgamma
-from portops._ops.special.saddle import deepening, saddle, times_exp
 from portops._ops.special.summation import sum_over
 from portops._ops.special.wide import Wide
 from portops._primitives.tools.formats import by_precision
@@ -179,11 +179,4 @@ def ive(xp: Namespace, v: Array, x: Array, /) -> Array:
     return _ive_derivative.forward(xp, v, x, 0, 0)
 
 
-ive.defpartials(
-    v=lambda xp, v, x: xp._ive_derivative(v, x, 1, 0),
-    x=lambda xp, v, x: xp._ive_derivative(v, x, 0, 1),
-)
-_ive_derivative.defpartials(
-    v=lambda xp, v, x, in_v, in_x: xp._ive_derivative(v, x, in_v + 1, in_x),
-    x=lambda xp, v, x, in_v, in_x: xp._ive_derivative(v, x, in_v, in_x + 1),
-)
+declare_partials(ive, _ive_derivative)

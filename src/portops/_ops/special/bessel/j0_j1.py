@@ -1,4 +1,4 @@
-"""The Bessel functions of the first kind, of orders 0 and 1.
+"""Bessel functions: those of the first kind, of orders 0 and 1.
 
 All are derivatives of `j0`. Near 0 they come from Taylor's series, and further out from Hankel's
 form: a sine and a cosine, each with a factor that varies slowly.

@@ -1,4 +1,4 @@
-"""The scaled modified Bessel function of the second kind, of any real order.
+"""Bessel functions: the scaled modified one of the second kind, of any real order.
 
 It is the integral of ``cosh(v * t) * exp(-x * (cosh(t) - 1))`` over ``t > 0``. Each derivative in
 `v` brings down a factor `t`, and each in `x` a factor ``1 - cosh(t)``, so no derivative cancels.
@@ -12,7 +12,13 @@ import math
 from fractions import Fraction
 
 from portops._core import Array, Namespace, device_of, elementwise
-from portops._ops.special.saddle import Saddle, deepening, saddle, times_exp
+from portops._ops.special.bessel.saddle import (
+    Saddle,
+    declare_partials,
+    deepening,
+    saddle,
+    times_exp,
+)
 from portops._ops.special.summation import sum_over
 from portops._primitives.tools.formats import by_precision
 from portops._primitives.tools.precision import polynomial
@@ -146,11 +152,4 @@ def kve(xp: Namespace, v: Array, x: Array, /) -> Array:
     return _kve_derivative.forward(xp, v, x, 0, 0)
 
 
-kve.defpartials(
-    v=lambda xp, v, x: xp._kve_derivative(v, x, 1, 0),
-    x=lambda xp, v, x: xp._kve_derivative(v, x, 0, 1),
-)
-_kve_derivative.defpartials(
-    v=lambda xp, v, x, in_v, in_x: xp._kve_derivative(v, x, in_v + 1, in_x),
-    x=lambda xp, v, x, in_v, in_x: xp._kve_derivative(v, x, in_v, in_x + 1),
-)
+declare_partials(kve, _kve_derivative)

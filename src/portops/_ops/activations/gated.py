@@ -1,12 +1,13 @@
-"""Smooth activations of the form ``x * gate(x)``.
+"""Activation functions: those that multiply by a smooth gate.
 
-Each, with its first two derivatives, is a rational function of ``decay = exp(-abs(x))`` on either
-side of 0. Those are three ops, so that the sides never show in a derivative.
+`silu` and `mish` are ``x * gate(x)``. Each, with its first two derivatives, is a rational function
+of ``decay = exp(-abs(x))`` on either side of 0. The value and those derivatives are separate ops,
+so that the choice of side is never differentiated.
 """
 
 from __future__ import annotations
 
-from portops._core import Array, Namespace, elementwise
+from portops._core import Array, Namespace, elementwise, normalize_axis, op
 from portops._primitives.tools.precision import lifted_exp, polynomial
 
 # The tails have underflowed long before this. Stopping here keeps ``inf * 0`` out of them.
@@ -14,7 +15,7 @@ _FAR = 2000.0
 
 
 def _decay_on_the_left(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """Return `lifted_exp` of ``-abs(x)``, for a function that levels off on the right."""
+    """Return `lifted_exp` of ``-abs(x)``, with its second factor set to 1 unless ``x < 0``."""
     decay, drop = lifted_exp(xp, -xp.abs(x))
     return decay, xp.where(x < 0, drop, 1)
 
@@ -132,3 +133,34 @@ def _mish_third_derivative(xp: Namespace, x: Array) -> Array:
 mish.defpartials(x=lambda xp, x: xp._mish_slope(x))
 _mish_slope.defpartials(x=lambda xp, x: xp._mish_curvature(x))
 _mish_curvature.defpartials(x=_mish_third_derivative)
+
+
+@op(accepts="real floating", composite=True)
+def glu(xp: Namespace, x: Array, /, axis: int = -1) -> Array:
+    """Return ``a * sigmoid(b)``, where `a` and `b` are the two halves of `x` along `axis`.
+
+    A gate of ``-inf`` gives 0 whatever `a` is.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array, with the values `a` first and then the gates `b`.
+    axis
+        The axis to halve. An odd length raises ValueError.
+
+    Examples
+    --------
+    >>> po.glu(np.array([1.0, 2.0, 0.0, np.inf]))
+    array([0.5, 2. ])
+    """
+    axis = normalize_axis(axis, x.ndim)
+    half, odd = divmod(x.shape[axis], 2)
+    if odd:
+        raise ValueError(f"axis {axis} must have an even length, got {x.shape[axis]}")
+    before = (slice(None),) * axis
+    values, gates = (x[(*before, part, ...)] for part in (slice(None, half), slice(half, None)))
+    # For a very negative `b` the gate is ``exp(b)``, which may underflow though the result does
+    # not. There the values are multiplied twice by ``exp(b / 2)``.
+    deep = gates < -80
+    root = xp.where(deep, xp.exp(0.5 * gates), 1)
+    return xp.chain(xp.chain(values, xp.where(deep, root, xp.sigmoid(gates))), root)

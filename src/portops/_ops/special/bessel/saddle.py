@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from portops._core import Array, Namespace
+from portops._core.kinds import Elementwise
 from portops._ops.special import tables
 from portops._ops.special.wide import Wide
 from portops._primitives.tools.formats import by_precision
@@ -52,3 +53,19 @@ def times_exp(xp: Namespace, factor: Array, exponent: Wide) -> Array:
     low = xp.where(xp.abs(exponent.low) < 1, exponent.low, 0.0)  # else it is far out of range
     root = xp.exp(0.5 * exponent.high)
     return xp.chain(xp.chain(factor * xp.exp(low), root), root)
+
+
+def declare_partials(function: Elementwise[..., Any], derivative: Elementwise[..., Any]) -> None:
+    """Give their rules to ``function(v, x)`` and to ``derivative(v, x, in_v, in_x)``.
+
+    The second is the first, differentiated so many times in each argument.
+    """
+    name = derivative.name
+    function.defpartials(
+        v=lambda xp, v, x: getattr(xp, name)(v, x, 1, 0),
+        x=lambda xp, v, x: getattr(xp, name)(v, x, 0, 1),
+    )
+    derivative.defpartials(
+        v=lambda xp, v, x, in_v, in_x: getattr(xp, name)(v, x, in_v + 1, in_x),
+        x=lambda xp, v, x, in_v, in_x: getattr(xp, name)(v, x, in_v, in_x + 1),
+    )
