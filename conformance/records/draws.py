@@ -107,7 +107,7 @@ RECORDS = [
         cases=[
             Call([2, 2, 2], rng=0).gives(2, grad=1),
             Call(-1).raises(ValueError, "negative"),
-            Call(1.5).raises(TypeError, "integer"),
+            Call(1.5).raises(TypeError, "must be an int"),
         ],
     ),
 ]
