@@ -1,4 +1,4 @@
-"""Layer, RMS, group and batch normalisation, and unit vectors."""
+"""Normalisation: layer, RMS, group and batch normalisation, and unit vectors."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from portops._core import (
     op,
 )
 from portops._core.config import config
+from portops._core.shapes import checked_count
 
 
 def _check_eps(eps: Any) -> None:
@@ -86,8 +87,19 @@ def rms_norm(
 ) -> Array:
     """Return ``x / sqrt(mean(x**2) + eps) * scale + shift``, over `axis`.
 
-    The parameters are those of `layer_norm`. No square overflows or underflows. With ``eps=0``,
-    a row of zeros normalises to 0, with gradient 0. Infinite entries count as equally large.
+    No square overflows or underflows. With ``eps=0``, a row of zeros normalises to 0, with gradient
+    0. Infinite entries count as equally large.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    scale, shift
+        Arrays that broadcast to the shape of `x`, whatever `axis` is.
+    axis
+        An int, a tuple of ints, or None for all axes.
+    eps
+        A number, 0 or more, added to the mean of the squares.
 
     Examples
     --------
@@ -106,6 +118,15 @@ def normalize(xp: Namespace, x: Array, /, axis: Axes = -1, *, eps: float = 0.0) 
 
     No square overflows or underflows, so `eps` is needed only to bound the gradient. With
     ``eps=0``, a row of zeros gives 0, with gradient 0. Infinite entries count as equally large.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    axis
+        The axes that form one vector: an int, a tuple of ints, or None for all.
+    eps
+        A number, 0 or more. A vector that is shorter than this is divided by it instead.
 
     Examples
     --------
@@ -134,6 +155,7 @@ def _check_per_channel(x: Array, axis: int, **arrays: Any) -> None:
 
 
 def _laid_out(xp: Namespace, per_channel: Any, shape: Shape) -> Any:
+    """Reshape an array with one entry for each channel, so that it broadcasts against `x`."""
     return xp.reshape(per_channel, shape) if is_array(per_channel) else per_channel
 
 
@@ -184,9 +206,7 @@ def _(x: Array, num_groups: Any, scale: Any, shift: Any, axis: int, eps: Any) ->
     _check_per_channel(x, axis, scale=scale, shift=shift)
     if normalize_axis(axis, x.ndim) == 0:
         raise ValueError(f"axis {axis} holds the examples, so it cannot hold the channels")
-    if type(num_groups) is not int:
-        raise TypeError(f"num_groups must be an int, got {num_groups!r}")
-    if num_groups < 1 or x.shape[axis] % num_groups:
+    if x.shape[axis] % checked_count(num_groups, "num_groups", least=1):
         raise ValueError(f"num_groups must divide the {x.shape[axis]} channels, got {num_groups}")
 
 

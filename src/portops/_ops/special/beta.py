@@ -1,4 +1,4 @@
-"""The logarithm of the beta function."""
+"""Gamma, beta and zeta functions: the logarithm of the beta function."""
 
 from __future__ import annotations
 
@@ -27,6 +27,11 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     slope in `a` is ``digamma(a) - digamma(a + b)``, and loses digits to that difference if `a`
     is negative and `b` is tiny or nearly whole; likewise the slope in `b`.
 
+    Parameters
+    ----------
+    a, b
+        Real numbers of either sign. They broadcast together.
+
     Examples
     --------
     >>> po.betaln(np.array([2.0, 1e300]), 1.0)
@@ -42,7 +47,7 @@ def betaln(xp: Namespace, a: Array, b: Array, /) -> Array:
     of_total = wide_lgamma(xp, total.high, _offset_from_integer(xp, total))
     direct = first + wide_lgamma(xp, high) - of_total - rounding
 
-    # In Stirling's formula for each large argument, the leading terms cancel on paper.
+    # In Stirling's formula for each large argument, the leading terms are cancelled by algebra.
     growth = (Wide(xp, low) / high + 1.0).normalized().log()
     log_low, log_total = Wide(xp, low).log(), Wide(xp, high).log() + growth
     one_large = first - (log_total - 1.0) * low

@@ -1,4 +1,4 @@
-"""Elementary functions that the standard leaves out: roots, powers of two, angles, `sinc`."""
+"""More elementary functions: roots, powers of two, angles and `sinc`."""
 
 from __future__ import annotations
 
@@ -184,6 +184,11 @@ _sinc_derivative.defpartials(x=lambda xp, x, order: xp._sinc_derivative(x, order
 @elementwise
 def rsqrt(xp: Namespace, x: Array, /) -> Array:
     """Return ``1 / sqrt(x)``: NaN for a negative real `x`, and ``inf`` at 0.
+
+    Parameters
+    ----------
+    x
+        Real or complex numbers. For complex ones the root is the principal one, as in `sqrt`.
 
     Examples
     --------

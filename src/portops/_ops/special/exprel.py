@@ -1,4 +1,7 @@
-"""The relative exponential. Its `n`-th derivative is the integral of ``t**n * exp(x * t)`` to 1."""
+"""More elementary functions: `exprel`.
+
+Its `n`-th derivative is the integral of ``t**n * exp(x * t)`` from 0 to 1.
+"""
 
 from __future__ import annotations
 
@@ -27,6 +30,11 @@ def exprel(xp: Namespace, x: Array, /) -> Array:
     """Return ``(exp(x) - 1) / x``, which is 1 at 0.
 
     It is smooth there, with the derivatives 1/2, 1/3, and so on. It is 0 at ``-inf``.
+
+    Parameters
+    ----------
+    x
+        Real numbers. The result stays finite a little beyond where ``exp(x)`` overflows.
 
     Examples
     --------

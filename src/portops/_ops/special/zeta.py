@@ -1,4 +1,4 @@
-"""Sums of inverse powers: the Hurwitz zeta function and the polygamma functions.
+"""Gamma, beta and zeta functions: `zeta` and `polygamma`, which are sums of inverse powers.
 
 Each adds a few terms, and gets the rest from the Euler-Maclaurin formula.
 """
@@ -51,7 +51,7 @@ def _hurwitz(xp: Namespace, s: Array, q: Array, order: int, unit: Array | None =
         base = base if unit is None else base / unit
         if not steps:
             value = xp.pow(base.high, -exponent)
-        else:  # in two halves, lest it underflow before the factors that raise it again
+        else:  # in two halves, so that it does not underflow before the factors raise it again
             value = root = xp.pow(base.high, -0.5 * exponent)
             for step in range(steps):
                 value = value * ((exponent + step) / base.high)
@@ -88,6 +88,14 @@ def zeta(xp: Namespace, s: Array, q: Array, /) -> Array:
     It is ``inf`` for ``s = 1`` and for ``q = 0, -1, -2, ...``. It is NaN for ``s < 1``, and for
     any other negative `q` unless `s` is a whole number. It is differentiable in `q` alone:
     differentiating in `s` raises NotImplementedError.
+
+    Parameters
+    ----------
+    s
+        The exponent, above 1.
+    q
+        The base of the first term, which broadcasts against `s`. With 1, this is Riemann's zeta
+        function.
 
     Examples
     --------
@@ -165,9 +173,11 @@ def polygamma(xp: Namespace, n: int | Array, x: Array, /) -> Array:
 
     Parameters
     ----------
-    n : int or array of integers
-        The order, from 0 to 170. An int is faster and more accurate: with an array, the error
-        grows to about `n` ULP, and a negative entry gives NaN.
+    n
+        The order, from 0 to 170: an int or an array of integers. An int is faster and more
+        accurate: with an array, the error grows to about `n` ULP, and a negative entry gives NaN.
+    x
+        Real numbers of either sign.
 
     Examples
     --------

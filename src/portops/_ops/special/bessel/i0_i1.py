@@ -1,4 +1,4 @@
-"""The modified Bessel functions of orders 0 and 1: plain, and scaled by ``exp(-abs(x))``.
+"""Bessel functions: the modified ones of orders 0 and 1, plain and scaled by ``exp(-abs(x))``.
 
 For ``x >= 0``, a scaled one is the mean of ``cos(kind * angle) * exp(-x * (1 - cos(angle)))``
 over a half turn. Its derivatives come from that mean, since ``i1e - i0e`` and the like cancel.
@@ -18,7 +18,7 @@ from portops._primitives.tools.precision import polynomial
 
 
 def _asymptotic_from(xp: Namespace, x: Array) -> int:
-    """Return where the series takes over. Below it, as many nodes give the mean exactly."""
+    """Return where the series takes over. Below it, that many nodes give the mean in full."""
     return bits_of(xp, x) // 2
 
 
@@ -47,6 +47,11 @@ def i0e(xp: Namespace, x: Array, /) -> Array:
 
     It is even, and 0 at both infinities. It has a kink at 0, where the slope is 0.
 
+    Parameters
+    ----------
+    x
+        Real numbers of any size. Far out, the result is about ``1 / sqrt(2 * pi * abs(x))``.
+
     Examples
     --------
     >>> po.i0e(np.array([0.0, 1.0, 1000.0]))
@@ -61,6 +66,11 @@ def i1e(xp: Namespace, x: Array, /) -> Array:
 
     It is odd, and 0 at both infinities. At 0 its slope is 1/2, and its second derivative,
     which jumps there, is 0.
+
+    Parameters
+    ----------
+    x
+        Real numbers of any size, also where `i1` overflows.
 
     Examples
     --------
