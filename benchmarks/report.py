@@ -152,21 +152,19 @@ def main(*paths):
     every, whole, overheads, groups = ([row for run in runs for row in run[x]] for x in kinds)
     rows = [row for row in every if row["pages"] == "huge"]
     single, sides = [x for x in rows if x["dtype"] == "float32"], sorted({x["side"] for x in rows})
-    loops, scaling, substitution, special = (
-        [row for row in overheads if row["suite"] == suite]
-        for suite in ("loops", "loop-scaling", "substitution", "special")
-    )
-    others = [row for row in overheads if row not in loops + scaling + substitution + special]
-    measured = f"Measured on {runs[0]['machine']}."
+    apart = {
+        suite: [row for row in overheads if row["suite"] == suite]
+        for suite in ("loops", "loop-scaling", "substitution", "special", "signals")
+    }
+    others = [row for row in overheads if row["suite"] not in apart]
+    scaling = apart.pop("loop-scaling")
     parts = {
-        "machine": (rows or groups or others) and measured,
-        "programs": whole and f"{measured}\n\n{program_table(whole)}",
-        "substitution": substitution and overhead_table(substitution),
-        "special": special and overhead_table(special),
+        "machine": f"Measured on {runs[0]['machine']}.",
+        "programs": whole and program_table(whole),
+        **{suite: own and overhead_table(own) for suite, own in apart.items()},
         "summary": rows and summary_table(rows, sides),
         "small": groups and small_table(groups),
         "cases": single and case_table(single, sides),
-        "loops": loops and f"{measured}\n\n{overhead_table(loops)}",
         "loop-scaling": scaling and scaling_table(scaling),
         "overheads": others and overhead_table(others),
     }

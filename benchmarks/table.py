@@ -8,7 +8,7 @@ import functools
 import re
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, ndimage, signal, sparse, special
 
 import portops as po
 from portops._core.namespace import OPS, load_every_member
@@ -36,6 +36,7 @@ ARGUMENTS = {
     "acosh": "above_one",
     "angle": "z",
     "astype": "x, np.int32",
+    "avg_pool": "image, 2",
     "batch_norm": "x",
     "betainc": "above_one, y, x",
     "bincount": "labels",
@@ -43,6 +44,8 @@ ARGUMENTS = {
     "broadcast_arrays": "x, row",
     "broadcast_to": "row, shape",
     "clip": "x, 0.2, 0.8",
+    "conv": "image, weights",
+    "conv_transpose": "image, weights",
     "cross_entropy": "x, labels",
     "einsum": "'ij,jk->ik', x, a",
     "expand_dims": "x, axis=0",
@@ -59,6 +62,8 @@ ARGUMENTS = {
     "linalg.solve_tridiagonal": "band, diagonal, band, row",
     "linalg.sqrtm": "a",
     "log1mexp": "negative",
+    "map_coordinates": "x, places",
+    "max_pool": "image, 2",
     "moveaxis": "x, 0, 1",
     "multigammaln": "above_one, 3",
     "one_hot": "labels, 4",
@@ -72,6 +77,7 @@ ARGUMENTS = {
     "searchsorted": "ordered, x",
     "segment_sum": "x, labels, 4",
     "sliding_window": "x, 2",
+    "sparse_matmul": "first_column, labels, labels, x, num_rows=4",
     "split": "x, 2",
     "squeeze": "column, 1",
     "take": "x, labels, axis=0",
@@ -90,11 +96,14 @@ _CENTRED = (
 _SOFTMAX = f"(e := np.exp(x - {_PEAK})) / e.sum(1, keepdims=True)"
 BY_HAND = {
     "argsort": "np.argsort(x, stable=True)",  # as the standard has it by default
+    "avg_pool": "x.reshape(len(x) // 2, 2, -1, 2).mean((1, 3))[None, None]",
     "batch_norm": _CENTRED.format(0),
     "binary_cross_entropy": "np.logaddexp(0, x) - x * y",
     "chain": "np.where((x == 0) | (y == 0), 0, x * y)",
     "chain_divide": "np.where((x == 0) | np.isinf(y), 0, x / y)",
     "chain_matmul": "x @ a",
+    "conv": "signal.correlate2d(x, weights[0, 0], 'valid')[None, None]",
+    "conv_transpose": "signal.convolve2d(x, weights[0, 0])[None, None]",
     "cross_entropy": f"{_LOG_SUM}[:, 0] - x[np.arange(len(x)), labels]",
     "cumulative_max": "np.maximum.accumulate(x, 1)",
     "dropout": "np.where(rng.random(x.shape, x.dtype) < 0.5, 0, x / 0.5)",
@@ -131,6 +140,8 @@ BY_HAND = {
     "logcumsumexp": "np.logaddexp.accumulate(x, 1)",
     "logmatmulexp": f"np.log(np.exp(x - {_PEAK}) @ np.exp(a - (top := a.max(0)))) + peak + top",
     "logsumexp": f"{_LOG_SUM}[:, 0]",
+    "map_coordinates": "ndimage.map_coordinates(x, places, order=1, mode='nearest')",
+    "max_pool": "x.reshape(len(x) // 2, 2, -1, 2).max((1, 3))[None, None]",
     "mish": "x * np.tanh(np.logaddexp(0, x))",
     "multiply_add": "x * y + x",
     "normalize": "x / np.sqrt((x * x).sum(1, keepdims=True))",
@@ -152,6 +163,7 @@ BY_HAND = {
     "softmax": _SOFTMAX,
     "softplus": "np.logaddexp(0, x)",
     "sort": "np.sort(x, stable=True)",
+    "sparse_matmul": "sparse.coo_array((first_column, (labels, labels)), (4, len(x))) @ x",
     "sum_error": "(x - ((s := x + y) - (b := s - x))) + (y - b)",
 }
 
@@ -174,6 +186,12 @@ def arguments(shape, dtype):
         **{"np": np, "po": po, "special": special, "linalg": linalg, "rng": rng, "shape": shape},
         **{"x": x, "y": y, "z": x + 1j * y, "above_one": x + 1, "negative": -x, "mask": x > y},
         **{"row": x[0], "ordered": np.sort(x[0]), "column": x[:, None], "triples": x[:, :3]},
+        **{"ndimage": ndimage, "signal": signal, "sparse": sparse, "first_column": x[:, 0].copy()},
+        **{
+            "image": x[None, None],
+            "weights": y[None, None, :3, :3],
+            "places": 4 * np.stack([x, y]),
+        },
         **{"band": x[0, 1:], "diagonal": x[0] + 2},
         **{"i": rng.integers(4, size=shape), "labels": rng.integers(4, size=rows)},
         "a": (half @ half.T / columns + np.eye(columns)).astype(dtype),

@@ -29,6 +29,34 @@ def test_logistic_regression_matches_scikit_learn():
     assert (example.predicted == model.predict(example.images[1500:])).all()
 
 
+def test_convolutional_network_beats_a_linear_model_and_matches_scipy():
+    linear_model = pytest.importorskip("sklearn.linear_model")
+    from scipy.ndimage import correlate
+
+    example = run("convolutional_network")
+    flat, labels = example.images.reshape(-1, 64), example.labels
+    model = linear_model.LogisticRegression(max_iter=1000).fit(flat[:1500], labels[:1500])
+    assert example.accuracy > model.score(flat[1500:], labels[1500:]) + 0.02
+
+    x = example.images[:1]
+    for weights, bias in (example.layers["first"], example.layers["second"]):
+        sums = [
+            sum(correlate(*pair, mode="constant") for pair in zip(x, w, strict=True))
+            for w in weights
+        ]
+        x = np.maximum(sums + bias[:, None, None], 0)
+        x = x.reshape(len(x), -1, 2, x.shape[-1] // 2, 2).max(axis=(2, 4))
+    weights, bias = example.layers["last"]
+    assert_allclose(
+        example.logits(example.layers, example.images[:1])[0], weights @ x.ravel() + bias
+    )
+
+
+def test_image_registration_finds_the_motion_that_scipy_applied():
+    example = run("image_registration")
+    assert_allclose(example.motion, example.true_motion, atol=2e-4)
+
+
 def test_gaussian_process_matches_scikit_learn():
     process = pytest.importorskip("sklearn.gaussian_process")
     example, kernels = run("gaussian_process"), process.kernels

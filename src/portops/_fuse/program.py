@@ -27,6 +27,7 @@ from portops._graph.graph import (
     Node,
     is_host,
     live_nodes,
+    overlaps,
     rearranged,
     viewed,
 )
@@ -73,7 +74,8 @@ def _owning(graph: Graph, target: Target, outputs: list[Node], shared: bool) -> 
         made_here = not _may_be_borrowed(source) and source not in taken
         is_permuted = node.kind is Kind.AXES and source.kind in (Kind.MAP, Kind.REDUCE)
         borrowed = not made_here or rearranged(node) is not source or is_permuted
-        if source.kind is Kind.CAPTURED or (borrowed and not (shared or is_host(node))):
+        may_share = (shared and not overlaps(node)) or is_host(node)
+        if source.kind is Kind.CAPTURED or (borrowed and not may_share):
             if target.takes(node.dtype) and node.size:
                 node = graph.new(Kind.MAP, (node,), "copy", node.shape, node.dtype)
             else:

@@ -72,6 +72,12 @@ def indexed_axes(write: Node) -> tuple[int, ...]:
     return () if how.axis is None else tuple(range(how.axis, how.axis + count))
 
 
+def _only_widens(node: Node) -> bool:
+    """Tell whether a MAP gives its input in more bytes, or as a checked index."""
+    is_wider = node.dtype.itemsize > node.inputs[0].dtype.itemsize
+    return node.attr == "in_range" or (node.attr == "cast" and is_wider)
+
+
 def _demands(
     nodes: list[Node], outputs: list[Node], uses: Counter[Node]
 ) -> tuple[set[Node], dict[Node, float]]:
@@ -92,11 +98,17 @@ def _demands(
                     # A value for each row is hoisted, but not one for each column.
                     budget = _LOAD_COST + 2 if innermost in where else 2 * _WORTH_STORING
                     budgets[source] = min(budgets[source], budget)
-                if node.kind is Kind.AXES:  # a view passes on what is asked of it
+                if node.kind is Kind.AXES or _only_widens(node):  # better to store its source
                     budgets[source] = min(budgets[source], budgets[node])
-                    if node in in_memory:
-                        in_memory.add(source)
+                if node.kind is Kind.AXES and node in in_memory:
+                    in_memory.add(source)
     return in_memory, budgets
+
+
+def _cost(node: Node, is_inlined: bool) -> int:
+    if is_inlined:
+        return cost_of(node.attr)
+    return 1 if node.kind is Kind.INDEX else _LOAD_COST
 
 
 def _find_anchors(nodes: list[Node], outputs: list[Node], uses: Counter[Node]) -> set[Node]:
@@ -116,7 +128,7 @@ def _find_anchors(nodes: list[Node], outputs: list[Node], uses: Counter[Node]) -
         trees[node] = tree, depth
         if node.kind is Kind.AXES:
             continue
-        costs = (cost_of(x.attr) if x in trees else _LOAD_COST for x in tree if x.size == node.size)
+        costs = (_cost(x, x in trees) for x in tree if x.size == node.size)
         dear = node.size > 1 and budgets[node] < math.inf and sum(costs) > budgets[node]
         is_stored = node in in_memory or node.attr == "copy"
         if dear or is_stored or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
@@ -213,6 +225,12 @@ class _Candidate:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks
 
 
+def _is_new_copy(write: Node) -> bool:
+    """Tell whether a WRITE only copies a view to new memory, which is best taken late."""
+    old, value, *_ = write.inputs
+    return old.kind is Kind.EMPTY and value.size == old.size and value.kind in VIEWS
+
+
 def _commute(first: Write, second: Write) -> bool:
     """Tell whether two writes add at indices in one way, or touch no element in common."""
     if first.axis is not None or second.axis is not None:
@@ -271,7 +289,7 @@ class _Schedule:
             if position == latest:  # a slice or a reshape of a member must be read back from memory
                 related = all(leaf in group.members for leaf in leaves if ready[leaf] == latest)
             else:
-                related = writes or not group.extents
+                related = (writes and not _is_new_copy(candidate.node)) or not group.extents
                 related |= any(x.size > 1 and x in group.reads for x in leaves)
                 # Merge work on the same rows: a later op usually reads both, as in a VJP.
                 related |= bool(

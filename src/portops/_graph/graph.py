@@ -135,6 +135,13 @@ def viewed(node: Node) -> Node:
     return node
 
 
+def overlaps(node: Node) -> bool:
+    """Tell whether `node` is a view of sliding windows."""
+    while node.kind in VIEWS and node.kind is not Kind.WINDOWS:
+        node = node.inputs[0]
+    return node.kind is Kind.WINDOWS
+
+
 def rearranged(node: Node) -> Node:
     """Return the node of whose elements `node` shows each once, in any order."""
     while node.kind in (Kind.AXES, Kind.RESHAPE) and node.size == node.inputs[0].size:
@@ -258,9 +265,16 @@ class Graph:
         if [n for n in x.shape if n != 1] != [n for n in shape if n != 1]:
             if x.kind is Kind.AXES and x.inputs[0].size == 1:
                 return self.axes(x.inputs[0], x.attr, shape)
-            return self.add(Kind.RESHAPE, (x,), None, shape, x.dtype)
+            return self.add(Kind.RESHAPE, (self._without_overlap(x),), None, shape, x.dtype)
         targets = (axis for axis, n in enumerate(shape) if n != 1)
         return self.axes(x, tuple([None if n == 1 else next(targets) for n in x.shape]), shape)
+
+    def _without_overlap(self, x: Node) -> Node:
+        """Copy out windows in row-major order. They are large, so no two readers share a copy."""
+        if self.for_body or not (overlaps(x) and x.size and self.holds(x.dtype)):
+            return x
+        empty = self.new(Kind.EMPTY, (), None, x.shape, x.dtype)
+        return self.write(empty, Write(tuple(map(range, x.shape))), x)
 
     def slice(self, x: Node, ranges: tuple[range, ...]) -> Node:
         if ranges == tuple(map(range, x.shape)):

@@ -75,7 +75,8 @@ def _can_select(node: Node) -> bool:
     if max(node.shape, default=0) >= 2**31 - 2**10:  # a last vector counts on past the end
         return False
     if node.kind is Kind.WRITE:
-        return node.attr.axis is None and all(each.step == 1 for each in node.attr.ranges)
+        is_plain = node.attr.axis is None and all(each.step == 1 for each in node.attr.ranges)
+        return is_plain and node.inputs[0].kind is not Kind.EMPTY
     return node.kind is Kind.JOIN and len(node.inputs) <= _MOST_SELECTED
 
 
@@ -202,6 +203,7 @@ class _Placing:
         if run and (totals := totals_for(g, run)) != (node.dtype, 1):
             return self._added_apart(run, *totals) if node is run[-1] else inputs[0]
         is_own = _before(node) in self._written and viewed(inputs[0]).kind is Kind.WRITE
+        is_own |= inputs[0].kind is Kind.EMPTY
         return g.write(inputs[0] if is_own else self._copy(inputs[0]), node.attr, *inputs[1:])
 
     def _added_apart(self, run: list[Node], dtype: np.dtype[Any], chunks: int) -> Node:

@@ -117,23 +117,39 @@ class Columns(Renderer):
         total, error = (slot.read(index) for slot in self.sums[at])
         return add_exactly(total, error, self.slots[at].read(index))
 
+    @contextmanager
+    def _bands(
+        self, offsets: list[Value], extents: list[Value], height: int
+    ) -> Iterator[tuple[list[Value], Value, Value]]:
+        """Loop over runs of up to `height` rows along the last reduced axis.
+
+        Gives each run's offsets, how many rows came before it, and how many it has.
+        """
+        code, axes, length = self.code, range(self.form.kept, len(extents) - 1), extents[-1]
+        with code.loop(0, self.count(extents[axes.start : -1])) as line:
+            start = self.locate(offsets, axes, extents, line.index)[0]
+            with code.loop(0, length, height) as band:
+                yield (
+                    self.advance(start, axes.stop, band.index),
+                    line.index * length + band.index,
+                    (length - band.index).at_most(height) if height > 1 else length.like(1),
+                )
+
     def _pass(
         self, stage: Stage, work: list[int], offsets: list[Value], extents: list[Value]
     ) -> None:
         """Go down the tile a band of rows at a time, with running values in registers there."""
         code, axes = self.code, range(self.form.kept, len(extents))
-        rows, alike = (
-            self.count(extents[axes.start :]),
-            [x for x in work if x not in self.per_column],
-        )
-        is_dear = len(axes) > 1 or sum(cost_of(self.body.instrs[at].name) for at in alike) > CHEAP
+        rows = self.count(extents[axes.start :])
+        alike = [x for x in work if x not in self.per_column]
+        is_dear = sum(cost_of(self.body.instrs[at].name) for at in alike) > CHEAP
         height = 1 if is_dear or any(at in work for at in self._indirect()) else _BAND
         running = [*stage.reductions, *[previous for previous, _ in self.body.carries]]
         read = self._read_by(work, stage.roots(self.body))
-        with code.loop(0, rows, height) as band:
-            line, known = self.locate(offsets, axes, extents, band.index)[0], dict(self.uniform)
+        with self._bands(offsets, extents, height) as (line, done, count):
+            known = dict(self.uniform)
             if height == 1:
-                ahead = (band.index + prefetch.ROWS_AHEAD).at_most(rows - 1)
+                ahead = (done + prefetch.ROWS_AHEAD).at_most(rows - 1)
                 prefetch.picked(
                     self, work, self.locate(offsets, axes, extents, ahead)[0], self.width
                 )
@@ -143,13 +159,10 @@ class Columns(Renderer):
                     x: self.slots[x].read(index)
                     for x in sorted({*read, *running} & self.slots.keys())
                 }
-                count = (rows - band.index).at_most(height) if height > 1 else rows.like(1)
                 with code.loop(0, count, 1, [known[at] for at in running]) as row:
                     known |= zip(running, row.carried, strict=True)
                     down = step._replace(offsets=self.advance(step.offsets, axes[-1], row.index))
-                    self._step(
-                        stage, work, known, down, (band.index + row.index) * self.tile + index
-                    )
+                    self._step(stage, work, known, down, (done + row.index) * self.tile + index)
                     row.carried = [
                         self.combine(at, known[at], known[self.body.instrs[at].args[0]])
                         for at in stage.reductions
@@ -157,7 +170,7 @@ class Columns(Renderer):
                 for at, value in zip(running, row.carried, strict=True):
                     self.slots[at].write(index, value)
             if (sums := self.float_sums(stage)) or self.form.long_items:
-                with code.only_if(((band.index + height) & (BLOCK - 1)).equals(0)):
+                with code.only_if((done & (BLOCK - 1)) + count >= BLOCK):
                     if sums:
                         self._end_block(sums)
                     self.may_stop(self.tile * BLOCK)

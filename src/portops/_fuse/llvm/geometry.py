@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from portops._fuse.kernel import REDUCTIONS, Launch, Passes, cost_of
+from portops._fuse.kernel import REDUCTIONS, Launch, Passes, Stride, cost_of
 from portops._fuse.llvm.bundles import bundles_of
 from portops._fuse.llvm.ir import Processor
 from portops._fuse.llvm.operands import Form
@@ -72,6 +72,14 @@ def _as_rows(launch: Launch) -> Launch:
 def _has_rows(launch: Launch) -> bool:
     """Tell whether a kept axis remains besides the one that counts chunks."""
     return len(launch.kept) > (launch.split is not None)
+
+
+def _is_dense_across_longer_columns(launch: Launch) -> bool:
+    """Tell whether results lie as close together as their terms do, as for sliding windows."""
+    if not _has_rows(launch) or launch.kept[-1].extent <= launch.reduced[-1].extent:
+        return False
+    steps = {(pattern[len(launch.kept) - 1], pattern[-1]) for pattern in launch.patterns()}
+    return (Stride.UNIT, Stride.UNIT) in steps and Stride.ANY not in dict(steps)
 
 
 def _shortest_row(launch: Launch) -> float:
@@ -142,6 +150,8 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     repeatable = not launch.reduced and all(x.name != "accumulate" for x in launch.body.instrs)
     if not launch.reduced:
         launch = _as_rows(launch)
+    elif launch.along_rows and _is_dense_across_longer_columns(launch):
+        launch = launch._replace(along_rows=False)
     along_rows = _vectors_along_rows(launch)
     launch = launch if along_rows else launch.in_scanned_order()
     # Only the innermost axis shapes the code, so that a changed batch size finds it compiled.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from portops._core import Array, Namespace, Shape, elementwise, exported, op
-from portops._core.tracer import unwrap
 from portops._ops.random.arguments import check_positive, real_parameters
 from portops._ops.random.keys import Rng, draw_key
 from portops._ops.random.rejection import Key, first_accepted, part_of
@@ -63,8 +62,6 @@ def _slope_at_fixed_quantile(xp: Namespace, out: Array, a: Array, as_log: bool) 
     is_tiny = x < float_format(xp, x)[0]
     safe = xp.where(is_tiny, 1.0, x)
     below, slope = jvp(lambda a: xp.log_gammainc(a, safe), (a,), (xp.ones_like(a),))
-    if xp is xp._backend.eager:  # inside another transform, `jvp` returns tracers
-        below, slope = unwrap(below), unwrap(slope)
     usual = -slope * xp.exp(below - xp._gamma_logpdf(safe, a)) / safe
     of_log = xp.where(is_tiny, (xp.digamma(a + 1) - log) / a, usual)
     return of_log if as_log else xp.chain(x, of_log)

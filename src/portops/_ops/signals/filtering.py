@@ -8,6 +8,7 @@ filter along one axis goes to `correlated`.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
 from functools import partial
@@ -18,7 +19,7 @@ from portops._graph.graph import Graph, Node
 from portops._graph.lowering import lowering
 from portops._graph.windows import Slides
 from portops._ops.signals.correlation import correlated
-from portops._ops.signals.windows import resized, reverse, windows
+from portops._ops.signals.windows import padded, resized, reverse, windows
 from portops._primitives.arrays.views import sliced, whole_batch
 from portops._primitives.linalg.matmul import regroup, transposed
 
@@ -70,26 +71,31 @@ def _weight_gradient_in_place(
     return xp.reshape(total, _weight_shape(x.shape, y.shape, slides, groups))
 
 
-def _blocks(x: Array, slides: Slides) -> Iterator[tuple[slice, slice]]:
-    """Yield examples, and steps along the first axis, whose windows are about the size of `x`."""
-    rows = slides[0].steps
-    per_row = x.shape[1] * math.prod(each.steps * each.size for each in slides) // rows
-    room = max(max(math.prod(x.shape), _LEAST_BLOCK) // max(per_row, 1), 1)
-    examples = max(room // rows, 1)
-    for first in range(0, max(x.shape[0], 1), examples):
-        for top in range(0, rows, room):
-            yield slice(first, first + examples), slice(top, top + room)
+def _blocks(
+    xp: Namespace, x: Array, slides: Slides, groups: int
+) -> Iterator[tuple[slice, slice, Array]]:
+    """Copy out the windows in blocks of about the size of `x`.
 
-
-def _as_columns(
-    xp: Namespace, x: Array, slides: Slides, groups: int, examples: slice, rows: slice
-) -> Array:
-    """Copy out a block: for each group, a matrix with a window of all its channels in a column."""
+    Yields a block's examples, its steps along the first spatial axis, and for each group a matrix
+    with a window of all its channels in each column.
+    """
     first, count = slides[0], len(slides)
-    steps = range(first.steps)[rows]
-    first = first._replace(steps=len(steps), before=first.before - steps.start * first.stride)
-    found = windows(xp, _grouped(xp, sliced(xp, x, 0, examples), 1, groups), (first, *slides[1:]))
-    return regroup(xp, found, [1], [2, *range(3 + count, found.ndim)], [0, *range(3, 3 + count)])
+    per_step = x.shape[1] * math.prod(each.steps * each.size for each in slides) // first.steps
+    room = max(max(math.prod(x.shape), _LEAST_BLOCK) // max(per_step, 1), 1)
+    whole, height = padded(xp, _grouped(xp, x, 1, groups), slides), max(room // first.steps, 1)
+    for start, top in itertools.product(
+        range(0, max(x.shape[0], 1), height), range(0, first.steps, room)
+    ):
+        examples, part = (
+            slice(start, start + height),
+            first._replace(steps=min(room, first.steps - top)),
+        )
+        rows = slice(top * first.stride, top * first.stride + part.extent)
+        found = xp._windows(
+            sliced(xp, sliced(xp, whole, 0, examples), 3, rows), (part, *slides[1:])
+        )
+        steps, elements = range(3, 3 + count), range(3 + count, found.ndim)
+        yield examples, slice(top, top + room), regroup(xp, found, [1], [2, *elements], [0, *steps])
 
 
 def _filtered_in_blocks(
@@ -99,8 +105,8 @@ def _filtered_in_blocks(
     matmul, shape = (xp.chain_matmul if zero_wins else xp.matmul), (x.shape, w.shape, slides)
     batch, channels, height, *rest = _filtered_shape(*shape)
     bands: list[list[Array]] = []
-    for examples, rows in _blocks(x, slides):
-        product = matmul(matrices, _as_columns(xp, x, slides, groups, examples, rows))
+    for examples, rows, columns in _blocks(xp, x, slides, groups):
+        product = matmul(matrices, columns)
         counts = len(range(batch)[examples]), len(range(height)[rows])
         bands += [] if rows.start else [[]]
         bands[-1].append(xp.moveaxis(xp.reshape(product, (channels, *counts, *rest)), 1, 0))
@@ -111,10 +117,10 @@ def _weight_gradient_in_blocks(
     xp: Namespace, x: Array, y: Array, slides: Slides, groups: int
 ) -> Array:
     total: Any = 0
-    for examples, rows in _blocks(x, slides):
+    for examples, rows, columns in _blocks(xp, x, slides, groups):
         part = _grouped(xp, sliced(xp, sliced(xp, y, 0, examples), 2, rows), 1, groups)
         factors = regroup(xp, part, [1], [0, *range(3, part.ndim)], [2])
-        total = total + xp.chain_matmul(_as_columns(xp, x, slides, groups, examples, rows), factors)
+        total = total + xp.chain_matmul(columns, factors)
     return xp.reshape(transposed(xp, total), _weight_shape(x.shape, y.shape, slides, groups))
 
 
@@ -124,8 +130,7 @@ def _as_lines(xp: Namespace, x: Array, slides: Slides, groups: int, filters: int
     is_plain = len(slides) == slide.stride == slide.dilation == 1 and x.shape[1] == groups
     if not (is_plain and 0 < filters <= _FEW_FILTERS * groups and x.shape[0]):
         return None
-    padded = resized(xp, x, [range(-slide.before, slide.extent - slide.before)])
-    return _grouped(xp, padded, 1, groups)
+    return _grouped(xp, padded(xp, x, slides), 1, groups)
 
 
 @op(accepts="numeric", primitive=True, widen=False)

@@ -16,6 +16,10 @@ def _own_axes(slides: Slides) -> tuple[int, ...]:
     return tuple(range(-len(slides), 0))
 
 
+def _share(slides: Slides) -> float:
+    return 1 / math.prod(slide.size for slide in slides)
+
+
 def _along(xp: Namespace, size: int, axis: int, like: Array) -> Array:
     """Return the indices along an axis that is counted from the end."""
     return xp._positions((size, *[1] * (-axis - 1)), like)
@@ -60,14 +64,13 @@ class _Holders:
 @linear_op(accepts="floating")
 def _window_means(xp: Namespace, x: Array, slides: Slides, /) -> Array:
     # Dividing first keeps the sum in range.
-    share = 1 / math.prod(slide.size for slide in slides)
-    return xp.sum(windows(xp, x, slides) * share, axis=_own_axes(slides))
+    return xp.sum(windows(xp, x, slides) * _share(slides), axis=_own_axes(slides))
 
 
 @linear_op(accepts="floating")
 def _spread_evenly(xp: Namespace, y: Array, slides: Slides, lengths: Shape, /) -> Array:
     holders = _Holders(xp, (*y.shape[: -len(slides)], *lengths), slides)
-    return holders.total(holders.of_windows(y / math.prod(slide.size for slide in slides)))
+    return holders.total(holders.of_windows(y) * _share(slides))
 
 
 _window_means.deftranspose("x")(

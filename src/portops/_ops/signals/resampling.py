@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import Any, Literal, NamedTuple, get_args
 
-from portops._core import Array, Namespace, Shape, device_of, is_array, is_scalar, op
+from portops._core import Array, DType, Namespace, Shape, device_of, is_array, is_scalar, op
 from portops._primitives.arrays.views import flattened
 from portops._primitives.tools.formats import is_complex
 
@@ -38,12 +38,13 @@ def _folded(xp: Namespace, index: Array, size: int, mode: Mode) -> Array:
 
 
 def _neighbours(
-    xp: Namespace, at: Array, size: int, order: int, mode: Mode
+    xp: Namespace, at: Array, size: int, order: int, mode: Mode, dtype: DType
 ) -> tuple[list[_Point], Array]:
     """Return the points around positions along one axis; and NaN where there are none, else 0."""
     is_outside = (at < 0) | (at > size - 1)
     if mode == "wrap":  # the first point and the last are in one place
-        at = xp.where(is_outside, at % max(size - 1, 1), at)
+        lap = max(size - 1, 1)
+        at = xp.where(at < 0, lap - -at % lap, xp.where(is_outside, at % lap, at))
     elif mode == "grid-constant":
         at = xp.clip(at, -2, size)
     elif mode in ("nearest", "constant"):
@@ -51,7 +52,7 @@ def _neighbours(
     whole, period = xp.floor(at), _period(mode, size)
     share = at - whole
     whole = xp.where(xp.isnan(share), 0, whole % period if period else whole)
-    below = xp.astype(whole, xp._index_dtype(device_of(at)))
+    below = xp.astype(whole, dtype)
 
     def point(index: Array, weight: Any) -> _Point:
         conditions: tuple[Array, ...] = (~is_outside,) if mode == "constant" else ()
@@ -68,7 +69,11 @@ class _Cells:
     """The cell of the grid in which each position lies."""
 
     def __init__(self, xp: Namespace, shape: Shape, at: Array, order: int, mode: Mode) -> None:
-        found = [_neighbours(xp, at[axis, ...], n, order, mode) for axis, n in enumerate(shape)]
+        # Short integers are much quicker to convert and multiply. A period is twice an axis.
+        dtype = xp.int32 if math.prod(shape) < 2**29 else xp._index_dtype(device_of(at))
+        found = [
+            _neighbours(xp, at[axis, ...], n, order, mode, dtype) for axis, n in enumerate(shape)
+        ]
         self._xp, self._shape, self._axes = xp, shape, [points for points, _ in found]
         #: To be added to each result, since zero would win over a weight that is NaN.
         self.undefined = reduce(xp.add, [undefined for _, undefined in found])
@@ -149,11 +154,11 @@ def _(g: Array, xp: Namespace, x: Array, at: Array, order: int, mode: Mode, cval
     )
 
 
-@op(composite=True, accepts="floating")
+@op(composite=True, accepts="floating", widen=False)
 def map_coordinates(
     xp: Namespace,
     x: Array,
-    coordinates: Array | Sequence[Array],
+    coordinates: Sequence[Array] | Array,
     /,
     *,
     order: int = 1,

@@ -19,18 +19,19 @@ def _places(xp: Namespace, slide: Slide, like: Array) -> Array:
     return starts + xp._positions((slide.size,), like) * (slide.dilation if slide.size > 1 else 0)
 
 
-def _by_gathering(xp: Namespace, x: Array, slides: Slides) -> Array:
+@linear_op(primitive=True, view=True)
+def _windows(xp: Namespace, x: Array, slides: Slides, /) -> Array:
+    """Return the windows of `x`, which has been padded: each slide's `before` is ignored."""
     for axis, slide in enumerate(slides, x.ndim - len(slides)):
         x = xp.moveaxis(xp._gather(x, _places(xp, slide, x), axis), axis + 1, -1)
     return x
 
 
-@linear_op(primitive=True, view=True)
-def _windows(xp: Namespace, x: Array, slides: Slides, /) -> Array:
-    """Return the windows of `x`, which has been padded: each slide's `before` is ignored."""
-    if xp._backend.target is None:
-        return _by_gathering(xp, x, slides)
-    return window_view(xp._backend.name, x, slides)
+@_windows.implement("numpy")
+def _(x: Array, slides: Slides, /) -> Array:
+    view = window_view("numpy", x, slides)
+    view.flags.writeable = False  # so that a transform copies it before a caller gets it
+    return view
 
 
 _windows.defshape(lambda x, slides: (window_shape(x.shape, slides), x.dtype))
@@ -61,10 +62,14 @@ def resized(xp: Namespace, x: Array, ranges: list[range], fill: Any = 0) -> Arra
     return xp._set_slice(blank, part, tuple(inside))
 
 
+def padded(xp: Namespace, x: Array, slides: Slides, fill: Any = 0) -> Array:
+    """Return the part of `x` that the windows cover, with `fill` where that is past its edges."""
+    return resized(xp, x, [range(-each.before, each.extent - each.before) for each in slides], fill)
+
+
 def windows(xp: Namespace, x: Array, slides: Slides, fill: Any = 0) -> Array:
     """Return the windows of `x`, which is padded with `fill` wherever they need it."""
-    ranges = [range(-slide.before, slide.extent - slide.before) for slide in slides]
-    return xp._windows(resized(xp, x, ranges, fill), slides)
+    return xp._windows(padded(xp, x, slides, fill), slides)
 
 
 def reverse(slide: Slide, length: int) -> tuple[Slide, range]:

@@ -1,4 +1,4 @@
-"""`xp._correlate`, which is private and so has no conformance record."""
+"""One filter along one axis, which has a form of its own for each range of lengths."""
 
 import tracemalloc
 
@@ -8,10 +8,12 @@ import pytest
 import portops as po
 from portops._ops.signals import correlation
 
-xp = po.namespace()
-correlate = xp._correlate
 #: A short filter, a short result, and two long ones with weights left over.
 SIZES = [(1, 1), (7, 3), (40, 40), (43, 39), (60, 23), (150, 100)]
+
+
+def correlate(x, w):
+    return po.conv(x[None, :], w[None, None, :])[0, :]
 
 
 def draw(shape, dtype, seed=0):
@@ -79,5 +81,5 @@ def test_large_gradients_take_few_steps_and_little_memory(length, size, monkeypa
 
 @pytest.mark.parametrize(("length", "size"), [(2, 3), (2, 0)])
 def test_bad_lengths_are_named(length, size):
-    with pytest.raises(ValueError, match=rf"correlate: .*\({length},\), \({size},\)"):
+    with pytest.raises(ValueError, match=rf"conv: .*\(1, {length}\), w.*\(1, 1, {size}\)"):
         correlate(np.ones(length), np.ones(size))
