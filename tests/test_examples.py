@@ -149,6 +149,27 @@ def test_kalman_filter_matches_the_joint_normal_density():
     assert_allclose(_central_differences(density, example.fitted, 1e-4), 0, atol=1e-4)
 
 
+def _lstm_loss(weights, sequences, targets):
+    cell = hidden = np.zeros((len(targets), len(weights["output"])))
+    for x in sequences:
+        gates = x @ weights["input"] + hidden @ weights["hidden"] + weights["bias"]
+        _, admit, keep, show = np.hsplit(1 / (1 + np.exp(-gates)), 4)
+        cell = keep * cell + admit * np.tanh(np.hsplit(gates, 4)[0])
+        hidden = show * np.tanh(cell)
+    return np.mean((hidden @ weights["output"] - targets) ** 2)
+
+
+def test_lstm_recalls_the_marked_number_and_matches_numpy():
+    example = run("lstm")
+    weights, data = example.weights, example.held_out
+    loss, slopes = po.value_and_grad(example.loss)(weights, *data)
+    assert loss < np.var(data[1]) / 50
+    assert_allclose(loss, _lstm_loss(weights, *data), rtol=1e-11)
+    for name, value in weights.items():  # by the complex step
+        stepped = _lstm_loss({**weights, name: value * (1 + 1e-30j)}, *data)
+        assert_allclose(np.sum(slopes[name] * value), stepped.imag * 1e30, rtol=1e-9)
+
+
 def test_adaptive_ode_matches_scipy_on_the_sensitivity_equations():
     integrate = pytest.importorskip("scipy.integrate")
     example = run("adaptive_ode")
