@@ -219,3 +219,22 @@ def test_a_refusal_says_what_to_write(advice, transform):
 def test_a_table_says_how_to_be_indexed():
     with pytest.raises(TypeError, match=r"portops\.numpy\.asarray\(table\)\[i\]"):
         po.vmap(lambda i: TABLE[i])(numpy.arange(2))
+
+
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cross_product_with_a_plane_vector_keeps_infinities(sign):
+    for plane, space, expected in [
+        ([np.inf, 1.0], [1.0, 2.0, 3.0], [3.0, -np.inf, np.inf]),
+        ([2.0, 1.0], [np.inf, 2.0, 3.0], [3.0, -6.0, -np.inf]),
+    ]:
+        product, _ = po.vjp(np.cross, *[np.array(plane), np.array(space)][::sign])
+        assert product.tolist() == [sign * each for each in expected]
+
+
+def test_settings_that_numpy_refuses_raise_its_errors():
+    x = np.array([0.0, 1.0])
+    with pytest.raises(ValueError, match="period must not be 0"):
+        po.vjp(lambda x: np.interp(x, x, x, period=0), x)
+    with pytest.raises(TypeError, match="integer"):
+        po.vjp(lambda x: np.histogram(x, 2.5), x)

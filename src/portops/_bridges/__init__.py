@@ -1,4 +1,4 @@
-"""Adapters to libraries with their own autodiff or laziness, each imported on first sight."""
+"""Bridges to libraries with their own autodiff or laziness, each imported on first use."""
 
 from portops._bridges import dynamo
 

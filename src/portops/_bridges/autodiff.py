@@ -1,7 +1,7 @@
 """What the bridges to PyTorch and JAX share: when to step in, and rules as ops.
 
-The host sees an op as one opaque function, whose derivatives are its rules. Those run as ops
-again, so the host never differentiates any code of ours, at any order.
+The library's autodiff sees an op as one opaque function, whose derivatives are its rules. Those
+run as ops again, so the library never differentiates any code of ours, at any order.
 """
 
 from __future__ import annotations
@@ -39,8 +39,8 @@ def out_of_sight() -> Iterator[None]:
         _OUT_OF_SIGHT.reset(token)
 
 
-def host_agrees(op: Operation) -> bool:
-    """Tell whether the host's own derivative of this op is the same as ours."""
+def _library_agrees(op: Operation) -> bool:
+    """Tell whether the library's own derivative of this op is the same as ours."""
     if not (isinstance(op, Op) and op.builtin and op.tier is Tier.PRIMITIVE):
         return False
     rules = op.derivatives
@@ -49,11 +49,12 @@ def host_agrees(op: Operation) -> bool:
     return isinstance(op, Linear) or not (rules.vjps or rules.constant)
 
 
-class Call:
-    """A call of an op, less its arrays: the host must be handed those itself."""
+class BridgedCall:
+    """A call of an op without its arrays: the library must be handed those itself."""
 
     def __init__(self, op: Op[..., Any], backend: Backend, values: Values) -> None:
         self.op, self.backend = op, backend
+        #: The positions of the arrays among the arguments.
         self.slots = [at for at, value in enumerate(values) if backend_of(value)]
         self._others = tuple([None if backend_of(value) else value for value in values])
         self._container: Any = None
@@ -67,7 +68,7 @@ class Call:
         return substituted(self._others, self.slots, arrays)
 
     def flatten(self, out: Any) -> Values:
-        """Return the op's results as a tuple, and remember how they came."""
+        """Return the op's results as a tuple, and remember their container."""
         self._container = map_outputs(lambda _: None, out)
         return list_outputs(out)
 
@@ -76,7 +77,7 @@ class Call:
         return rebuild_outputs(self._container, list(outs))
 
     def run(self, *arrays: Array) -> Values:
-        """Run the forward, where the host has promised not to differentiate it."""
+        """Run the forward, where the library has promised not to differentiate it."""
         with out_of_sight():
             return self.flatten(self.op.run_unfused(self.backend, self.values(arrays)))
 
@@ -105,7 +106,7 @@ class _ByTracing(Derivatives):
         return jvp(function, primals, flat[: len(positions)])[1]
 
     def _of(self, xp: Namespace, positions: Positions, values: Values) -> Values:
-        """Return the forward as a function of the values at `positions`, and then those."""
+        """Return the forward as a function of the values at `positions`, followed by those."""
 
         def function(*moving: Any) -> Any:
             given = map(wrap, substituted(values, positions, moving))
@@ -115,7 +116,7 @@ class _ByTracing(Derivatives):
 
 
 class _Opaque(Op[..., Any]):
-    """Another op's rules, as an op that the host sees whole."""
+    """Another op's rules, as an op that the library sees whole."""
 
     derivatives_type = _ByTracing
 
@@ -133,25 +134,29 @@ class _Composite(Trace):
 
 
 class Bridge:
-    """Decides, for each call on plain arrays, whether the host must be told our rules."""
+    """Decides, for each call on plain arrays, whether the library must be told our rules."""
 
     def __init__(
         self, backend: Backend, watches: Callable[[Values], bool], call: Callable[..., Any]
     ) -> None:
-        """``watches(values)`` tells if the host may differentiate; ``call(Call, values)`` runs."""
+        """Take the two functions that differ between libraries.
+
+        ``watches(values)`` tells whether the library may differentiate a call with these
+        arguments, and ``call(BridgedCall, values)`` runs it with the op's rules attached.
+        """
         self._backend, self._watches, self._call = backend, watches, call
 
     def run_op(self, op: Any, values: Values) -> Any:
         """Serve as `Backend.intercept`."""
         backend = self._backend
-        if _OUT_OF_SIGHT.get() or not self._watches(values) or host_agrees(op):
+        if _OUT_OF_SIGHT.get() or not self._watches(values) or _library_agrees(op):
             return op.run_unfused(backend, values)
         if op.tier is Tier.DERIVED:
             op = op.derived(_Opaque)
         if op.tier is Tier.COMPOSITE:  # on tracers, its operators are ops too
             with _Composite():
                 return run_traced(backend, op.evaluate, values)
-        return self._call(Call(op, backend, values), values)
+        return self._call(BridgedCall(op, backend, values), values)
 
     def attach(self) -> None:
         """Take over the back end's calls."""

@@ -23,12 +23,12 @@ from portops._core.shelter import AFTER_IMPORT
 from portops._core.tree import tree_map
 from portops._core.walk import reachable
 
-#: Graphs can hold numbers but not ops.
+#: Ops by their `id`, since a graph can hold numbers but not ops.
 _BY_ID: weakref.WeakValueDictionary[int, Op[..., Any]] = weakref.WeakValueDictionary()
 
 
 def _concrete(value: Any) -> Any:
-    """Fix a symbolic size or number. PyTorch compiles again when it changes."""
+    """Replace a symbolic size or number by its value. PyTorch compiles again when it changes."""
     torch = sys.modules["torch"]
     if isinstance(value, torch.Tensor) and any(type(size) is not int for size in value.shape):
         return value.expand([int(size) for size in value.shape])

@@ -2,7 +2,7 @@
 
 JAX gets reverse mode by transposing the code of a JVP, which must look linear to it. Ours does
 not, since it compares tangents with zero, and we have a VJP already. So the tangents go through
-one primitive, "a linear map", that carries both directions.
+one JAX primitive, `_LINEAR`, whose `_LinearMap` carries both directions.
 
 Inside `jax.shard_map`, an array's type also names the mesh axes along which it *varies* from device
 to device. A tangent or cotangent must vary exactly as its array does.
@@ -21,7 +21,7 @@ from jax.extend import core as jax_core
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from portops._bridges.autodiff import Bridge, Call, substituted
+from portops._bridges.autodiff import Bridge, BridgedCall, substituted
 from portops._core.backend import Backend
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Array
@@ -36,7 +36,10 @@ Arrays = Sequence[Array]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _LinearMap:
-    """``push(point, tangents)``, and its transpose ``pull(point, cotangents)``."""
+    """The JVP ``push(point, tangents)``, and its transpose ``pull(point, cotangents)``.
+
+    The point is where the derivative is taken: the op's arrays, followed by its results.
+    """
 
     name: str
     push: Callable[[Arrays, Arrays], Arrays]
@@ -124,8 +127,8 @@ def _or_zeros(results: Sequence[Any], like: Arrays) -> Arrays:
     return [jnp.zeros_like(x) if result is None else _varying_as(x, result) for result, x in pairs]
 
 
-def _linear_map(call: Call, positions: Positions, outs: Values) -> _LinearMap:
-    """Return the derivative of the floating-point `outs`. Its point is the arrays, then `outs`."""
+def _linear_map(call: BridgedCall, positions: Positions, outs: Values) -> _LinearMap:
+    """Return the derivative of the floating-point `outs` in the arguments at `positions`."""
     rules, count = call.op.derivatives, len(call.slots)
     present = [at for at, out in enumerate(outs) if out is not None]
     floating = [at for at in present if is_inexact(outs[at])]
@@ -158,7 +161,7 @@ def _tangent_type(x: Array) -> Any:
     return jax.typeof(x).to_tangent_aval().update(weak_type=False)
 
 
-def _call(call: Call, values: Values) -> Any:
+def _call(call: BridgedCall, values: Values) -> Any:
     # JAX hands on the numbers and NumPy arrays that it was given as they are.
     def forward(*arrays: Array) -> Values:
         return call.run(*map(jnp.asarray, arrays))

@@ -1,4 +1,4 @@
-"""Loops and branches on JAX's arrays, as `lax`'s own where those serve.
+"""Loops and branches on JAX's arrays, as `lax`'s own wherever those can be used.
 
 JAX never differentiates these: the bridge hands it each op's rules. On its tracers, a loop is one
 primitive that `jax.vmap` batches by our rule, so that it becomes `lax` code only under `jax.jit`.
@@ -31,13 +31,16 @@ from portops._traced.function import Equation, TracedFunction
 Outcome = tuple[list[Array], Array]
 
 
-def _fitted(values: Sequence[Any], likes: Sequence[Any]) -> list[Array]:
-    """Drop JAX's weak types, which promote otherwise than the dtypes that were traced."""
+def _cast_like(values: Sequence[Any], likes: Sequence[Any]) -> list[Array]:
+    """Drop JAX's weak types, which would not promote like the dtypes that were traced."""
     return [lax.convert_element_type(x, like.dtype) for x, like in zip(values, likes, strict=True)]
 
 
 class _Staging:
-    """Writes an op, and those inside it, as `lax` code. That cannot raise, so it reports."""
+    """Writes a loop or a branch, and those inside it, as `lax` code.
+
+    That code cannot raise, so it returns an `Outcome`, from which the error is raised afterwards.
+    """
 
     def __init__(self, op: Control) -> None:
         self._op, inside = op, controls_in(op)
@@ -85,10 +88,10 @@ class _Staging:
 
         with out_of_sight():
             outs = function.evaluate(backend, tuple(values), run)
-        return _fitted(outs, function.outputs), failed
+        return _cast_like(outs, function.outputs), failed
 
     def _control(self, op: Control, values: Sequence[Any], failed: Any = None) -> Outcome:
-        values = _fitted(values, op.arguments)
+        values = _cast_like(values, op.arguments)
         failed = jnp.zeros((), jnp.int32) if failed is None else failed
         if isinstance(op, Pull):
             return self._call(op.sweeping.function, [*op.sweeping.captured, *values], failed)

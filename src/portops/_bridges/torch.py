@@ -10,7 +10,7 @@ import torch
 from torch.autograd import forward_ad
 
 from portops._bridges import dynamo
-from portops._bridges.autodiff import Bridge, Call, substituted
+from portops._bridges.autodiff import Bridge, BridgedCall, substituted
 from portops._core.backend import Backend
 from portops._core.pullback import Pullback
 from portops._core.results import map_outputs
@@ -47,7 +47,7 @@ class _Op(torch.autograd.Function):
     """``apply(call, *tensors)`` gives the op's results as a tuple."""
 
     @staticmethod
-    def forward(call: Call, *tensors: Any) -> Values:
+    def forward(call: BridgedCall, *tensors: Any) -> Values:
         return _own(call.run(*tensors), tensors)
 
     @staticmethod
@@ -55,13 +55,11 @@ class _Op(torch.autograd.Function):
         call, *tensors = inputs
         wanted = [at for at, need in zip(call.slots, ctx.needs_input_grad[1:], strict=True) if need]
         values = call.values(tensors)
-        ctx.call, ctx.pullback = (
-            call,
-            call.op.derived(Pullback, (*wanted,), len(values), len(output)),
-        )
-        ctx.outlines = [(x.shape, x.dtype, x.device) for x in tensors]
+        ctx.call = call
+        ctx.pullback = call.op.derived(Pullback, (*wanted,), len(values), len(output))
+        ctx.input_types = [(x.shape, x.dtype, x.device) for x in tensors]
         retained = ctx.pullback.retain(values, output)
-        ctx.retained = Call(call.op, call.backend, retained)
+        ctx.retained = BridgedCall(call.op, call.backend, retained)
         ctx.save_for_backward(*ctx.retained.arrays(retained))
         ctx.save_for_forward(*tensors, *output)
         ctx.mark_non_differentiable(*[x for x in output if x is not None and not is_inexact(x)])
@@ -83,7 +81,7 @@ class _Op(torch.autograd.Function):
             if need and found.get(at) is None
             else found.get(at)
             for at, need, (shape, dtype, device) in zip(
-                call.slots, ctx.needs_input_grad[1:], ctx.outlines, strict=True
+                call.slots, ctx.needs_input_grad[1:], ctx.input_types, strict=True
             )
         ]
 
@@ -105,7 +103,7 @@ class _Op(torch.autograd.Function):
         )
 
     @staticmethod
-    def vmap(info: Any, in_dims: Values, call: Call, *tensors: Any) -> tuple[Values, Values]:
+    def vmap(info: Any, in_dims: Values, call: BridgedCall, *tensors: Any) -> tuple[Values, Values]:
         with suspended(), BatchTrace(info.batch_size) as trace:
             mapped = [at for at, axis in enumerate(in_dims[1:]) if axis is not None]
             boxes = [trace.box(tensors[at].movedim(in_dims[1 + at], 0)) for at in mapped]
@@ -120,13 +118,13 @@ class _QuickOp(_Op):
     setup_context = staticmethod(torch.autograd.Function.setup_context)
 
     @staticmethod
-    def forward(ctx: Any, call: Call, *tensors: Any) -> Values:  # type: ignore[override]
+    def forward(ctx: Any, call: BridgedCall, *tensors: Any) -> Values:  # type: ignore[override]
         output = _Op.forward(call, *tensors)
         _Op.setup_context(ctx, (call, *tensors), output)
         return output
 
 
-def _call(call: Call, values: Values) -> Any:
+def _call(call: BridgedCall, values: Values) -> Any:
     op, tensors = call.op, call.arrays(values)
     if op.derivatives.detached:
         tensors = [each.detach() for each in tensors]
@@ -144,5 +142,5 @@ def attach(backend: Backend) -> None:
     """Make PyTorch differentiate ops by their rules."""
     Bridge(backend, _watches, _call).attach()
     backend.device_of = _device_of
-    with suppress(AttributeError):  # private to PyTorch; without it, breaks are only slower
+    with suppress(AttributeError):  # private to PyTorch; graph breaks are slower without it
         dynamo.keep_out(torch._C._dynamo.eval_frame)

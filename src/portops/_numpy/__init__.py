@@ -1,6 +1,6 @@
 """NumPy's functions for tracers, as thin adapters over ops. It is loaded on first use."""
 
-from portops._numpy import (  # noqa: F401 - each enters its adapters
+from portops._numpy import (  # noqa: F401 - importing a module registers its adapters
     calculus,
     fft,
     inspection,

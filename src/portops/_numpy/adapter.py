@@ -1,7 +1,9 @@
 """An adapter: one of NumPy's functions, with its signature, written with ops.
 
-Its annotations say how each argument is converted. A parameter with any other annotation is a
-setting, such as an axis: a tracer there is replaced by its value, which raises if it has none.
+Its annotations say how each argument is converted before its body runs. `Array` makes a tracer of
+whatever NumPy takes for an array, and the aliases below name the other conversions. A parameter
+with any other annotation is a setting, such as an axis: a tracer there is replaced by its value,
+which raises if a transform is following it.
 """
 
 from __future__ import annotations
@@ -28,14 +30,14 @@ Indices: TypeAlias = Any
 #: A sequence of arrays, as a list.
 Arrays: TypeAlias = Any
 #: An array that is written to, and so must be a tracer.
-Target: TypeAlias = Any
-#: Where the result is written. The adapter itself has nothing to do with it.
+Written: TypeAlias = Any
+#: Where the result is written. `Adapter` does the writing, so the body can ignore it.
 Out: TypeAlias = Any
-#: Whatever was given.
+#: Passed on as it was given.
 Raw: TypeAlias = Any
-#: An order in memory. A tracer has none, and whatever would show one is refused.
+#: "C", "F", "A" or "K". It is checked, but changes no value, since a tracer has no memory layout.
 Layout: TypeAlias = Any
-#: An option that allows something, or picks among ways to the same result.
+#: An option that the body may ignore, since it is only a permission or a choice of algorithm.
 Leeway: TypeAlias = Any
 
 #: By their names under `numpy`, such as "sum" and "linalg.norm".
@@ -48,8 +50,8 @@ def _layout(order: Any) -> Any:
     return order
 
 
-def as_target(name: str, value: Any) -> Array:
-    """Return an array that the function of this name writes to."""
+def _as_written(name: str, value: Any) -> Array:
+    """Return an argument that the function `name` writes to, or raise if it is no tracer."""
     if type(value) is not Tracer:
         use = writing_into_numpy(name)
         raise TypeError(f"{use.what} cannot be traced: {use.instead}")
@@ -96,8 +98,8 @@ class Adapter:
 
     def _converter(self, name: str) -> Callable[[Any], Any]:
         kind, _, optional = self.function.__annotations__[name].partition(" | ")
-        if kind in ("Target", "Out"):
-            convert, optional = partial(as_target, f"numpy.{self.name}"), kind == "Out"
+        if kind in ("Written", "Out"):
+            convert, optional = partial(_as_written, f"numpy.{self.name}"), kind == "Out"
         elif (convert := _CONVERTERS.get(kind)) is None:  # type: ignore[assignment]
             instead = "it must be a constant, such as a Python number"
             return partial(_setting, Use(f"the argument {name} of numpy.{self.name}", instead))
@@ -105,7 +107,7 @@ class Adapter:
 
     @cached_property
     def _converters(self) -> tuple[list[Any], Any, dict[str, Any], int]:
-        """Those for positions, for further positions and for keywords; and where `out` stands."""
+        """The converters by position, for ``*args`` and by name; and the position of `out`."""
         code = self.function.__code__
         count = code.co_argcount + code.co_kwonlyargcount
         named = {name: self._converter(name) for name in code.co_varnames[:count]}
@@ -134,18 +136,22 @@ class Adapter:
 def adapts(
     *names: str, within: str = "", creates: bool = False, gives_scalars: bool = True
 ) -> Callable[[Callable[..., Any]], Adapter]:
-    """Enter a function as the adapter of NumPy's of the same name, and of those with `names`."""
+    """Return a decorator that registers a function as the adapter of NumPy's of the same name.
 
-    def enter(function: Callable[..., Any]) -> Adapter:
+    `names` are NumPy's other names for it, and `within` is a prefix such as ``"linalg."``.
+    """
+
+    def register(function: Callable[..., Any]) -> Adapter:
         name = within + function.__name__
         adapter = Adapter(function, name, creates=creates, gives_scalars=gives_scalars)
         ADAPTERS.update(dict.fromkeys((name, *[within + each for each in names]), adapter))
         return adapter
 
-    return enter
+    return register
 
 
 adapter = adapts()
 #: For a function whose results are arrays even if they have no axes.
 array_adapter = adapts(gives_scalars=False)
+#: For a function that makes arrays, and so must give tracers even if it is given none.
 creation = adapts(creates=True, gives_scalars=False)

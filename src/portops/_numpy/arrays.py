@@ -32,7 +32,7 @@ class Site(NamedTuple):
         return self.backend.namespace
 
 
-#: That of the adapter that is running.
+#: The site of the adapter call that is running.
 SITE: ContextVar[Site] = ContextVar("portops_numpy_site")
 
 
@@ -60,7 +60,10 @@ def plain(value: Any, use: Use, *, on_host: bool = False) -> Any:
 
 
 def seen(condition: Array) -> bool | None:
-    """Return a truth value if it is known and takes no wait for a device, and else None."""
+    """Return the value of a 0-d condition, or None if it is not known or lies on a device.
+
+    So ``if seen(is_wrong): raise`` makes one of NumPy's checks wherever that needs no wait.
+    """
     is_at_hand = condition._backend.on_host and condition._is_known()
     return bool(condition._reveal(BOOL)) if is_at_hand else None
 
@@ -80,7 +83,7 @@ def native(dtype: Any) -> DType:
 
 
 def dtype_of(x: Any) -> Any:
-    """Return NumPy's dtype of an array. A Python number is returned as it is, being weak."""
+    """Return NumPy's dtype of an array. A Python number stays one, to promote as it does."""
     if is_scalar(x):
         return 0.0 if isinstance(x, Tracer) else x
     if isinstance(x.dtype, np.dtype):
@@ -135,10 +138,11 @@ def moved_here(value: Any, dtype: Any = None) -> Array:
         value = np.asarray(value)  # other libraries have their own defaults
     given = value
     if (around := stage()) is not None and backend_of(value) is site.backend:
-        value = wrap(around.lift(value))  # so that it stays live, whatever is done to it
+        value = wrap(around.lift(value))  # so that `fuse` reads it afresh at each call
     result = wrap(site.xp.asarray(value, dtype=native(dtype), device=site.device))
     site.backend.dtypes[result.dtype]  # raises unless ops take it
     if type(given) is np.ndarray and site.backend.on_host and result.dtype == given.dtype:
+        # NumPy would share the memory, so a write must warn that `given` will not change.
         result._own_memory().lender = weakref.ref(
             given.base if type(given.base) is np.ndarray else given
         )
@@ -224,7 +228,7 @@ def along(axis: int, item: Any) -> tuple[Any, ...]:
 
 
 def flat_unless(axis: int | None, x: Array) -> tuple[Array, int]:
-    """Return `x` and `axis` counted from the front; for None, its elements and 0."""
+    """Return ``(x, axis)`` with `axis` counted from the front; for None, ``(flat(x), 0)``."""
     if axis is None:
         return flat(x), 0
     return x, np.lib.array_utils.normalize_axis_index(axis, x.ndim)
@@ -233,6 +237,11 @@ def flat_unless(axis: int | None, x: Array) -> tuple[Array, int]:
 def ints(value: Any) -> tuple[int, ...]:
     """Return an int, or a sequence or an array of them, as a tuple."""
     return tuple(map(operator.index, value if np.iterable(value) else [value]))
+
+
+def is_contiguous_vector(x: Array) -> bool:
+    """Tell whether `x` has at most one axis and is no view, so that NumPy's would have no gaps."""
+    return x.ndim < 2 and (x._memory is None or x._origin is None)
 
 
 def perhaps_view(result: Array, base: Array) -> Array:

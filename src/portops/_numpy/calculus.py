@@ -9,7 +9,17 @@ import numpy as np
 import portops as po
 from portops._core import Array, normalize_axes, normalize_axis
 from portops._numpy.adapter import Floats, Operand, adapter
-from portops._numpy.arrays import as_floats, cast, dtype_of, flat, ints, kind, promoted
+from portops._numpy.arrays import (
+    as_array,
+    as_floats,
+    cast,
+    dtype_of,
+    flat,
+    ints,
+    kind,
+    promoted,
+    seen,
+)
 
 
 @adapter
@@ -26,7 +36,7 @@ def ediff1d(ary: Array, to_end: Array | None = None, to_begin: Array | None = No
 
 
 def _at_first(f: Array, near: Any, far: Any, order: int) -> Array:
-    """Return the slope at the first point, which is `near` the second; that is `far` the third."""
+    """Return the slope at the first point. `near` and `far` are the first two spacings."""
     slope = (f[..., 1:2] - f[..., :1]) / near
     if order == 1:
         return slope
@@ -88,6 +98,8 @@ def interp(
     x, xp = promoted(x, xp, dtype=float)
     fp = cast(fp, complex if kind(fp) == "complex" else float)
     if period is not None:
+        if seen(as_array(period) == 0):
+            raise ValueError("period must not be 0")
         x, xp = x % abs(period), xp % abs(period)
         order = po.argsort(xp)
         xp, fp = xp[order], fp[order]

@@ -36,5 +36,5 @@ _REASONS = {
         "in1d trapz ndarray.ptp ndarray.itemset ndarray.newbyteorder"
     ),
 }
-#: They run only on arrays that no transform is following.
+#: Each name's reason. These run only on arrays that no transform is following.
 REFUSED = {name: reason for reason, names in _REASONS.items() for name in names.split()}

@@ -13,6 +13,7 @@ from portops._core.results import wrap
 from portops._core.tracer import Tracer
 from portops._numpy import arrays
 from portops._numpy.adapter import (
+    Floats,
     Layout,
     Leeway,
     Operand,
@@ -27,7 +28,7 @@ from portops._numpy.arrays import (
     dtype_of,
     flat,
     ints,
-    is_inexact,
+    is_contiguous_vector,
     moved_here,
     native,
     perhaps_view,
@@ -45,7 +46,7 @@ def _check_device(device: Any) -> None:
 
 
 def _laid_out(new: Array, default: str | None, order: Any) -> Array:
-    """Note whether NumPy would give a new array in row-major order."""
+    """Note on `new` whether NumPy's array would be row-major, and so whether `ravel` is a view."""
     new._is_row_major = (order if order in ("C", "F") else default) == "C"
     return new
 
@@ -74,8 +75,7 @@ def array(
     if copy or not is_same:
         result = _laid_out(result.copy(), "C" if isinstance(object, (list, tuple)) else None, order)
     elif order == "F" or (order == "C" and not result._is_row_major):
-        is_vector = result.ndim < 2 and (result._memory is None or result._origin is None)
-        result = result if is_vector else perhaps_view(result, result)
+        result = result if is_contiguous_vector(result) else perhaps_view(result, result)
     return result[(None,) * (ndmin - result.ndim)] if result.ndim < ndmin else result
 
 
@@ -123,7 +123,7 @@ def copy(a: Raw, order: Layout = "K", subok: Leeway = False) -> Array:
     return array(a, order=order, subok=subok)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def astype(x: Array, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Array:
     _check_device(device)
     return cast(x, dtype).copy() if copy else cast(x, dtype)
@@ -194,6 +194,7 @@ def ones_like(
 
 
 def _diagonal_numbers(rows: int, columns: int | None) -> Array:
+    """Return ``j - i`` for each place ``(i, j)`` of a matrix."""
     columns = rows if columns is None else columns
     return positions(operator.index(columns)) - positions(operator.index(rows), 1)
 
@@ -335,8 +336,8 @@ def fromiter(iter: Raw, dtype: Any, count: int = -1) -> Array:
 
 
 @creation
-def kaiser(M: int, beta: Array) -> Array:
-    beta, middle = beta if is_inexact(beta) else cast(beta, float), (M - 1) / 2
+def kaiser(M: int, beta: Floats) -> Array:
+    middle = (M - 1) / 2
     offsets = (np.arange(M) - middle) / (middle or 1)
     return po.i0(beta * moved_here(np.sqrt(1 - offsets**2))) / po.i0(beta)
 

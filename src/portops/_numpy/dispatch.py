@@ -1,4 +1,8 @@
-"""From a call of one of NumPy's functions to its adapter, or else back to NumPy with constants."""
+"""Sends a call of one of NumPy's functions to its adapter.
+
+Where there is none, or it refuses, NumPy's `original` function runs instead, provided that no
+transform is following an argument.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,11 @@ def _names() -> dict[Any, str]:
 
 
 def _site_of(values: Sequence[Any]) -> Site:
-    """Return where a GPU's array is, if there is one; else a tracer, or else the transform."""
+    """Return the library and the device on which a call with these arguments runs.
+
+    An array of a library other than NumPy decides. Failing that, a tracer means NumPy, and with
+    no tracer the running transform's arguments decide.
+    """
     on_host = False
     for value in values:
         if type(value) is np.ndarray:
@@ -56,20 +64,22 @@ def on_constants(function: Callable[..., Any], use: Use, args: Args, kwargs: Kwa
 
 
 def _is_constant(value: Any) -> bool:
+    """Tell whether an argument can be handed to NumPy as a plain value."""
     if isinstance(held := unwrap(value), Box):
         return held._weak or (held.trace is held.trace.stage and held.is_known())
     return type(held) is not Selection
 
 
-def _as_numpy_gives(given: Sequence[Any], result: Array) -> Any:
+def _scalar_if_0d(given: Sequence[Any], result: Array) -> Any:
+    """Make a new 0-d result act as the scalar that NumPy would give."""
     if type(result) is not Tracer or result._value.shape or any(result is x for x in given):
         return result
     is_constant = type(result._value) is np.ndarray and result._memory is None
     return result._value[()] if is_constant else as_numpy_gives(result)
 
 
-def run(adapter: Any, numpys: Any, args: Args, kwargs: Kwargs, *, like: Any = None) -> Any:
-    """Call an adapter. If that refuses, and no argument is being followed, NumPy's own serves."""
+def run(adapter: Any, original: Any, args: Args, kwargs: Kwargs, *, like: Any = None) -> Any:
+    """Call an adapter, or else `original` if the adapter refuses and all arguments are constant."""
     given = [*inside(args), *inside(kwargs.values()), like]
     try:
         token = SITE.set(_site_of(given))
@@ -79,14 +89,14 @@ def run(adapter: Any, numpys: Any, args: Args, kwargs: Kwargs, *, like: Any = No
             SITE.reset(token)
     except (TypeError, NotImplementedError):
         # A ufunc would take another library's array to the host.
-        is_ufunc = isinstance(getattr(numpys, "__self__", None), np.ufunc)
+        is_ufunc = isinstance(getattr(original, "__self__", None), np.ufunc)
         may_copy = is_ufunc and not _site_of(given).backend.on_host
         if may_copy or not all(map(_is_constant, given)):
             raise
-        return on_constants(numpys, Use("NumPy", NO_ADAPTER), args, kwargs)
+        return on_constants(original, Use("NumPy", NO_ADAPTER), args, kwargs)
     if not getattr(adapter, "gives_scalars", True):
         return result
-    return map_outputs(partial(_as_numpy_gives, given), result)
+    return map_outputs(partial(_scalar_if_0d, given), result)
 
 
 def holds_selection(args: Args, kwargs: Kwargs) -> bool:
@@ -94,21 +104,21 @@ def holds_selection(args: Args, kwargs: Kwargs) -> bool:
 
 
 def call_adapter(
-    adapter: Adapter, numpys: Any, args: Args, kwargs: Kwargs, like: Any = None
+    adapter: Adapter, original: Any, args: Args, kwargs: Kwargs, like: Any = None
 ) -> Any:
     """Run the adapter of one of NumPy's functions or methods."""
     if holds_selection(args, kwargs):
-        return selections.call(adapter, lambda *a, **k: run(adapter, numpys, a, k), args, kwargs)
-    return run(adapter, numpys, args, kwargs, like=like)
+        return selections.call(adapter, lambda *a, **k: run(adapter, original, a, k), args, kwargs)
+    return run(adapter, original, args, kwargs, like=like)
 
 
 def call_function(function: Any, args: Args, kwargs: Kwargs, like: Any) -> Any:
     """Serve as ``__array_function__``."""
-    name, numpys = _names().get(function), getattr(function, "_implementation", function)
+    name, original = _names().get(function), getattr(function, "_implementation", function)
     if name in ADAPTERS:
-        return call_adapter(ADAPTERS[name], numpys, args, kwargs, like)
+        return call_adapter(ADAPTERS[name], original, args, kwargs, like)
     use = Use(f"{function.__module__}.{function.__name__}", REFUSED.get(name or "", NO_ADAPTER))
-    return on_constants(numpys, use, args, kwargs)
+    return on_constants(original, use, args, kwargs)
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: Args, kwargs: Kwargs) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 import portops as po
 from portops._core import Array, is_scalar, normalize_axis
-from portops._numpy.adapter import Floats, Operand, Out, Raw, adapter, adapts
+from portops._numpy.adapter import Floats, Operand, Out, Raw, adapter, adapts, array_adapter
 from portops._numpy.arrays import (
     along,
     cast,
@@ -59,12 +59,12 @@ def fix(x: Array, out: Out = None) -> Array:
     return np.trunc(x)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def real(val: Array) -> Array:
     return po.real(val) if kind(val) == "complex" else val
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def imag(val: Array) -> Array:
     return po.imag(val) if kind(val) == "complex" else po.zeros_like(val)
 
@@ -85,7 +85,7 @@ def sinc(x: Floats) -> Array:
     return po.sinc(x)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def i0(x: Floats) -> Array:
     return po.i0(x)
 
@@ -170,7 +170,7 @@ def iscomplex(x: Array) -> Array:
     return po.imag(x) != 0 if kind(x) == "complex" else full(x.shape, False, bool)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def real_if_close(a: Array, tol: float = 100) -> Array:
     if kind(a) != "complex":
         return a

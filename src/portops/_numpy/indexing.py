@@ -15,9 +15,8 @@ from portops._numpy.adapter import (
     Operand,
     Out,
     Raw,
-    Target,
+    Written,
     adapter,
-    adapts,
     array_adapter,
 )
 from portops._numpy.arrays import (
@@ -50,7 +49,7 @@ def _by_mode(indices: Array, size: int, mode: str | None) -> Array:
 
 
 def _not_from_the_end(indices: Array, size: int, mode: str | None) -> Array:
-    """Like `_by_mode`, where a negative index is out of range."""
+    """Like `_by_mode`, but put a negative index out of range, so that using it raises."""
     indices = _by_mode(indices, size, mode)
     return kept(indices >= 0, indices, size)
 
@@ -79,19 +78,19 @@ def write_flat(a: Array, index: Any, values: Any) -> None:
 
 
 @adapter
-def put(a: Target, ind: Indices, v: Array, mode: str = "raise") -> None:
+def put(a: Written, ind: Indices, v: Array, mode: str = "raise") -> None:
     write_flat(a, _by_mode(flat(ind), a.size, mode), v)
 
 
 @adapter
-def put_along_axis(arr: Target, indices: Indices, values: Array, axis: int | None) -> None:
+def put_along_axis(arr: Written, indices: Indices, values: Array, axis: int | None) -> None:
     places, axis = flat_unless(axis, positions(*arr.shape))
     targets = po.take_along_axis(places, indices, axis=axis)
     write_flat(arr, targets, po.broadcast_to(values, targets.shape))
 
 
 def _write_where(a: Array, mask: Array, values: Array, count: Any) -> None:
-    """Write `values` in turn where `mask` holds. `count` says how far each element is in them."""
+    """Write where `mask` holds. ``count(mask)`` gives each element's index into `values`."""
     if mask.size != a.size:
         raise ValueError(f"the mask has {mask.size} elements, but the array has {a.size}")
     mask = flat(as_truth(mask))
@@ -101,23 +100,23 @@ def _write_where(a: Array, mask: Array, values: Array, count: Any) -> None:
 
 
 @adapter
-def putmask(a: Target, mask: Indices, values: Array) -> None:
+def putmask(a: Written, mask: Indices, values: Array) -> None:
     _write_where(a, mask, values, lambda mask: positions(mask.size))
 
 
 @adapter
-def place(arr: Target, mask: Indices, vals: Array) -> None:
+def place(arr: Written, mask: Indices, vals: Array) -> None:
     _write_where(arr, mask, vals, lambda mask: po.cumulative_sum(mask) - 1)
 
 
 @adapter
-def copyto(dst: Target, src: Operand, casting: str = "same_kind", where: Raw = True) -> None:
+def copyto(dst: Written, src: Operand, casting: str = "same_kind", where: Raw = True) -> None:
     src = cast(promoted(dst, src)[1] if is_scalar(src) else src, dst.dtype, casting)
     dst[...] = src if where is True else po.where(cast(as_indices(where), bool, "safe"), src, dst)
 
 
 @adapter
-def fill_diagonal(a: Target, val: Array, wrap: bool = False) -> None:
+def fill_diagonal(a: Written, val: Array, wrap: bool = False) -> None:
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"the array must be a matrix, or have equal sides; got shape {a.shape}")
     step = sum(math.prod(a.shape[at + 1 :]) for at in range(a.ndim))
@@ -260,7 +259,7 @@ def ravel_multi_index(multi_index: Raw, dims: Any, mode: Any = "raise", order: s
     return result
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def apply_along_axis(func1d: Raw, axis: int, arr: Array, *args: Raw, **kwargs: Any) -> Array:
     (axis,) = normalize_axes(axis, arr.ndim)
     others = (*arr.shape[:axis], *arr.shape[axis + 1 :])

@@ -25,11 +25,14 @@ def _blank(value: Any) -> Any:
 
 
 def _shown(value: Any) -> Any:
+    """Return a tracer's value on the host, for printing."""
     array = value._reveal(FORMAT) if isinstance(value, Tracer) else value
     return array.get() if isinstance(value, Tracer) and value._backend.target == "cuda" else array
 
 
-def _on(stand_in: Any, name: str) -> None:
+def _adapt_with(stand_in: Any, name: str) -> None:
+    """Adapt a function by calling NumPy's own on ``stand_in(argument)`` for each argument."""
+
     def function(*args: Raw, **kwargs: Any) -> Any:
         options = {key: stand_in(each) for key, each in kwargs.items()}
         return getattr(np, name)(*map(stand_in, args), **options)
@@ -43,6 +46,6 @@ for _name in (
     *("result_type", "can_cast", "common_type"),
     *("diag_indices_from", "tril_indices_from", "triu_indices_from"),
 ):
-    _on(_blank, _name)
+    _adapt_with(_blank, _name)
 for _name in ("array2string", "array_repr", "array_str"):
-    _on(_shown, _name)
+    _adapt_with(_shown, _name)

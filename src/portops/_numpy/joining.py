@@ -8,7 +8,7 @@ import numpy as np
 
 import portops as po
 from portops._core import Array, normalize_axis
-from portops._numpy.adapter import Arrays, Out, Raw, adapter, adapts
+from portops._numpy.adapter import Arrays, Out, Raw, adapter, adapts, array_adapter
 from portops._numpy.arrays import (
     along,
     as_array,
@@ -78,7 +78,7 @@ def _depth_and_ndim(blocks: Any) -> tuple[int, int]:
     return below[0][0] + 1, max(ndim for _, ndim in below)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def block(arrays: Raw) -> Array:
     depth, ndim = _depth_and_ndim(arrays)
 
@@ -171,6 +171,7 @@ def trim_zeros(filt: Array, trim: str = "fb", axis: Any = None) -> Array:
 
 _STATISTICS: dict[str, Any] = {"maximum": po.max, "minimum": po.min, "mean": mean, "median": median}
 _COPYING = ("edge", "wrap", "reflect", "symmetric")
+#: The one keyword that each mode of `pad` takes.
 _OPTION_OF = {"constant": "constant_values", "linear_ramp": "end_values"}
 _OPTION_OF |= dict.fromkeys(_STATISTICS, "stat_length")
 _OPTION_OF |= dict.fromkeys(("reflect", "symmetric"), "reflect_type")
@@ -194,7 +195,7 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
     return full(shape, value if value.dtype == x.dtype else po.round(value), x.dtype)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     one_of("mode", mode, ("constant", "empty", "linear_ramp", *_COPYING, *_STATISTICS))
     if unknown := kwargs.keys() - {_OPTION_OF.get(mode)}:

@@ -36,7 +36,7 @@ _GIVES_REAL_EIGENVALUES = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"
 
 
 def _from_triangle(a: Array, which: str = "L") -> Array:
-    """Return the Hermitian matrix that NumPy reads: the other triangle has no say, and no slope."""
+    """Return the Hermitian matrix made from one triangle of `a`, which is all that NumPy reads."""
     if which.upper() not in ("L", "U"):
         raise ValueError(f"UPLO must be 'L' or 'U', got {which!r}")
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
@@ -152,7 +152,7 @@ def lstsq(a: Floats, b: Floats, rcond: float | None = None) -> tuple[Array, ...]
     x, values = po.linalg.lstsq(a, b, rtol=rtol), po.linalg.svdvals(a)
     rank, misses = cast(po.count_nonzero(values > rtol * values[:1]), np.int32), b - a @ x
     squares = flat(po.sum(po.real(misses * po.conj(misses)), axis=0))
-    # NumPy leaves these out unless the rank is full. Where that cannot be seen, they are given.
+    # NumPy leaves these out unless the rank is full. If the rank cannot be read, they are given.
     has_squares = a.shape[0] > a.shape[1] and not seen(rank < a.shape[1])
     real = np.finfo(dtype).dtype
     squares = cast(squares, real) if has_squares else full((0,), 0, real)

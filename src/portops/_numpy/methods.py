@@ -25,18 +25,8 @@ method = adapts(within="ndarray.", gives_scalars=False)
 AS_FUNCTIONS = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod"),
     *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel"),
-    *(
-        "repeat",
-        "round",
-        "searchsorted",
-        "squeeze",
-        "std",
-        "sum",
-        "swapaxes",
-        "take",
-        "trace",
-        "var",
-    ),
+    *("repeat", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace"),
+    "var",
 )
 ADAPTERS.update({f"ndarray.{name}": ADAPTERS[name] for name in AS_FUNCTIONS})
 
@@ -160,6 +150,7 @@ ATTRIBUTES: dict[str, Callable[[Array], Any]] = {
 
 
 def _bytes(x: Array) -> int:
+    """Return the size of one element. A complex dtype's `bits` are those of one part."""
     info = x._backend.dtypes[x.dtype]
     return info.bits // (4 if info.kind == "complex" else 8)
 
@@ -173,7 +164,7 @@ def _call(name: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def attribute_names() -> list[str]:
-    """Return the names for which `attribute` serves any tracer."""
+    """Return the names of the attributes that every tracer has through `attribute`."""
     methods = [name.removeprefix("ndarray.") for name in ADAPTERS if name.startswith("ndarray.")]
     return [*ATTRIBUTES, *[name for name in methods if not name.startswith("_")]]
 
@@ -198,9 +189,7 @@ def _assign(self: Array, name: str, value: Array) -> None:
         indexing.write_flat(self, slice(None), value)
     elif kind(self) == "complex":
         value = cast(value, po.real(self).dtype)
-        self[...] = complex_of(
-            *[value if x == name else getattr(self, x) for x in ("real", "imag")]
-        )
+        self[...] = complex_of(value, self.imag) if name == "real" else complex_of(self.real, value)
     elif name == "real":
         self[...] = value
     else:

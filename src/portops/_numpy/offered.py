@@ -26,13 +26,13 @@ def _is_traced(*values: Any) -> bool:
     return ACTIVE.get() is not None and any(found)
 
 
-def _function(adapter: Adapter, numpys: Callable[..., Any]) -> Callable[..., Any]:
-    implementation = getattr(numpys, "_implementation", numpys)
+def _function(adapter: Adapter, original: Callable[..., Any]) -> Callable[..., Any]:
+    implementation = getattr(original, "_implementation", original)
 
-    @wraps(numpys, updated=())
+    @wraps(original, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         if ACTIVE.get() is None or not (adapter.creates or _is_traced(*args, *kwargs.values())):
-            return numpys(*args, **kwargs)
+            return original(*args, **kwargs)
         like = kwargs.pop("like", None) if adapter.creates else None
         return call_adapter(adapter, implementation, args, kwargs, like)
 
@@ -40,7 +40,7 @@ def _function(adapter: Adapter, numpys: Callable[..., Any]) -> Callable[..., Any
 
 
 class _Ufunc:
-    """One of NumPy's, which also takes lists of tracers."""
+    """Wraps one of NumPy's ufuncs, so that it also takes lists of tracers."""
 
     def __init__(self, ufunc: Any) -> None:
         self._ufunc, self.__doc__ = ufunc, ufunc.__doc__
@@ -84,26 +84,26 @@ class _Indexer:
     """``r_``, ``c_``, ``mgrid`` or ``ogrid``, which make arrays as creation functions do."""
 
     def __init__(self, name: str) -> None:
-        self._name, self._numpys = name, getattr(np, name)
+        self._name, self._original = name, getattr(np, name)
 
     def _make(self, key: Any) -> Any:
         if self._name in ("r_", "c_") and _is_traced(key):
             return row_or_columns(self._name, key if type(key) is tuple else (key,))
-        made = self._numpys[key]
+        made = self._original[key]
         return (
             type(made)(map(moved_here, made)) if type(made) in (tuple, list) else moved_here(made)
         )
 
     def __getitem__(self, key: Any) -> Any:
         if ACTIVE.get() is None:
-            return self._numpys[key]
-        return run(self._make, self._numpys.__getitem__, (key,), {})
+            return self._original[key]
+        return run(self._make, self._original.__getitem__, (key,), {})
 
 
-def _refusing(name: str, numpys: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(numpys, updated=())
+def _refusing(name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
-        return on_constants(numpys, Use(f"numpy.{name}", REFUSED[name]), args, kwargs)
+        return on_constants(original, Use(f"numpy.{name}", REFUSED[name]), args, kwargs)
 
     return function
 
@@ -111,29 +111,29 @@ def _refusing(name: str, numpys: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def offered(name: str) -> Any:
     """Return what stands for a name under `numpy`, such as "sum" or "linalg.norm"."""
-    numpys: Any = reduce(getattr, name.split("."), np)
-    if isinstance(numpys, np.ufunc):
-        if name != numpys.__name__:
-            return offered(numpys.__name__)
-        return _Ufunc(numpys) if ufuncs.is_adapted(numpys) else numpys
+    original: Any = reduce(getattr, name.split("."), np)
+    if isinstance(original, np.ufunc):
+        if name != original.__name__:
+            return offered(original.__name__)
+        return _Ufunc(original) if ufuncs.is_adapted(original) else original
     if name in ("r_", "c_", "mgrid", "ogrid"):
         return _Indexer(name)
     if name not in ADAPTERS and name not in REFUSED:
-        return numpys
-    function = _refusing(name, numpys) if name in REFUSED else _function(ADAPTERS[name], numpys)
+        return original
+    function = _refusing(name, original) if name in REFUSED else _function(ADAPTERS[name], original)
     function.__module__, _, function.__qualname__ = f"portops.numpy.{name}".rpartition(".")
     return function
 
 
-def fill(namespace: dict[str, Any], numpys: Any) -> None:
-    """Give a module of `portops.numpy` the names of NumPy's. Those that it defers stay deferred."""
-    prefix = f"{numpys.__name__}.".removeprefix("numpy.")
-    names = [x for x in numpys.__all__ if x in vars(numpys) and x not in namespace]
+def fill(namespace: dict[str, Any], original: Any) -> None:
+    """Copy the names of a module of NumPy's into `namespace`. Its lazy imports stay lazy."""
+    prefix = f"{original.__name__}.".removeprefix("numpy.")
+    names = [x for x in original.__all__ if x in vars(original) and x not in namespace]
     namespace.update({name: offered(prefix + name) for name in names})
 
     def deferred(name: str) -> Any:
-        return namespace.setdefault(name, getattr(numpys, name))
+        return namespace.setdefault(name, getattr(original, name))
 
     namespace.update(
-        __all__=list(numpys.__all__), __getattr__=deferred, __dir__=partial(dir, numpys)
+        __all__=list(original.__all__), __getattr__=deferred, __dir__=partial(dir, original)
     )

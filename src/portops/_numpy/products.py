@@ -1,4 +1,4 @@
-"""`dot` and its kin."""
+"""Sums of products: `dot`, `einsum`, `cross`, `convolve` and the like."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 import portops as po
 from portops._core import Array, normalize_axis
-from portops._numpy.adapter import Layout, Leeway, Out, Raw, adapter, adapts
+from portops._numpy.adapter import Layout, Leeway, Out, Raw, adapter, array_adapter
 from portops._numpy.arrays import (
     as_array,
     cast,
@@ -37,7 +37,7 @@ def contracted(function: Callable[..., Array], *arrays: Array) -> Array:
     return function(*arrays)
 
 
-@adapts(gives_scalars=False)
+@array_adapter
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     pairs: Any = tuple(map(ints, axes)) if np.iterable(axes) else axes
     return contracted(lambda a, b: po.tensordot(a, b, axes=pairs), a, b).copy()
@@ -74,6 +74,7 @@ def kron(a: Array, b: Array) -> Array:
 
 
 def _spelt(labels: Any) -> str:
+    """Turn a list of `einsum`'s integer labels into letters."""
     return "".join(
         "..." if x is Ellipsis else _LETTERS[range(len(_LETTERS)).index(x)] for x in labels
     )
@@ -109,12 +110,18 @@ def cross(
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     a, b = promoted(po.moveaxis(a, axisa, -1), po.moveaxis(b, axisb, -1))
     lengths = {a.shape[-1], b.shape[-1]}
-    if lengths == {2}:
-        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     if not lengths <= {2, 3}:
         raise ValueError(f"the vectors must have 2 or 3 elements, got {sorted(lengths)}")
-    a, b = (x if x.shape[-1] == 3 else po.concat([x, 0 * x[..., :1]], axis=-1) for x in (a, b))
-    product = po.linalg.cross(a, b)
+    if lengths == {3}:
+        product = po.linalg.cross(a, b)
+    else:  # terms are left out, since a third element of 0 would make NaN of an infinity
+        last = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+        if lengths == {2}:
+            return last
+        if a.shape[-1] == 2:
+            product = po.stack([a[..., 1] * b[..., 2], -a[..., 0] * b[..., 2], last], axis=-1)
+        else:
+            product = po.stack([-a[..., 2] * b[..., 1], a[..., 2] * b[..., 0], last], axis=-1)
     return po.moveaxis(product, -1, normalize_axis(axisc, product.ndim, "axisc")).copy()
 
 

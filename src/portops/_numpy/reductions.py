@@ -36,10 +36,12 @@ def _mask(where: Any, a: Array) -> Array:
 
 
 def _only(where: Any, a: Array, neutral: Any) -> Array:
+    """Replace the elements that `where` leaves out by one that does not change the result."""
     return a if where is True else kept(_mask(where, a), a, neutral)
 
 
 def _axes(axis: Any, a: Array) -> tuple[int, ...]:
+    """Return the axes to reduce. NumPy lets a 0-d array be reduced over axis 0 or -1."""
     return normalize_axes(None if not a.ndim and axis in (0, -1) else axis, a.ndim)
 
 
@@ -122,8 +124,8 @@ def argmin(a: Array, axis: int | None = None, out: Out = None, *, keepdims: bool
     return po.argmin(a, axis=axis, keepdims=keepdims)
 
 
-def _divided(terms: Array, axis: Any, keepdims: bool, where: Any, lost: Any = 0) -> Array:
-    """Return the sum of the terms that count, over their number less `lost`."""
+def _divided(terms: Array, axis: Any, keepdims: bool, where: Any, ddof: Any = 0) -> Array:
+    """Return ``sum(terms) / (count - ddof)``, of the terms at which `where` holds."""
     wide = cast(terms, np.promote_types(dtype_of(terms), np.float32))  # float16 would overflow
     if where is True:
         count: Any = math.prod(terms.shape[at] for at in _axes(axis, terms))
@@ -131,7 +133,7 @@ def _divided(terms: Array, axis: Any, keepdims: bool, where: Any, lost: Any = 0)
     else:
         count = cast(sum(_mask(where, terms), axis, keepdims=keepdims), wide.dtype)
     total = sum(wide, axis, keepdims=keepdims, where=where)
-    return cast(total / po.maximum(po.real(count) - lost, 0.0), terms.dtype)
+    return cast(total / po.maximum(po.real(count) - ddof, 0.0), terms.dtype)
 
 
 @adapter
@@ -165,13 +167,13 @@ def _spread(name: str, op: Any, finish: Callable[[Array], Array]) -> Adapter:
     ) -> Array:
         if correction is not None and ddof:
             raise ValueError("give either ddof or correction")
-        a, lost = as_floats(cast(a, dtype)), ddof if correction is None else correction
+        a, ddof = as_floats(cast(a, dtype)), ddof if correction is None else correction
         if where is True and mean is None and kind(a) == "real":
-            return cast(op(a, _axes(axis, a), correction=lost, keepdims=keepdims), dtype)
+            return cast(op(a, _axes(axis, a), correction=ddof, keepdims=keepdims), dtype)
         a = _only(where, a, 0)
         gaps = a - (_divided(a, axis, True, where) if mean is None else mean)
         squares = po.real(gaps * po.conj(gaps))
-        return cast(finish(_divided(squares, axis, keepdims, where, lost)), dtype)
+        return cast(finish(_divided(squares, axis, keepdims, where, ddof)), dtype)
 
     spread.__name__ = name
     return adapter(spread)
@@ -233,11 +235,11 @@ cumsum, cumprod = _running("sum", po.cumulative_sum), _running("prod", po.cumula
 
 
 def _without_nan(function: Adapter) -> Callable[[Callable[..., Array]], None]:
-    """Enter ``rule(function, a, is_number, ...)`` as the form of a function that skips NaN."""
+    """Return what registers ``rule(function, a, is_number, ...)`` as the form that skips NaN."""
     code = function.function.__code__
     names = code.co_varnames[1 : code.co_argcount]
 
-    def enter(rule: Callable[..., Array]) -> None:
+    def register(rule: Callable[..., Array]) -> None:
         def skipping(a: Array, *args: Raw, **kwargs: Any) -> Array:
             if not is_inexact(a):
                 return function(a, *args, **kwargs)
@@ -248,7 +250,7 @@ def _without_nan(function: Adapter) -> Callable[[Callable[..., Array]], None]:
         skipping.__wrapped__ = function.function  # type: ignore[attr-defined]
         adapter(skipping)
 
-    return enter
+    return register
 
 
 def _masked(
@@ -272,7 +274,7 @@ def _extreme_among(
         found = any(is_number, named.get("axis"), keepdims=named.get("keepdims", False))
         if is_search and seen(~po.all(found)):
             raise ValueError("all-NaN slice encountered")
-        # Where that cannot be seen, the index is one that is out of range.
+        # If that check could not be made, a line of NaNs gets an index that is out of range.
         result = kept(
             found, result, a.size // builtins.max(result.size, 1) if is_search else math.nan
         )

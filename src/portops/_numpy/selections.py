@@ -1,4 +1,8 @@
-"""NumPy's functions of ``x[mask]``, where the mask cannot be counted."""
+"""NumPy's functions of a `Selection`.
+
+That is what ``x[mask]`` gives where its length cannot be known, as under `fuse`: the whole of `x`,
+together with the mask.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +33,7 @@ _ALONG_LINES = {
 def call(
     adapter: Adapter, run: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    """Call ``run(*args, **kwargs)`` on whole arrays, if that can give the same."""
+    """Work out ``run(*args, **kwargs)`` from whole arrays and their masks, or else raise."""
     name = adapter.name.removeprefix("ndarray.")
     if name in _ELEMENTWISE and (name != "where" or len(args) == 3):
         return elementwise(run, *args, **kwargs)
@@ -48,7 +52,7 @@ def call(
             return found
     if name == "linalg.norm" and named.get("ord") is None:
         return run(po.where(x.condition, x.values, 0), **named)
-    # Of no elements there is no largest, and it could not be known whether to raise.
+    # NumPy's max and min raise if nothing is selected, which cannot be known here.
     lacks_initial = name.endswith(("max", "min")) and named.get("initial") is None
     if lacks_initial or "where" in named or "where" not in signature.parameters:
         refuse()

@@ -10,13 +10,14 @@ import numpy as np
 
 import portops as po
 from portops._core import Array, normalize_axes, normalize_axis
-from portops._numpy.adapter import Leeway, Raw, adapts, array_adapter
+from portops._numpy.adapter import Leeway, Raw, adapter, adapts, array_adapter
 from portops._numpy.arrays import (
     as_indices,
     flat,
     flat_unless,
     full,
     ints,
+    is_contiguous_vector,
     is_host_data,
     one_of,
     perhaps_view,
@@ -40,11 +41,9 @@ def reshape(
 
 @array_adapter
 def ravel(a: Array, order: str = "C") -> Array:
-    if (a._is_row_major and order == "C") or (
-        a.ndim == 1 and (a._memory is None or a._origin is None)
-    ):
+    if (a._is_row_major and order == "C") or (a.ndim == 1 and is_contiguous_vector(a)):
         return reshape(a, -1, order)
-    return perhaps_view(reshape(a.copy(), a.size, order), a)  # NumPy copies what has gaps
+    return perhaps_view(reshape(a.copy(), a.size, order), a)  # NumPy's may be a copy
 
 
 @adapts("permute_dims", gives_scalars=False)
@@ -122,7 +121,7 @@ def broadcast_arrays(*args: Array, subok: Leeway = False) -> tuple[Array, ...]:
     return po.broadcast_arrays(*args)
 
 
-@adapts()
+@adapter
 def flip(m: Array, axis: Any = None) -> Array:
     return po.flip(m, axis=_axes(axis))
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import portops as po
-from portops._core import Array, normalize_axes
-from portops._numpy.adapter import Arrays, Indices, Leeway, Operand, adapter
+from portops._core import Array
+from portops._numpy.adapter import Arrays, Indices, Leeway, adapter
 from portops._numpy.arrays import cast, dtype_of, flat, flat_unless, full, ints, promoted
 from portops._numpy.arrays import kind as kind_of
 from portops._numpy.shapes import with_ndim
@@ -128,8 +128,8 @@ def unique(
     equal_nan: bool = True,
     sorted: Leeway = True,
 ) -> Any:
-    is_flat = axis is None or (ar.ndim == 1 and normalize_axes(axis, 1))
-    values, *others = _distinct(ar, axis, equal_nan and bool(is_flat))
+    # NumPy merges NaNs only if it compares single elements, not whole rows.
+    values, *others = _distinct(ar, axis, equal_nan and (axis is None or ar.ndim == 1))
     wanted = [
         x for x, on in zip(others, (return_index, return_inverse, return_counts), strict=True) if on
     ]
@@ -168,7 +168,7 @@ def isin(
     return po.isin(element, test_elements, invert=invert)
 
 
-def _joined(*arrays: Operand) -> Array:
+def _joined(*arrays: Array) -> Array:
     return po.concat(promoted(*map(flat, arrays)))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,7 @@ from portops._ops.data.order_statistics import between_neighbours, sorted_lines
 
 
 def _plotting(alpha: float, beta: float) -> Callable[[Array, Array], Array]:
+    """Return where a quantile stands for the plotting positions `alpha` and `beta`, as in SciPy."""
     return lambda n, q: n * q + (alpha + q * (1 - alpha - beta)) - 1
 
 
@@ -97,6 +99,8 @@ def _quantiles(a: Array, q: Any, axis: Any, method: str, keepdims: bool, skips_n
 
 
 def _quantile(name: str, whole: int) -> Adapter:
+    """Register a quantile function whose `q` runs from 0 to `whole`."""
+
     def quantile(
         a: Array,
         q: Operand,
@@ -181,7 +185,7 @@ def corrcoef(x: Array, y: Array | None = None, rowvar: bool = True, *, dtype: An
     covariance = with_ndim(cov(x, y, rowvar, dtype=dtype), 2)
     spread = po.sqrt(po.real(po.linalg.diagonal(covariance)))
     ratio = covariance / spread[:, None] / spread
-    if kind(ratio) == "real":  # only rounding takes it past 1, so the slope is not to be cut off
+    if kind(ratio) == "real":  # clip the value, which rounding may take past 1, but keep its slope
         ratio = ratio + po.stop_gradient(po.clip(ratio, -1, 1) - ratio)
     return _squeezed(ratio)
 
@@ -208,7 +212,7 @@ def _edges(a: Array, bins: Any, bounds: Any) -> Array:
         if seen(po.any((edges := as_array(bins))[1:] < edges[:-1])):
             raise ValueError("bins must increase monotonically")
         return edges.copy()
-    if (count := bins.__index__()) < 1:
+    if (count := operator.index(bins)) < 1:
         raise ValueError(f"the number of bins must be positive, got {count}")
     bounds = ((po.min(a), po.max(a)) if a.size else (0, 1)) if bounds is None else bounds
     ends = [each if is_scalar(each) else as_array(each) for each in bounds]
@@ -249,9 +253,8 @@ def histogram(
     if weights is not None and weights.shape != a.shape:
         raise ValueError(f"weights have shape {weights.shape}, but the data have {a.shape}")
     edges = _edges(flat(a), bins, range)
-    return _counts(
-        [flat(a)], [edges], weights if weights is None else flat(weights), density
-    ), edges
+    weights = None if weights is None else flat(weights)
+    return _counts([flat(a)], [edges], weights, density), edges
 
 
 @adapter

@@ -1,4 +1,4 @@
-"""The ufuncs that are no single op. Each gets arrays in the dtypes of the loop that NumPy has."""
+"""The ufuncs that take more than one op. Their operands are already cast as NumPy would."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _heaviside(x: Array, at_zero: Array) -> Array:
 
 
 def _ldexp(x: Array, exponent: Array) -> Array:
-    """Three powers of two, each within the dtype's range, reach from its least number to inf."""
+    """Return ``x * 2**exponent``, with the power as three factors so that none overflows."""
     limit = np.finfo(dtype_of(x)).maxexp - 2
     rest = cast(po.clip(exponent, -3 * limit, 3 * limit), x.dtype)
     last = po.clip(rest, -limit, limit)
@@ -77,7 +77,7 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "vecmat": lambda x, a: po.matmul(po.conj(x)[..., None, :], a)[..., 0, :],
     **dict.fromkeys(("deg2rad", "radians"), lambda x: x * (math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda x: x * (180 / math.pi)),
-    # These differ from the ops only in converting their operands.
+    # These are wrapped so that `_apply` does not take them for ops, and casts their operands.
     "fabs": lambda x: po.abs(x),
     "rint": lambda x: po.round(x),
     "float_power": lambda a, b: po.pow(a, b),

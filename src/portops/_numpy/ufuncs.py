@@ -16,7 +16,7 @@ from portops._core.namespace import OPS, load_member
 from portops._core.results import list_outputs
 from portops._core.shapes import reduced_shape
 from portops._numpy import reductions, ufunc_formulas
-from portops._numpy.adapter import Adapter, Indices, Layout, Leeway, Operand, Out, Raw, store
+from portops._numpy.adapter import Adapter, Layout, Leeway, Operand, Out, Raw, store
 from portops._numpy.arrays import (
     along,
     as_array,
@@ -28,7 +28,6 @@ from portops._numpy.arrays import (
     ints,
     kind,
     moved_here,
-    native,
     positions,
 )
 
@@ -46,7 +45,7 @@ _ASSOCIATIVE = {
     *(np.logaddexp, np.logaddexp2, np.logical_and, np.logical_or, np.logical_xor),
     *(np.bitwise_and, np.bitwise_or, np.bitwise_xor),
 }
-#: ``f(f(a, b), c)`` is ``f(a, g(b, c))``.
+#: For each `f`, the `g` for which ``f(f(a, b), c)`` is ``f(a, g(b, c))``.
 _GATHERED_BY = {np.subtract: np.add, np.divide: np.multiply, np.power: np.multiply}
 _REDUCTIONS = {
     np.add: reductions.sum,
@@ -65,7 +64,7 @@ _RUNNING: dict[Any, Callable[[Array, int], Array]] = {
 @cache
 def _function_of(ufunc: Any) -> Any:
     name = ufunc.__name__
-    if getattr(np, name, None) is not ufunc:  # it is SciPy's, say
+    if getattr(np, name, None) is not ufunc:  # another library's, such as SciPy's
         return _op_named(f"special.{name}") or _op_named(name)
     return ufunc_formulas.FORMULAS.get(name) or _op_named(_STANDARD_NAMES.get(name, name))
 
@@ -79,8 +78,10 @@ def is_adapted(ufunc: Any) -> bool:
     return _function_of(ufunc) is not None
 
 
-def _for_loop(ufunc: Any, operands: Any, dtype: Any, casting: Any, signature: Any) -> list[Array]:
-    """Return the operands in the dtypes of the loop that NumPy would choose."""
+def _cast_operands(
+    ufunc: Any, operands: Any, dtype: Any, casting: Any, signature: Any
+) -> list[Array]:
+    """Cast the operands to the dtypes in which NumPy would run the ufunc."""
     given = [dtype_of(x) for x in operands]
     types = [np.dtype(bool) if type(x) is bool else type(x) if is_scalar(x) else x for x in given]
     if dtype is not None:
@@ -101,11 +102,12 @@ def _apply(
 ) -> Any:
     function = _function_of(ufunc)
     if (dtype, casting, signature) == (None, "same_kind", None):
-        # An op promotes what it takes as NumPy does, and SciPy's names convert integers.
+        # No cast is needed if the op takes these dtypes, since it promotes as NumPy does; nor for
+        # SciPy's ufuncs, whose ops convert integers themselves.
         kinds = getattr(function, "kinds", ())
         if all(kind(x) in kinds for x in operands) or getattr(np, ufunc.__name__, 0) is not ufunc:
             return function(*operands, **axes)
-    return function(*_for_loop(ufunc, operands, dtype, casting, signature), **axes)
+    return function(*_cast_operands(ufunc, operands, dtype, casting, signature), **axes)
 
 
 def _call(
@@ -171,6 +173,7 @@ def _accumulate(ufunc: Raw, x: Array, axis: int = 0, dtype: Any = None, out: Out
 
 
 def _halved(ufunc: Any, rows: Array) -> Array:
+    """Reduce along the first axis as a tree, which takes a logarithmic number of ops."""
     while len(rows) > 1:
         half = len(rows) // 2
         rows = po.concat([_apply(ufunc, rows[:half], rows[half : 2 * half]), rows[2 * half :]])
@@ -235,15 +238,13 @@ def _at(ufunc: Raw, a: Raw, index: Raw, b: Operand | None = None, /) -> None:
             f"a[i] = np.{ufunc.__name__}(a[i], ...)"
         )
     # Sort the updates by their targets, and combine each run. Its last write is the one that stays.
-    targets: Indices = positions(*a.shape)[index]
+    targets = positions(*a.shape)[index]
     b = moved_here(b, np.result_type(dtype_of(a), dtype_of(b))) if is_scalar(b) else as_array(b)
     order = po.argsort(flat(targets))
     updates, targets = flat(po.broadcast_to(b, targets.shape))[order], flat(targets)[order]
     updates = _running(combine, updates, 0, po.searchsorted(targets, targets))
     elements = flat(a)
-    elements[targets] = cast(
-        _apply(ufunc, elements[targets], updates), native(a.dtype), "same_kind"
-    )
+    elements[targets] = cast(_apply(ufunc, elements[targets], updates), a.dtype, "same_kind")
     return a._write(po.reshape(elements, a.shape))
 
 

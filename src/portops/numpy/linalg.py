@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from numpy.linalg import *  # noqa: F403
 else:
-    import numpy.linalg as _numpys
+    import numpy.linalg as _original
 
     from portops._numpy.offered import fill as _fill
 
-    _fill(globals(), _numpys)
+    _fill(globals(), _original)

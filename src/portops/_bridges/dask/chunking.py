@@ -22,7 +22,9 @@ from portops._core.namespace import OPS
 #: For each axis, the length of each chunk.
 Chunks = tuple[tuple[int, ...], ...]
 
+#: By shape, the chunks of the last array that had it.
 _SEEN: BoundedCache[Chunks] = BoundedCache(1024)
+#: By Dask's name for an array, the one value that portops filled it with.
 _FILLED: BoundedCache[Array] = BoundedCache(1024)
 
 

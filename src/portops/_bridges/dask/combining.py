@@ -1,4 +1,4 @@
-"""Sums and matrix products over axes of many chunks: each chunk's share, and then a tree."""
+"""Sums and matrix products over axes of many chunks: a result for each chunk, then their sum."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _along_rows(name: str, x: Array, /, *others: Array) -> Array:
 
 
 def register() -> None:
-    """Stand in for Dask's own, which warn about infinities and add 16-bit floats as they are."""
+    """Replace Dask's functions, which warn about infinities and add 16-bit floats in 16 bits."""
     OPS["sum"].implement("dask")(_sum)
     for name in ("matmul", "chain_matmul"):
         OPS[name].implement("dask")(partial(_product, name))

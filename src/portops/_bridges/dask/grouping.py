@@ -1,6 +1,6 @@
 """The trace that gathers ops into groups, each of which Dask runs as one task for each chunk.
 
-The function is traced on the shapes of whole arrays, so whatever it does with them holds. An op
+The function is traced on the shapes of whole arrays, so it can use those shapes freely. An op
 joins a group if each chunk of its result needs only the matching chunks of its arguments:
 elementwise ops, and reductions over axes that are in one chunk. Any other op ends the group.
 """
@@ -40,7 +40,7 @@ from portops._core.uses import Use
 from portops._core.walk import reachable
 from portops._primitives.arrays.views import broadcast_to, reshape
 
-#: Of an array filled with one number, these give another such array.
+#: If their argument is filled with one number, so is their result.
 _KEEP_CONSTANTS = (reshape, broadcast_to)
 _PROCESS = uuid.uuid4().hex
 
@@ -69,7 +69,7 @@ class Deferred(Box):
         return self.array()
 
     def array(self) -> Array:
-        """End the group here."""
+        """End the group here, and return this result as a Dask array."""
         if self.value is None:
             self.value, self.values = _blockwise(self), ()
         return self.value
@@ -211,8 +211,9 @@ class Grouping(Stage):
             return self._defer_reduction(op, values, chunks)
         return self._defer_elementwise(op, values, chunks)
 
-    # Constants are worked out now. A cotangent is often one; as a task, it would lead Dask to
-    # run the whole forward pass first, and so to hold every chunk of the data.
+    # Ops on arrays filled with one number are worked out now.
+    # A cotangent is often such an array. As a task, it would lead Dask to run the whole forward
+    # pass first, and so to hold every chunk of the data.
     def _filled(self, shape: Shape, constant: Array) -> Array:
         return OPS["_full"].run_unfused(
             self.backend, (shape, constant.item(), constant.dtype, None)
