@@ -9,7 +9,7 @@ from portops._core.cache import definitions_changed
 from portops._core.config import override
 from portops._core.namespace import OPS
 from portops.testing._compare import in_precision
-from portops.testing._targets import Target
+from portops.testing._targets import CheckedBackend
 
 _MOVE_DATA = "astype broadcast_arrays broadcast_shapes broadcast_to concat conj expand_dims flip"
 _MOVE_DATA += " getitem imag linalg.diagonal linalg.matrix_transpose matrix_transpose meshgrid"
@@ -70,7 +70,7 @@ def test_is_compiled(record, portops_target, launches, exhaustive):
             assert kernels(probe.function, probe.inputs) >= wanted, f"the {probe.label} ran unfused"
 
 
-class _Frequent(Target):
+class _Frequent(CheckedBackend):
     def running(self):
         return override(jit=True)
 

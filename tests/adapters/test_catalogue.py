@@ -105,6 +105,7 @@ def test_a_refusal_gives_its_reason(name):
         lambda x: numpy.matmul(x, x, axes=[(0,), (0,), ()]),
         lambda x: numpy.clip(x, 0, 1, where=X > 1),
         lambda x: numpy.negative.at(x, [0]),
+        lambda x: numpy.power.at(x, [0, 0], 0.5),  # (x ** a) ** b need not be x ** (a * b)
         lambda x: x.sum(misspelt=1),
     ],
 )

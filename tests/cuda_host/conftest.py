@@ -9,12 +9,12 @@ import functools
 
 import pytest
 
-from portops.testing._targets import TARGETS, Target
+from portops.testing._targets import TARGETS, CheckedBackend
 
 _NAMES = {"cuda-host": True, "cuda-host-unfused": False}
 
 
-class CudaHost(Target):
+class CudaHost(CheckedBackend):
     @functools.cached_property
     def device(self):
         """Not the current one, so that work done on the wrong device shows."""

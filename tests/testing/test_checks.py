@@ -9,7 +9,7 @@ import pytest
 
 import portops as po
 from portops.testing import check_grads, check_op
-from portops.testing._targets import TARGETS, Target
+from portops.testing._targets import TARGETS, CheckedBackend
 
 X = np.array([[0.5, -1.25, 2.0], [1.5, 0.75, -0.25]])
 STRICT = ["array-api-strict"]
@@ -245,7 +245,7 @@ def test_check_grads_rejects_a_wrong_rule_deep_inside():
 
 
 def test_a_missing_back_end_is_a_failure(monkeypatch):
-    monkeypatch.setitem(TARGETS, "absent", Target("absent", "no_such_library"))
+    monkeypatch.setitem(TARGETS, "absent", CheckedBackend("absent", "no_such_library"))
     assert "no_such_library is not installed" in rejection(cube(), X, backends=["absent"])
 
 

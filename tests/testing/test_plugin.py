@@ -1,7 +1,7 @@
 import pytest
 
 import portops as po
-from portops.testing._targets import TARGETS, Target, dtype_name, to_host
+from portops.testing._targets import TARGETS, CheckedBackend, dtype_name, to_host
 
 # pytester forgets the modules that are first imported under it, but portops' back ends keep them.
 for library in ("array_api_compat.numpy", "array_api_strict"):
@@ -19,7 +19,9 @@ def test_sqrt(xp, device, dtype):
 @pytest.fixture
 def run(pytester, monkeypatch):
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setitem(TARGETS, "absent", Target("absent", "no_such_library", ("float32",)))
+    monkeypatch.setitem(
+        TARGETS, "absent", CheckedBackend("absent", "no_such_library", ("float32",))
+    )
 
     def run(source, *options):
         pytester.makepyfile(source)

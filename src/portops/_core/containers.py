@@ -21,7 +21,7 @@ Opened = tuple[Keys, Iterable[Any], Any]
 STATIC = "portops_static"
 
 
-class Form(NamedTuple):
+class ContainerForm(NamedTuple):
     """How one kind of container is taken apart, by `open`, and put together again, by `build`."""
 
     open: Callable[[Any], Opened]
@@ -94,25 +94,27 @@ def _build_dataclass(kind: Any, names: Any, children: list[Any], settings: Any) 
     return instance
 
 
-NAMED_TUPLE = Form(_open_sequence, lambda kind, _, children, settings: kind(*children))
-_DATACLASS = Form(_open_dataclass, _build_dataclass, has_attributes=True)
-_MAPPING = Form(_open_mapping, _build_mapping, has_attributes=True)
-_SEQUENCE = Form(
+NAMED_TUPLE = ContainerForm(_open_sequence, lambda kind, _, children, settings: kind(*children))
+_DATACLASS = ContainerForm(_open_dataclass, _build_dataclass, has_attributes=True)
+_MAPPING = ContainerForm(_open_mapping, _build_mapping, has_attributes=True)
+_SEQUENCE = ContainerForm(
     lambda x: (None, list(_base_of(type(x)).__iter__(x)), None),
     _build_sequence,
     has_attributes=True,
 )
 
 #: The form of each of the commonest types, and of those that users register. None is a leaf's.
-FORMS: dict[Any, Form | None] = {
-    tuple: Form(_open_sequence, lambda kind, _, children, settings: tuple(children)),
-    list: Form(_open_sequence, lambda kind, _, children, settings: children),
-    dict: Form(_open_dict, lambda kind, keys, children, _: dict(zip(keys, children, strict=True))),
+FORMS: dict[Any, ContainerForm | None] = {
+    tuple: ContainerForm(_open_sequence, lambda kind, _, children, settings: tuple(children)),
+    list: ContainerForm(_open_sequence, lambda kind, _, children, settings: children),
+    dict: ContainerForm(
+        _open_dict, lambda kind, keys, children, _: dict(zip(keys, children, strict=True))
+    ),
     **dict.fromkeys((*PYTHON_SCALARS, type(None), np.ndarray, Spec, Tracer)),
 }
 
 
-def form_of(kind: type) -> Form | None:
+def form_of(kind: type) -> ContainerForm | None:
     """Return how values of this type are taken apart, or None if they are leaves."""
     if kind in FORMS:
         return FORMS[kind]

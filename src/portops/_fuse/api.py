@@ -43,27 +43,27 @@ R = TypeVar("R")
 _INERT = frozenset({bool, int, float, complex, str, type(None)})
 
 
-def load(module: str) -> Any:
+def imported_part(module: str) -> Any:
     """Import a part of the compiler on first use, to keep `import portops` quick."""
     return imported(f"portops.{module}")
 
 
 def compile_operation(*request: Any) -> Run | None:
     """Serve as `Hooks.compile`."""
-    return load("_fuse.automatic").compile_operation(*request)
+    return imported_part("_fuse.automatic").compile_operation(*request)
 
 
 def compile_control(op: Any) -> Run | None:
     """Serve as `Hooks.compile_control`."""
-    target = load("_fuse.compile").target_for(op.site.backend)
-    return target and load("_fuse.loops.program").compiled(op, target)
+    target = imported_part("_fuse.compile").target_for(op.site.backend)
+    return target and imported_part("_fuse.loops.program").compiled(op, target)
 
 
 def plan_composite(op: Any, trace: Any, backend: Backend, values: Values) -> Run | None:
     """Serve as `Hooks.plan_composite`."""
     if not backend.compiles_always():
         return None
-    return load("_fuse.composites").plan_composite(op, trace, backend, values)
+    return imported_part("_fuse.composites").plan_composite(op, trace, backend, values)
 
 
 def entered(leaves: Sequence[Any], caller: str) -> tuple[list[Any], Backend]:
@@ -159,7 +159,7 @@ class Fused(Generic[P, R]):
             plan = _under_a_transform(backend, subject, unfused)
         else:
             converts = any(new is not old for new, old in zip(leaves, given, strict=True))
-            kind = load("_fuse.outermost").OutermostTracings
+            kind = imported_part("_fuse.outermost").OutermostTracings
             tracings = kind(backend, subject, self._retraces, unfused, converts=converts)
             plan = _FusedPlan(tracings, tracings.call)
         forget = functools.partial(_forget, self._plans, self._recent, key)
@@ -173,7 +173,7 @@ class Fused(Generic[P, R]):
             for each in branches(structure)
             for part in (each.kind, *(each.keys or ()), *flatten(each.settings)[0])
         ]
-        return load("_traced.tracings").Subject(
+        return imported_part("_traced.tracings").Subject(
             on_leaves(self._function, structure, self._retraces),
             [self._function, *[each for each in reached if type(each) not in _INERT]],
             _names(self._function, structure, count),
@@ -202,7 +202,9 @@ class Fused(Generic[P, R]):
     def _could_write_to(self, leaves: Sequence[Any]) -> bool:
         if any(backend_of(leaf) is None and type(leaf) not in _INERT for leaf in leaves):
             return True
-        self._may_write = self._may_write or load("_traced.watch").may_write(self._function)
+        self._may_write = self._may_write or imported_part("_traced.watch").may_write(
+            self._function
+        )
         return self._may_write()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -244,7 +246,10 @@ def _check_arguments(
 
 
 def _under_a_transform(backend: Backend, subject: Any, unfused: Run) -> _FusedPlan:
-    kind, op_of = load("_traced.tracings").InnerTracings, load("_traced.as_op").op_of
+    kind, op_of = (
+        imported_part("_traced.tracings").InnerTracings,
+        imported_part("_traced.as_op").op_of,
+    )
     tracings = kind(backend, subject, op_of, converts=True)
 
     def call(leaves: Sequence[Any]) -> Any:
@@ -261,7 +266,10 @@ def _is_traced(leaves: Sequence[Any]) -> bool:
 def _has_kernels(backend: Backend, leaves: list[Any]) -> bool:
     if backend.chunked:  # they run chunk by chunk, if the chunks' sizes are known
         return all(type(size) is int for x in leaves if backend_of(x) for size in x.shape)
-    return backend.target is not None and load("_fuse.compile").target_for(backend) is not None
+    return (
+        backend.target is not None
+        and imported_part("_fuse.compile").target_for(backend) is not None
+    )
 
 
 def fuse(f: Callable[P, R]) -> Callable[P, R]:

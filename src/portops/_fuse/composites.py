@@ -18,9 +18,9 @@ from portops._core.results import holds_box
 from portops._core.signature import Values
 from portops._core.trace import Trace
 from portops._fuse.compile import record_on_device
-from portops._traced.as_op import TracedOp, _Backward
+from portops._traced.as_op import Backward, TracedOp
 from portops._traced.record import Closure
-from portops._transforms.tape import REGIONS, Node, ReverseTrace, Step, Taped
+from portops._transforms.tape import REGIONS, ReverseTrace, Step, Taped, TapeNode
 
 
 def plan_composite(op: Op[..., Any], trace: Trace, backend: Backend, values: Values) -> Run | None:
@@ -55,7 +55,7 @@ class _CompositeStep(Step):
         backend, function = closure.backend, closure.function
         super().__init__(op, backend, tuple(map(closure.positions.index, own)))
         self._closure, self._first = closure, own[0]
-        self._backward = backward = _Backward(TracedOp(function), backend, self.own)
+        self._backward = backward = Backward(TracedOp(function), backend, self.own)
         backward.shares_memory = True  # as any op's pullback, so that a broadcast is not filled in
         self._moves = [variable in backward.moving for variable in function.outputs]
         self._forward: Any = None
@@ -84,7 +84,7 @@ class _CompositeStep(Step):
         outs = self._forward.run(*inputs)
         for at, blank in self._blanks:
             inputs[at] = blank
-        node, trace = Node(self, backward, len(outs)), values[self._first].trace
+        node, trace = TapeNode(self, backward, len(outs)), values[self._first].trace
         node.parents, node.saved = parents, backward.retain(inputs, outs)
         results = [
             Taped(trace, backend, outs[at], (node, at)) if moves else outs[at]

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from portops._core.trace import Box
 from portops._core.tree import flatten
-from portops._fuse.api import entered, load, on_leaves
+from portops._fuse.api import entered, imported_part, on_leaves
 from portops._graph.graph import LibraryCall
 
 
@@ -71,7 +71,7 @@ def explain(
     leaves, backend = entered(leaves, "explain")
     if backend.target is None or any(isinstance(leaf, Box) for leaf in leaves):
         raise TypeError(f"explain: needs plain NumPy or CuPy arrays, got {backend.name} arrays")
-    name, compiler = target or backend.target, load("_fuse.compile")
+    name, compiler = target or backend.target, imported_part("_fuse.compile")
     renderer = compiler.target_named(name)
     closure = compiler.record(backend, on_leaves(f, structure), leaves)
     program = compiler.program_for(closure, renderer, leaves)
@@ -83,7 +83,7 @@ def explain(
         if call is None:
             return next(summaries), None
         if is_native and hasattr(call.op, "step_by_step"):
-            return load("_fuse.loops.program").summary(call.op, renderer), None
+            return imported_part("_fuse.loops.program").summary(call.op, renderer), None
         return f"{backend.name if call.reason else 'portops'}: {call.name}", call.reason
 
     steps = list(map(described, program.steps))

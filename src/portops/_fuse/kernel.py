@@ -190,7 +190,7 @@ class Target(Abilities, Protocol):
     can_run: bool
 
     def chunks(self, kept: int, reduced: int, along_rows: bool) -> int:
-        """Return into how many partial results to cut a reduction of this outline."""
+        """Return into how many partial results to cut a reduction of these sizes."""
 
     def allocator(self, shape: Shape) -> Callable[[Shape, np.dtype[Any]], Array]:
         """Return the function that should allocate a row-major array of this size."""
@@ -287,7 +287,7 @@ class Passes:
     def worth_keeping(self, gathered: Container[int] = ()) -> set[int]:
         """Return the inner values that a later pass should read back rather than compute again.
 
-        The operands in `gathered` are dear to load.
+        The operands in `gathered` are costly to load.
         """
         body, costs = self.body, dict[int, int]()
         for at in sorted(self.inner):
@@ -302,9 +302,9 @@ class Passes:
         kept: set[int] = set()
         done: set[int] = set()
         for stage in self.stages:
-            dear = {at for at in done if costs[at] > CHEAP}
-            work = needed(body, stage.roots(body), outside | dear)
-            kept |= dear & {
+            costly = {at for at in done if costs[at] > CHEAP}
+            work = needed(body, stage.roots(body), outside | costly)
+            kept |= costly & {
                 *stage.roots(body),
                 *(arg for at in work for arg in body.instrs[at].args),
             }

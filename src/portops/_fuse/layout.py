@@ -20,7 +20,7 @@ _BIT_INSTRUCTIONS = ("and", "or", "xor", "shl", "shr")
 
 
 class Layout(NamedTuple):
-    """An array as a window on the memory of `owner`, or on the integers if that is None."""
+    """An array as a view of the memory of `owner`, or on the integers if that is None."""
 
     owner: Node | None
     offset: int
@@ -218,8 +218,8 @@ class GroupLayout:
         if node.attr == "gather":
             return self._gather(*placed_inputs(node, placement))
         if node.attr == "guarded":
-            inside, window = placed_inputs(node, placement)
-            return self._load(*window, self._value(*inside))
+            inside, overhanging = placed_inputs(node, placement)
+            return self._load(*overhanging, self._value(*inside))
         on_bits = node.attr in _BIT_INSTRUCTIONS
         args = tuple(
             [

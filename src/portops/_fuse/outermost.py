@@ -27,7 +27,7 @@ from portops._transforms.boundary import read_all
 from portops._transforms.traps import check_escapes, tracers_inside
 
 # After this many traces that went stale, the function's equations are looked up before it is
-# compiled. That makes tracing cheaper, and a call dearer.
+# compiled. That makes tracing cheaper, and a call costlier.
 _RESTLESS = 3
 
 

@@ -49,9 +49,9 @@ def in_two_steps(nodes: list[Node], target: Target) -> tuple[list[Node], dict[No
             chunks_of[node] = chunks
         elif node.kind is Kind.REDUCE and node.inputs[0] not in chunks_of:
             (name, axes), (source,) = node.attr, node.inputs
-            outline = node.size, source.size // node.size
-            chunks = target.chunks(*outline, along_rows=True)
-            if chunks != (in_columns := target.chunks(*outline, along_rows=False)):
+            sizes = node.size, source.size // node.size
+            chunks = target.chunks(*sizes, along_rows=True)
+            if chunks != (in_columns := target.chunks(*sizes, along_rows=False)):
                 fastest = fastest_axes()[source] or {_last_axis(source)}
                 chunks = chunks if fastest.issubset(axes) else in_columns
             if chunks > 1:

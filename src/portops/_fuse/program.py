@@ -140,15 +140,15 @@ class Program:
                 self._prepare_writes(step, lambda old: last_read[old] > position)  # noqa: B023
                 layout = GroupLayout(step, stored, partial(_in_memory, anchors), self._layout)
                 for node, order in layout.axis_orders.items():
-                    outline = (node.shape, node.dtype, tuple(order))
-                    name = spare[outline].pop() if spare[outline] else self._allocate(*outline)
+                    spec = (node.shape, node.dtype, tuple(order))
+                    name = spare[spec].pop() if spare[spec] else self._allocate(*spec)
                     strides = dense_strides(node.shape, node.dtype.itemsize, order)
                     self._names[node], self._layouts[node] = name, Layout(node, 0, strides)
                     if node not in escaped:
-                        released[last_read[node]].append((outline, name))
+                        released[last_read[node]].append((spec, name))
                 self._add_launch(layout.launch, [*layout.arrays, *stored], layout.floats)
-            for outline, name in released.pop(position, ()):
-                spare[outline].append(name)
+            for spec, name in released.pop(position, ()):
+                spare[spec].append(name)
 
     def _prepare_writes(self, group: Group, is_read_later: Callable[[Node], bool]) -> None:
         """Give each WRITE the memory of the array's old value, or a copy if that is read later."""

@@ -129,9 +129,9 @@ def _find_anchors(nodes: list[Node], outputs: list[Node], uses: Counter[Node]) -
         if node.kind is Kind.AXES:
             continue
         costs = (_cost(x, x in trees) for x in tree if x.size == node.size)
-        dear = node.size > 1 and budgets[node] < math.inf and sum(costs) > budgets[node]
+        costly = node.size > 1 and budgets[node] < math.inf and sum(costs) > budgets[node]
         is_stored = node in in_memory or node.attr == "copy"
-        if dear or is_stored or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
+        if costly or is_stored or depth > _MAX_DEPTH or len(tree) > _MAX_TREE:
             anchors.add(node)
             del trees[node]
     return anchors

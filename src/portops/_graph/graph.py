@@ -14,6 +14,8 @@ from portops._core.shapes import broadcast_shapes, reduced_shape, replaced
 from portops._core.walk import reachable
 
 BOOL, FLOAT32 = np.dtype(bool), np.dtype(np.float32)
+#: The dtypes in which kernels and routines do floating-point arithmetic.
+FLOATS = FLOAT32, np.dtype(np.float64)
 
 _FOLDED: dict[str, Callable[..., Any]] = {"abs": np.abs, "neg": np.negative, "eq": np.equal}
 _FOLDED |= {"ne": np.not_equal, "le": np.less_equal, "not": np.invert}

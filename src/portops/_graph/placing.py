@@ -1,7 +1,7 @@
 """Choose how arrays get to their places in a larger one: in joins, writes and complex numbers.
 
-A few plain ones are *selected*: each element of the result is picked from windows, which are slices
-that run past their array's edges and that a "guarded" instruction reads only inside them. The
+A few plain ones are *selected*: each element of the result is picked from slices that overhang
+their array's edges, and that a "guarded" instruction reads only inside those edges. The
 result then need not lie in memory. The others are written in place, which costs only that part.
 """
 
@@ -62,8 +62,8 @@ def _selected(g: Graph, x: Node, how: Write, shape: Shape, rest: Node | None) ->
     else:
         pairs = zip(how.ranges, shape, strict=True)
         ranges = tuple([range(-at.start, n - at.start) for at, n in pairs])
-        window = g.add(Kind.SLICE, (x,), ranges, shape, x.dtype)
-        spread = g.add(Kind.MAP, (inside, window), "guarded", shape, x.dtype)
+        overhanging = g.add(Kind.SLICE, (x,), ranges, shape, x.dtype)
+        spread = g.add(Kind.MAP, (inside, overhanging), "guarded", shape, x.dtype)
     if rest is None:
         return spread
     if how.adds:
@@ -139,11 +139,11 @@ def _in_memory(nodes: list[Node]) -> set[Node]:
             runs[node].append(node)
     for node in nodes:
         if node.kind is Kind.JOIN:
-            is_dear = math.prod(node.shape[node.attr :]) < _SHORT_ROW
-            is_dear |= any(x.kind is Kind.JOIN and x in found for x in node.inputs)
+            is_costly = math.prod(node.shape[node.attr :]) < _SHORT_ROW
+            is_costly |= any(x.kind is Kind.JOIN and x in found for x in node.inputs)
         else:
-            is_dear = len(runs.get(node, ())) > _MOST_SELECTED
-        if node.kind in _PLACED and (not _can_select(node) or (is_dear and node.size > _SMALL)):
+            is_costly = len(runs.get(node, ())) > _MOST_SELECTED
+        if node.kind in _PLACED and (not _can_select(node) or (is_costly and node.size > _SMALL)):
             found.add(node)
     return found
 

@@ -16,7 +16,7 @@ from portops._core.tree import flatten, unflatten
 from portops._loops.bodies import Body, Site, parts, slice_of
 from portops._loops.branch import choose_body
 from portops._loops.carries import Carried
-from portops._loops.loop import Form, repeat, repeat_body
+from portops._loops.loop import LoopForm, repeat, repeat_body
 from portops._loops.trees import (
     Tree,
     as_array,
@@ -97,7 +97,7 @@ def scan(
     """
     check_functions("scan", f=f)
     carry, inputs = Tree.of("scan", "carry", init), Tree.of("scan", "xs", xs)
-    form = Form("scan", _length_of(inputs, length), bool(reverse))
+    form = LoopForm("scan", _length_of(inputs, length), bool(reverse))
     site = site_of("scan", [*carry.leaves, *inputs.leaves], f)
     arrays, outputs = list(map(boundary.enter, inputs.leaves)), []
 
@@ -120,7 +120,9 @@ def _kind_of(out: Any) -> str:
     return "one array" if is_array(out) else type(out).__name__
 
 
-def _in_blocks(site: Site, form: Form, body: Body, carries: list[Any], xs: list[Any]) -> list[Any]:
+def _in_blocks(
+    site: Site, form: LoopForm, body: Body, carries: list[Any], xs: list[Any]
+) -> list[Any]:
     """Scan over blocks of steps, of which reverse mode keeps only the first carries."""
     xp, length = site.xp, form.length or 0
     size = max(math.isqrt(length), 1)
@@ -152,7 +154,7 @@ def _rearranged(body: Body, inputs: Sequence[int], outputs: Sequence[int]) -> Bo
     return body._replace(function=function)
 
 
-def _while_true(site: Site, form: Form, traced: Carried, own: list[Any]) -> list[Any]:
+def _while_true(site: Site, form: LoopForm, traced: Carried, own: list[Any]) -> list[Any]:
     """Run a traced body, and return the user's carries.
 
     portops' `own` carries, such as the test and the index, come last in the body. `Loop` wants the
@@ -222,7 +224,7 @@ def fori_loop(
         return body(boundary.standing_for(0, boxes[-1]), now), lambda new: others
 
     traced = Carried("fori_loop", site, carry, step, own)
-    form = Form("fori_loop", max(bounds[1] - bounds[0], 0) if is_counted else None)
+    form = LoopForm("fori_loop", max(bounds[1] - bounds[0], 0) if is_counted else None)
     return returned(carry, _while_true(site, form, traced, own), traced.first)
 
 
@@ -263,7 +265,7 @@ def while_loop(
     failure = f"while_loop: the condition still holds after max_steps={max_steps} steps"
     carry = Tree.of("while_loop", "carry", init)
     site = site_of("while_loop", carry.leaves, cond, body)
-    form = Form("while_loop", None, max_steps=limit, failure=failure)
+    form = LoopForm("while_loop", None, max_steps=limit, failure=failure)
 
     def test(now: Any) -> list[Any]:
         check_test(form.name, "what cond returns", result := cond(now))

@@ -12,7 +12,7 @@ from portops._core.results import finish
 from portops._loops.bodies import Flat, Site
 from portops._transforms.batch import BatchTrace
 from portops._transforms.forward import Dual, ForwardTrace
-from portops._transforms.tape import Backpropagation, Node, ReverseTrace, Taped
+from portops._transforms.tape import Backpropagation, ReverseTrace, Taped, TapeNode
 
 
 def pushed(
@@ -31,7 +31,7 @@ def pullback_of(
     site: Site, function: Flat, values: Sequence[Any], moving: Sequence[int]
 ) -> Callable[[Sequence[Any]], list[Any]]:
     """Run the function. Return the map from its results' cotangents to those at `moving`."""
-    given, inputs = list(map(finish, values)), [Node() for _ in moving]
+    given, inputs = list(map(finish, values)), [TapeNode() for _ in moving]
     with ReverseTrace() as trace:
         for at, node in zip(moving, inputs, strict=True):
             given[at] = Taped(trace, site.backend, given[at], (node, 0))

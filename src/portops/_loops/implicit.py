@@ -29,7 +29,7 @@ from portops._loops.calculus import pullback_of, pushed
 from portops._loops.carries import Carried
 from portops._loops.control import reached_outputs, shared
 from portops._loops.iteration import Limits, iterate
-from portops._loops.loop import Form, repeat
+from portops._loops.loop import LoopForm, repeat
 from portops._loops.trees import Tree, described, returned, site_of
 from portops._traced.function import TracedFunction
 from portops._transforms import boundary
@@ -229,7 +229,9 @@ def root(
     if site.backend.run_control is None:
         found = site.apply(solver, [*constants, *first])
     else:  # only a loop gets from the library's own `vmap` down to concrete arrays
-        found = repeat(site, Form("root", 1), lambda x, _: site.apply(solver, constants + x), first)
+        found = repeat(
+            site, LoopForm("root", 1), lambda x, _: site.apply(solver, constants + x), first
+        )
     return returned(unknowns, _differentiable(site, None, body, found), ())
 
 
@@ -299,4 +301,4 @@ class _Solver(Op[..., Any]):
         def step(carries: list[Any], slices: list[Any]) -> list[Any]:
             return site.apply(self, with_replaced(common, own, slices))
 
-        return tuple(repeat(site, Form("root", size), step, (), picked(values, own)))
+        return tuple(repeat(site, LoopForm("root", size), step, (), picked(values, own)))

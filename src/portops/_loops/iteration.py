@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from portops._loops.bodies import Flat, Site
-from portops._loops.loop import Form, repeat
+from portops._loops.loop import LoopForm, repeat
 
 
 class Limits(NamedTuple):
@@ -84,5 +84,5 @@ def iterate(site: Site, function: Flat, first: Sequence[Any], limits: Limits) ->
         xp.full((), x, dtype=dtype, device=site.device)
         for x, dtype in ((True, xp.bool), (-1.0, real), (False, xp.bool))
     ]
-    form = Form("fixed_point", None, max_steps=limits.max_steps, failure=limits.failure)
+    form = LoopForm("fixed_point", None, max_steps=limits.max_steps, failure=limits.failure)
     return repeat(site, form, step, [*own, *first])[3:]

@@ -9,7 +9,7 @@ from typing import Any
 from portops._core.results import wrap
 from portops._loops.bodies import Site
 from portops._loops.calculus import mapped, pullback_of
-from portops._loops.loop import Form, repeat
+from portops._loops.loop import LoopForm, repeat
 from portops._loops.sweeps import size_of
 
 Matrix = Callable[[Sequence[Any]], list[Any]]
@@ -53,7 +53,7 @@ def _on_vectors(site: Site, matrix: Matrix, likes: Sequence[Any], vector: Any) -
 
 
 def by_matrix(site: Site, matrix: Matrix, shift: Sequence[Any]) -> list[Any]:
-    """Form the matrix, and factorize it."""
+    """LoopForm the matrix, and factorize it."""
     xp, b = site.xp, _joined(site, shift)
     basis = xp.eye(b.shape[0], dtype=b.dtype, device=site.device)
     (columns,) = mapped(lambda v: [_on_vectors(site, matrix, shift, v)], [basis], [0], b.shape[0])
@@ -76,7 +76,7 @@ def by_krylov(site: Site, matrix: Matrix, shift: Sequence[Any]) -> list[Any]:
     return _separated(site, _on_normal_equations(site, apply, b, x, eps) * scale, shift)
 
 
-def _until(site: Site, form: Form, step: Callable[..., Any], *first: Any) -> Any:
+def _until(site: Site, form: LoopForm, step: Callable[..., Any], *first: Any) -> Any:
     """Repeat ``test, x, ... = step(x, ...)`` while the test holds, and return `x`."""
     return wrap(repeat(site, form, lambda state, _: step(*map(wrap, state[1:])), first)[1])
 
@@ -97,7 +97,7 @@ def _bicgstab(site: Site, apply: Callable[[Any], Any], b: Any, target: Any) -> A
 
     left = xp.full((), min(10 * b.shape[0], 2**30), dtype=xp.int32, device=site.device)
     return _until(
-        site, Form("root", None), step, xp.sum(b * b) > target, xp.zeros_like(b), b, b, left
+        site, LoopForm("root", None), step, xp.sum(b * b) > target, xp.zeros_like(b), b, b, left
     )
 
 
@@ -133,7 +133,7 @@ def _on_normal_equations(
     failure = (
         "root: the linear system of a derivative did not converge; its Jacobian may be singular"
     )
-    form = Form("root", None, max_steps=20 * b.shape[0], failure=failure)
+    form = LoopForm("root", None, max_steps=20 * b.shape[0], failure=failure)
     r = b - apply(x)
     slope = transposed(r)
     x = _until(site, form, step, is_off(r, x), x, r, slope, xp.sum(slope * slope))

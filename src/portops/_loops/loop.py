@@ -20,7 +20,7 @@ from portops._traced.function import TracedFunction
 from portops._transforms import boundary
 
 
-class Form(NamedTuple):
+class LoopForm(NamedTuple):
     """How a loop repeats its body."""
 
     name: str
@@ -53,7 +53,7 @@ StepFunction = Callable[[list[Any], list[Any]], Sequence[Any]]
 
 def repeat(
     site: Site,
-    form: Form,
+    form: LoopForm,
     step: StepFunction,
     carries: Sequence[Any],
     xs: Sequence[Any] = (),
@@ -70,7 +70,7 @@ def repeat(
 
 def repeat_body(
     site: Site,
-    form: Form,
+    form: LoopForm,
     body: Body,
     carries: Sequence[Any],
     xs: Sequence[Any],
@@ -111,7 +111,7 @@ class Loop(Sweeping):
     The op takes those constants, carries and xs, and gives the last carries and the ys.
     """
 
-    def __init__(self, site: Site, options: tuple[Form, int, int, int], body: TracedFunction):
+    def __init__(self, site: Site, options: tuple[LoopForm, int, int, int], body: TracedFunction):
         self.form, self.constants, self.carries, self.xs = options
         form, self.body = self.form, body
         self.ys = len(body.outputs) - self.carries - (form.pushes or 0)

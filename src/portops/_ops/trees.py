@@ -13,7 +13,7 @@ from portops._core import Array, DType, Shape, is_array, is_scalar
 from portops._core import tree as trees
 from portops._core.backend import common_backend, namespace
 from portops._core.cache import definitions_changed
-from portops._core.containers import FORMS, STATIC, Form, Opened
+from portops._core.containers import FORMS, STATIC, ContainerForm, Opened
 from portops._core.derivatives import cast_to
 from portops._primitives.arrays.creation import as_arrays
 
@@ -196,7 +196,9 @@ def register(
             )
         return None, *pair
 
-    FORMS[cls] = Form(opened, lambda kind, keys, children, settings: unflatten(settings, children))
+    FORMS[cls] = ContainerForm(
+        opened, lambda kind, keys, children, settings: unflatten(settings, children)
+    )
     definitions_changed()
 
 

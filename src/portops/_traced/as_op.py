@@ -27,7 +27,7 @@ from portops._traced.record import Closure
 from portops._traced.tracings import InnerTracings, Subject
 from portops._transforms.batch import Batched, BatchTrace
 from portops._transforms.forward import Dual, ForwardTrace
-from portops._transforms.tape import Backpropagation, Node, ReverseTrace, Step, Taped
+from portops._transforms.tape import Backpropagation, ReverseTrace, Step, Taped, TapeNode
 
 
 class FunctionOp(Derived):
@@ -71,7 +71,7 @@ class TracedOp(FunctionOp):
         self.traced = function
 
     def taped(self, trace: ReverseTrace, backend: Backend, values: Values) -> Any:
-        backward = self.derived(_Backward, backend, trace.unboxed(values)[0])
+        backward = self.derived(Backward, backend, trace.unboxed(values)[0])
         outs = _ForwardStep(backward, backend).tape(*values)
         # An output that no derivative reaches stays free for `float`, as it would op by op.
         return tuple(
@@ -150,7 +150,7 @@ def _is_recomputed(equation: Equation) -> bool:
 class _ForwardStep(Step):
     """Tapes the forward half of a split function."""
 
-    def __init__(self, backward: _Backward, backend: Backend) -> None:
+    def __init__(self, backward: Backward, backend: Backend) -> None:
         super().__init__(backward.forward, backend, backward.positions)
         self._backward = backward
 
@@ -169,7 +169,7 @@ class _KnownStep(Step):
         return self._outs, self.pullback_for(below, self._outs)
 
 
-class _Backward(FunctionOp):
+class Backward(FunctionOp):
     """The pullback of a traced function in its inputs at `positions`."""
 
     def __init__(self, op: TracedOp, backend: Backend, positions: Positions) -> None:
@@ -229,7 +229,7 @@ class _Backward(FunctionOp):
                 equation.op.remember(equation.op, outs, args)
             return outs
 
-        inputs = [Node() for _ in self.positions]
+        inputs = [TapeNode() for _ in self.positions]
         with ReverseTrace() as trace:
             for at, node in zip(self.positions, inputs, strict=True):
                 values[at] = Taped(trace, backend, values[at], (node, 0))

@@ -15,7 +15,7 @@ from portops._core.tracer import Tracer
 from portops._core.tree import flatten, flatten_like, paths, unflatten
 from portops._debug import checks
 from portops._transforms import boundary
-from portops._transforms.tape import REGIONS, Backpropagation, Edge, Node, ReverseTrace, Taped
+from portops._transforms.tape import REGIONS, Backpropagation, Edge, ReverseTrace, Taped, TapeNode
 from portops._transforms.transformed import Transformed
 from portops._transforms.traps import check_escapes, positional_names
 
@@ -30,12 +30,12 @@ class Recording:
         """Call `f` with a list of tracers, one for each of `inputs` that is not None."""
         inputs = list(map(checks.varying, inputs)) if SETTINGS.get().debug else inputs
         #: For each input, its node and its outline.
-        self._inputs: list[tuple[Node, Any]] = []
+        self._inputs: list[tuple[TapeNode, Any]] = []
         tracers: list[Any] = []
         with ReverseTrace() as trace:
             trace.site = boundary.site_of(inputs) or trace.site
             for value in inputs:
-                self._inputs.append((node := Node(), like := boundary.outline(value)))
+                self._inputs.append((node := TapeNode(), like := boundary.outline(value)))
                 box = like and Taped(trace, like.backend, value, (node, 0))
                 tracers.append(like and Tracer(box, like.backend))
             self.results, self.structure = boundary.results_of(f(tracers))

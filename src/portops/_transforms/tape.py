@@ -39,10 +39,10 @@ _COPIED = 2**16
 _ALWAYS_COPIED = 256
 
 #: A node, and which of its results.
-Edge = tuple["Node", int]
+Edge = tuple["TapeNode", int]
 
 
-class Node:
+class TapeNode:
     """One op that ran, or an input if `step` is None.
 
     `saved` holds what its `pullback` needs. Inside checkpointed `regions` it holds instead the
@@ -109,7 +109,7 @@ class Step:
             return out
         several = type(out) is not np.ndarray and isinstance(out, (tuple, list))
         outs = tuple(out) if several else (out,)
-        node = Node(self, pullback, len(outs))
+        node = TapeNode(self, pullback, len(outs))
         for position in pullback.positions:
             node.parents.append(values[position].edge)
         if regions := REGIONS.get():
@@ -217,12 +217,12 @@ class Backpropagation:
 
     def __init__(self, *, consume: bool) -> None:
         self._consume = consume
-        self._cotangents: dict[Node, list[Any]] = {}
+        self._cotangents: dict[TapeNode, list[Any]] = {}
         self._has_narrow_sums = False
         #: A heap, newest first: by its turn, a node has had all its cotangents.
-        self._waiting: list[tuple[int, Node]] = []
-        #: What `Node.keep` gave for each node and depth, as regions ran again.
-        self._restored: dict[tuple[Node, int], Values] = {}
+        self._waiting: list[tuple[int, TapeNode]] = []
+        #: What `TapeNode.keep` gave for each node and depth, as regions ran again.
+        self._restored: dict[tuple[TapeNode, int], Values] = {}
 
     def send(self, edge: Edge, cotangent: Any) -> None:
         """Add to the cotangent of a node's result."""
@@ -244,7 +244,7 @@ class Backpropagation:
             else:
                 slots[index] = add.apply(backend, (earlier, cotangent))
 
-    def run(self) -> dict[Node, list[Any]]:
+    def run(self) -> dict[TapeNode, list[Any]]:
         """Return the cotangent of each input that is reached."""
         waiting, cotangents = self._waiting, self._cotangents
         while waiting:
@@ -267,7 +267,7 @@ class Backpropagation:
             return {node: _rounded(slots) for node, slots in cotangents.items()}
         return cotangents
 
-    def _restore(self, node: Node) -> Values:
+    def _restore(self, node: TapeNode) -> Values:
         """Return what a checkpointed node's pullback needs, which may run its regions again."""
         depths = range(1, len(node.regions) + 1)
         for depth in depths:
@@ -276,7 +276,7 @@ class Backpropagation:
         *_, innermost = [self._restored.pop((node, depth)) for depth in depths]
         return innermost
 
-    def _unfinished(self, node: Node, regions: tuple[int, ...]) -> list[Node]:
+    def _unfinished(self, node: TapeNode, regions: tuple[int, ...]) -> list[TapeNode]:
         """Return, oldest first, the nodes of a region that the pass has yet to reach."""
         newer = []
         while self._waiting and self._waiting[0][1].order > regions[-1]:
@@ -287,10 +287,10 @@ class Backpropagation:
         found = reachable(roots, lambda each: [x for x, _ in each.parents if x.lies_in(regions)])
         return sorted(found, key=lambda each: each.order)
 
-    def _replay(self, nodes: list[Node], depth: int) -> None:
+    def _replay(self, nodes: list[TapeNode], depth: int) -> None:
         """Run the nodes of one region again, dropping each result after its last use."""
         uses = Counter([parent for node in nodes for parent, _ in node.parents])
-        results: dict[Node, Values] = {}
+        results: dict[TapeNode, Values] = {}
         for node in nodes:
             values = list(node.saved if depth == 1 else self._restored[node, depth - 1])
             for position, (parent, index) in zip(

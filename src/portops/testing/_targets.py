@@ -20,7 +20,7 @@ from portops._core.dtypes import DTYPES, Array, Device, DType
 
 
 @dataclass
-class Target:
+class CheckedBackend:
     """A back end as the checks see it. Add one by putting an instance in `TARGETS`."""
 
     name: str
@@ -83,7 +83,7 @@ def _only_for_the_library(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @dataclass
-class _Strict(Target):
+class _Strict(CheckedBackend):
     """array-api-strict's extra devices, which refuse all that a GPU would refuse or stall on."""
 
     device_name: str = "device1"
@@ -114,7 +114,7 @@ class _Strict(Target):
             yield
 
 
-class _CuPy(Target):
+class _CuPy(CheckedBackend):
     def missing(self) -> str | None:
         return super().missing() or self._missing_gpu
 
@@ -127,7 +127,7 @@ class _CuPy(Target):
         return None if count else "there is no GPU"
 
 
-class _Jax(Target):
+class _Jax(CheckedBackend):
     @contextmanager
     def running(self) -> Iterator[None]:
         jax = __import__("jax.experimental")
@@ -136,7 +136,7 @@ class _Jax(Target):
             yield
 
 
-class _Dask(Target):
+class _Dask(CheckedBackend):
     def dtype(self, name: str) -> DType:
         return getattr(np, name)  # it takes all of NumPy's, but its namespace lacks float16
 
@@ -154,26 +154,26 @@ class _Dask(Target):
 _WITH_BFLOAT16 = ("float64", "float32", "float16", "bfloat16")
 _STRICT = "array_api_strict"
 
-TARGETS: dict[str, Target] = {
+TARGETS: dict[str, CheckedBackend] = {
     target.name: target
     for target in (
-        Target("numpy", "numpy"),
-        Target("numpy-jit", "numpy", compiled=True, requires=("llvmlite",)),
+        CheckedBackend("numpy", "numpy"),
+        CheckedBackend("numpy-jit", "numpy", compiled=True, requires=("llvmlite",)),
         _Strict("array-api-strict", _STRICT, ("float64", "float32")),
         _Strict("no-float64", _STRICT, ("float32",), device_name="no_float64"),
         _CuPy("cupy", "cupy"),
         _CuPy("cupy-jit", "cupy", compiled=True),
-        Target("torch", "torch", _WITH_BFLOAT16),
+        CheckedBackend("torch", "torch", _WITH_BFLOAT16),
         _Jax("jax", "jax", _WITH_BFLOAT16),
         _Dask("dask", "dask"),
     )
 }
 
 #: What the checks run on when they are told nothing; the pytest plugin sets it for each test.
-CHOSEN: ContextVar[list[Target] | None] = ContextVar("portops_targets", default=None)
+CHOSEN: ContextVar[list[CheckedBackend] | None] = ContextVar("portops_targets", default=None)
 
 
-def named(names: Iterable[str]) -> list[Target]:
+def named(names: Iterable[str]) -> list[CheckedBackend]:
     """Return the targets of these names, whether or not they can run here."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
@@ -182,7 +182,7 @@ def named(names: Iterable[str]) -> list[Target]:
     return [TARGETS[name] for name in dict.fromkeys(names)]
 
 
-def choose(names: Iterable[str] | None) -> list[Target]:
+def choose(names: Iterable[str] | None) -> list[CheckedBackend]:
     """Return the named targets, which must be able to run; by default, all that can."""
     targets = CHOSEN.get() if names is None else named(names)
     if targets is None:

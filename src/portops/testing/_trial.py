@@ -26,7 +26,7 @@ from portops.testing._compare import (
 )
 from portops.testing._numerical import check_derivatives
 from portops.testing._probe import Probe, arrays_in
-from portops.testing._targets import TARGETS, Target, dtype_name, to_host
+from portops.testing._targets import TARGETS, CheckedBackend, dtype_name, to_host
 
 #: Results may differ by this many epsilons, times the size of the largest.
 ULPS = 128
@@ -111,7 +111,7 @@ class Trial:
             self._probes = list(self.value.with_derivatives(self.order, np.random.default_rng(0)))
         return self._probes
 
-    def precisions(self, target: Target) -> list[str]:
+    def precisions(self, target: CheckedBackend) -> list[str]:
         """Return the real dtypes in which the call can be made on `target`."""
         kinds = {each.dtype.kind for each in (*self.value.inputs, *self.value.outputs)}
         if not any(map(is_floating, self.value.inputs)):
@@ -143,7 +143,7 @@ class Trial:
 
     def check_on(
         self,
-        target: Target,
+        target: CheckedBackend,
         precision: str,
         *,
         order: int | None = None,
@@ -175,7 +175,7 @@ class Trial:
     def _run(
         self,
         probe: Probe,
-        target: Target,
+        target: CheckedBackend,
         precision: str,
         may_wait: bool = False,
         transform: Callable[[Any], Any] | None = None,
@@ -200,7 +200,7 @@ class Trial:
             return list(map(to_host, results))
 
     def _check_kept(
-        self, probe: Probe, index: int, result: Array, target: Target, precision: str
+        self, probe: Probe, index: int, result: Array, target: CheckedBackend, precision: str
     ) -> None:
         """Raise unless a result has the array type, the device and the dtype of the inputs."""
         what = probe.describe(index)

@@ -8,7 +8,7 @@ import pytest
 
 from portops._core.dtypes import Device, DType
 from portops._core.namespace import Namespace
-from portops.testing._targets import CHOSEN, TARGETS, Target, named
+from portops.testing._targets import CHOSEN, TARGETS, CheckedBackend, named
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,14 +30,14 @@ def _asked_for(config: pytest.Config) -> list[str]:
     return [name for names in config.getoption("portops_backend") for name in names.split(",")]
 
 
-def _targets(config: pytest.Config) -> list[Target]:
+def _targets(config: pytest.Config) -> list[CheckedBackend]:
     try:
         return named(_asked_for(config) or config.getini("portops_default_backends") or TARGETS)
     except ValueError as error:
         raise pytest.UsageError(f"portops: {error}") from None
 
 
-def _require(target: Target) -> None:
+def _require(target: CheckedBackend) -> None:
     if reason := target.missing():
         pytest.fail(f"the back end {target.name} was asked for, but {reason}", pytrace=False)
 
@@ -81,7 +81,7 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
 
 
 @pytest.fixture
-def portops_target(portops_backend: str, pytestconfig: pytest.Config) -> Iterator[Target]:
+def portops_target(portops_backend: str, pytestconfig: pytest.Config) -> Iterator[CheckedBackend]:
     """Each back end in turn, with its settings in force. The other fixtures build on it."""
     target = TARGETS[portops_backend]
     if reason := target.missing():
@@ -93,18 +93,18 @@ def portops_target(portops_backend: str, pytestconfig: pytest.Config) -> Iterato
 
 
 @pytest.fixture
-def xp(portops_target: Target) -> Namespace:
+def xp(portops_target: CheckedBackend) -> Namespace:
     """The namespace of each back end in turn, as `portops.namespace` gives it."""
     return portops_target.backend.namespace
 
 
 @pytest.fixture
-def device(portops_target: Target) -> Device:
+def device(portops_target: CheckedBackend) -> Device:
     """The device on which to make arrays of `xp`; where it can be, not the default one."""
     return portops_target.device
 
 
 @pytest.fixture
-def dtype(portops_target: Target, portops_dtype_name: str) -> DType:
+def dtype(portops_target: CheckedBackend, portops_dtype_name: str) -> DType:
     """Each real floating-point dtype that `device` has."""
     return portops_target.dtype(portops_dtype_name)

@@ -29,7 +29,7 @@ _CACHE_LINE = 8  # in packs
 # one takes less time than a second launch would. A long one is worth cutting until the GPU is full.
 _LEAST_SHARE, _QUICK_SHARE, _LONG_SHARE = 2**8, 2**13, 2**16
 _COLUMNS_PER_BLOCK = 32
-# Packs multiply a kernel's code and its registers. Work this dear gains nothing from them.
+# Packs multiply a kernel's code and its registers. Work this costly gains nothing from them.
 _MAX_PACKED_COST, _MAX_PACKED_REGISTERS = 256, 80
 
 
@@ -173,6 +173,6 @@ def arrange(launch: Launch) -> Geometry:
         blocks = -(-math.prod(counts[:kept]) * team // threads)
     numbers |= {"team": np.int32(team)} if launch.reduced else {}
     typed = tuple([(name, number.dtype.name) for name, number in numbers.items()])
-    outline = kept, len(launch.reduced), launch.along_rows, width, launch.split is not None
-    form = Form(launch.body, patterns, *outline, tuple(tiling.staged), typed)
+    loops = kept, len(launch.reduced), launch.along_rows, width, launch.split is not None
+    form = Form(launch.body, patterns, *loops, tuple(tiling.staged), typed)
     return Geometry(form, tuple(numbers.values()), min(blocks, MAX_BLOCKS), threads)

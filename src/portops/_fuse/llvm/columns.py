@@ -63,7 +63,7 @@ class Columns(Renderer):
         return found
 
     def _parking(self) -> dict[int, int]:
-        """Choose results of the last pass in which dear values of earlier passes can wait."""
+        """Choose results of the last pass in which costly values of earlier passes can wait."""
         body = self.body
         last = next((stage for stage in reversed(self.passes.stages) if stage.roots(body)), None)
         free = [x for x, at in last.stores if body.instrs[at].name not in WRITES] if last else []
@@ -142,8 +142,8 @@ class Columns(Renderer):
         code, axes = self.code, range(self.form.kept, len(extents))
         rows = self.count(extents[axes.start :])
         alike = [x for x in work if x not in self.per_column]
-        is_dear = sum(cost_of(self.body.instrs[at].name) for at in alike) > CHEAP
-        height = 1 if is_dear or any(at in work for at in self._indirect()) else _BAND
+        is_costly = sum(cost_of(self.body.instrs[at].name) for at in alike) > CHEAP
+        height = 1 if is_costly or any(at in work for at in self._indirect()) else _BAND
         running = [*stage.reductions, *[previous for previous, _ in self.body.carries]]
         read = self._read_by(work, stage.roots(self.body))
         with self._bands(offsets, extents, height) as (line, done, count):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from portops._fuse.llvm.elementary import MANTISSA, by_lane, has_fma, unless
+from portops._fuse.llvm.elementary import MANTISSA, by_lane, unless
 from portops._fuse.llvm.ir import Value
 
 
 def fmod(x: Value, y: Value) -> Value:
     """Return the exact remainder of floats, with the sign of `x`."""
-    if not has_fma(x):
+    if not x.code.processor.has_fma:
         return by_lane("fmod", x, y)
     size, step = x.intrinsic("fabs"), y.intrinsic("fabs")
     # While whole numbers are exact, rounding can only make this one too large.

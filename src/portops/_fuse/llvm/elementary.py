@@ -40,11 +40,6 @@ def float_of(bits: Value) -> Value:
     return bits.convert("bitcast", _FLOAT[bits.type.bits])
 
 
-def has_fma(x: Value) -> bool:
-    """Tell whether the code that `x` is in can multiply and add with one rounding."""
-    return not x.code.processor.is_x86 or x.code.processor.has("fma")
-
-
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[0])
     for coefficient in coefficients[1:]:
@@ -275,7 +270,7 @@ def power(x: Value, y: Value) -> Value:
     if x.type.bits == 32:
         wide_size, wide_y = size.convert("fpext", "double"), y.convert("fpext", "double")
         result = exp(log(wide_size) * wide_y).convert("fptrunc", "float")
-    elif has_fma(x):
+    elif x.code.processor.has_fma:
         logarithm, logarithm_low = _log_as_pair(size)
         high, low = _exact_product(logarithm, y)
         result = exp(high, (high.intrinsic("fabs") < 1000).select(logarithm_low.muladd(y, low), 0))
@@ -373,7 +368,7 @@ def tan(x: Value) -> Value:
     def by_library() -> Value:
         return by_lane("tan", x.convert("fpext", "double")).convert("fptrunc", x.type)
 
-    if x.type.bits == 64 and not has_fma(x):
+    if x.type.bits == 64 and not x.code.processor.has_fma:
         return by_library()
     result = _tan_of_float32(x) if x.type.bits == 32 else _tan_of_float64(x)
     return _unless_huge(x, x.equals(0).select(x, result), by_library)

@@ -27,7 +27,7 @@ _WIDEST_TILE, _GATHERED_TILE = 2048, 256
 _CACHED = 2**16  # elements of an item that stay in cache for its later passes
 _KEPT_TERMS = 32  # up to here, what is gathered once is held for later passes
 # In additions of one element: what one thread takes at a time, some 10 microseconds of work.
-_TASK = 2**18
+TASK = 2**18
 # Likewise, the longest row that Ctrl-C may wait for: a millisecond, or far more from cold memory.
 _LONG = 2**24
 
@@ -65,7 +65,7 @@ def _as_rows(launch: Launch) -> Launch:
         return launch.cut(0, -(-last.extent // _STRIP), len(outer) - 1, {})
     if outer and last.extent <= _CHUNK:
         return launch
-    length = min(max(_TASK // cost_per_element(launch.body), _CHUNK // 32), _CHUNK)
+    length = min(max(TASK // cost_per_element(launch.body), _CHUNK // 32), _CHUNK)
     return launch.cut(0, -(-last.extent // length), len(outer), {})
 
 
@@ -177,7 +177,7 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
     per_element = scratch_per_element(form, terms)
     room = SCRATCH // max(per_element, 1)
     if along_rows:
-        tile, items = _round_up(launch.reduced[-1].extent, lanes), math.prod(kept)
+        tile, items = round_up(launch.reduced[-1].extent, lanes), math.prod(kept)
         form = form._replace(keeps_rows=may_keep and tile <= room < SCRATCH)
     else:
         shares = -(-(os.cpu_count() or 1) // math.prod(kept[:-1]))
@@ -186,18 +186,19 @@ def arrange(launch: Launch, processor: Processor) -> Geometry:
         if sum(bool(x.roots(body)) for x in Passes(body, form.patterns, len(kept)).stages) > 1:
             widest = min(widest, _CACHED // terms) if terms * _GATHERED_TILE <= _CACHED else widest
         tile = min(max(-(-kept[-1] // shares), narrowest), kept[-1], widest, max(room - lanes, 1))
-        tile = _round_up(tile, lanes)
+        tile = round_up(tile, lanes)
         items = math.prod(kept[:-1]) * -(-kept[-1] // tile)
     numbers = [*(dim.extent for dim in dims), launch.split.total if launch.split else 0, tile]
     numbers.append(launch.size // items <= _CACHED)
     for operand, offset in enumerate(launch.offsets):
         numbers += [offset, *(dim.strides[operand] for dim in dims)]
-    grain = max(_TASK * items // (launch.size * cost), 1)
+    grain = max(TASK * items // (launch.size * cost), 1)
     packed = struct.pack(f"{len(numbers)}q", *numbers) + _literal_bytes(launch)
     task_cost = min(launch.size * cost * grain // items, _LONG)
-    scratch = per_element * _round_up(tile, 64) if form.keeps_rows or not along_rows else 0
+    scratch = per_element * round_up(tile, 64) if form.keeps_rows or not along_rows else 0
     return Geometry(form, packed, items, grain, task_cost, scratch)
 
 
-def _round_up(size: int, multiple: int) -> int:
+def round_up(size: int, multiple: int) -> int:
+    """Return the first multiple that is not below `size`."""
     return size + -size % multiple

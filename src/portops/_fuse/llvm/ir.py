@@ -28,6 +28,11 @@ class Processor(NamedTuple):
     def is_x86(self) -> bool:
         return self.triple.startswith("x86_64")
 
+    @property
+    def has_fma(self) -> bool:
+        """Whether it can multiply and add with one rounding."""
+        return not self.is_x86 or self.has("fma")
+
 
 class Type(NamedTuple):
     element: str
@@ -170,6 +175,11 @@ class Value:
 
     def load(self, type: Type) -> Value:
         return self.code.emit(type, f"load {type}, {self}, align 1")
+
+    def prefetch(self, cache: int = 2) -> None:
+        """Ask for the line at this address, in the cache of this level. Any address is safe."""
+        hints = [self.code.constant(I32, each) for each in (0, 4 - cache, 1)]  # to read, as data
+        self.code.call(VOID, "llvm.prefetch.p0", [self, *hints])
 
     def store(self, value: Value) -> None:
         self.code.write(f"store {value}, {self}, align 1")

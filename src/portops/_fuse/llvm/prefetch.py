@@ -8,19 +8,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from portops._fuse.kernel import REDUCTIONS, Stage, Stride, cost_of, itemsize, needed
-from portops._fuse.llvm.ir import I32, VOID, Value
+from portops._fuse.llvm.ir import Value
 from portops._fuse.llvm.operands import moved
 from portops._fuse.llvm.render import Renderer
 
 ROWS_AHEAD = 6  # of those that indices pick
 _LINE, _LONGEST_PICKED, _IN_FLIGHT = 64, 512, 4096  # bytes; all streams share the last
 _MOST_STREAMS = 8
-_NEAREST_CACHE, _SECOND_CACHE = 3, 2
-
-
-def _fetch(address: Value, cache: int) -> None:
-    hints = [address.code.constant(I32, each) for each in (0, cache, 1)]  # to read, as data
-    address.code.call(VOID, "llvm.prefetch.p0", [address, *hints])
+_NEAREST_CACHE, _SECOND_CACHE = 1, 2
 
 
 def _is_dense(kernel: Renderer, operand: int) -> bool:
@@ -34,7 +29,7 @@ def _vectors(
     for operand in dense if len(dense) <= _MOST_STREAMS else ():
         start = kernel.bases[operand].offset(offsets[operand])
         for at in range(0, kernel.lanes * itemsize(kernel.body.operands[operand]), _LINE):
-            _fetch(start.offset(ahead + at), cache)
+            start.offset(ahead + at).prefetch(cache)
 
 
 def _streamed(kernel: Renderer, work: Iterable[int]) -> list[int]:
@@ -88,4 +83,4 @@ def picked(kernel: Renderer, work: list[int], offsets: list[Value], width: Value
             start = kernel.bases[operand].offset(moved(offsets, operand, known[by])[operand])
             size = (width * itemsize(body.operands[operand])).at_most(_LONGEST_PICKED)
             with kernel.code.loop(0, size, _LINE) as line:
-                _fetch(start.offset(line.index), _NEAREST_CACHE)
+                start.offset(line.index).prefetch(_NEAREST_CACHE)

@@ -20,7 +20,15 @@ from portops._fuse.kernel import (
 from portops._fuse.llvm.checks import checked, details_of
 from portops._fuse.llvm.instructions import cast, compute
 from portops._fuse.llvm.ir import I1, I64, PTR, VOID, Function, Processor, Type, Value
-from portops._fuse.llvm.operands import Form, Known, Lanes, Operands, from_memory, in_memory
+from portops._fuse.llvm.operands import (
+    Form,
+    Known,
+    Lanes,
+    Operands,
+    from_memory,
+    in_memory,
+    store_scalar,
+)
 
 # How many terms are added plainly before a sum takes them into its compensated total.
 BLOCK = 32
@@ -151,6 +159,13 @@ class Renderer(Operands):
             if values.keys() >= set(each.operands)
         }
         return self._whole_or_part(step, finish) if stores or reductions else []
+
+    def once_for_the_row(self, stage: Stage, known: Known, offsets: list[Value]) -> None:
+        """Write the part of a stage that comes before its pass, where vectors run along rows."""
+        self.evaluate(stage.outer, known, offsets)
+        for operand, at in stage.outer_stores:
+            address = self.bases[operand].offset(offsets[operand])
+            store_scalar(address, known[at].lane(0), adds=self.body.written(at)[1])
 
     def identity(self, at: int) -> Value:
         return self.code.constant(self.type_of(at), identity_of(self.body.instrs[at]))

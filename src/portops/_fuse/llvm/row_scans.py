@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from portops._fuse.kernel import Scan, needed
 from portops._fuse.llvm.ir import Function, Value
-from portops._fuse.llvm.operands import Known, Lanes, store_scalar
+from portops._fuse.llvm.operands import Known, Lanes
 from portops._fuse.llvm.render import BLOCK, Renderer
 
 
@@ -26,10 +26,7 @@ class RowScans(Renderer):
         with self.code.loop(self.begin, self.end) as item:
             offsets = self.locate(self.origins, range(axis), self.extents, item.index)[0]
             known, length = dict(self.uniform), self.extents[axis]
-            self.evaluate(stage.outer, known, offsets)
-            for operand, at in stage.outer_stores:
-                address = self.bases[operand].offset(offsets[operand])
-                store_scalar(address, known[at].lane(0), adds=self.body.written(at)[1])
+            self.once_for_the_row(stage, known, offsets)
             work = sorted([*needed(self.body, roots, known.keys() | results), *self.scans])
             with self.code.loop(
                 0, length, self.lanes, [self.identities[x] for x in carries]

@@ -9,7 +9,7 @@ from typing import Any
 from portops._fuse.kernel import Stage, cost_of, needed
 from portops._fuse.llvm import prefetch
 from portops._fuse.llvm.ir import Function, Value
-from portops._fuse.llvm.operands import Known, Lanes, store_scalar
+from portops._fuse.llvm.operands import Known, Lanes
 from portops._fuse.llvm.render import BLOCK, Renderer, add_exactly, corrected, held_values
 
 # So many running values spill around a branch. A light pass with them is written twice instead.
@@ -26,10 +26,7 @@ class Rows(Renderer):
             known, extents = dict(self.uniform), self.extents_at(indices)
             written: set[int] = set()
             for stage in self.passes.stages:
-                self.evaluate(stage.outer, known, offsets)
-                for operand, at in stage.outer_stores:
-                    address = self.bases[operand].offset(offsets[operand])
-                    store_scalar(address, known[at].lane(0), adds=self.body.written(at)[1])
+                self.once_for_the_row(stage, known, offsets)
                 if stage.reductions or stage.stores:
                     known |= self._pass(stage, known, offsets, extents, written)
         return self.finish()

@@ -38,7 +38,7 @@ class Cpu:
 
     def __init__(self, processor: Processor) -> None:
         self.processor, self.can_run = processor, processor is not _GENERIC
-        self.has_fma = not processor.is_x86 or processor.has("fma")
+        self.has_fma = processor.has_fma
         # Without F16C, converting float16 would call a compiler's run-time library.
         missing = {"float16"} if processor.is_x86 and not processor.has("f16c") else set()
         self._dtypes = ELEMENTS.keys() - missing

@@ -21,9 +21,8 @@ from portops._fuse.llvm.ir import I1, I64, Type, Value
 from portops._fuse.llvm.render import spend
 from portops._fuse.loops.lanes import Small, any_true, joined, lanes_of, pick, placed
 from portops._fuse.loops.memory import each_point
-from portops._fuse.loops.products import FLOATS
 from portops._fuse.loops.routine import Routine, Writer
-from portops._graph.graph import LibraryCall
+from portops._graph.graph import FLOATS, LibraryCall
 
 Rows = list[Value]
 #: From matrices and an op's parameters to its results, and the reasons to doubt them.

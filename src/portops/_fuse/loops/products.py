@@ -15,9 +15,8 @@ from portops._fuse.llvm.render import spend
 from portops._fuse.loops.lanes import Small, any_true, pick, vector_type
 from portops._fuse.loops.memory import Ref, each_point
 from portops._fuse.loops.routine import Routine
-from portops._graph.graph import LibraryCall
+from portops._graph.graph import FLOATS, LibraryCall
 
-FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _MOST_TERMS = 8  # of a product that is done in registers
 _LEAST_COLUMNS = 8  # fewer would leave most of a vector idle
 # Multiplications in one product. Beyond, BLAS gains by packing the factors, and by its threads.

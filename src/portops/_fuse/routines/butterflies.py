@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Type, Value
 from portops._fuse.routines.launching import Kernel, compiled
-from portops._fuse.routines.vectors import ELEMENTS, call_at, fill_with_zeros, register_bytes
+from portops._fuse.routines.vectors import FLOAT_OF_SIZE, call_at, fill_with_zeros, register_bytes
 
 #: The bytes of one point of the signals that are transformed together.
 POINT = max(register_bytes(engine.host()), 32)
@@ -20,11 +20,11 @@ _WIDE, _LANES = Type("double", POINT // 8), POINT // 16
 
 def _load(address: Value, size: int) -> Value:
     """Read a point's worth of complex numbers of `size` bytes."""
-    return address.load(_WIDE.of(ELEMENTS[size // 2])).convert("fpext", _WIDE)
+    return address.load(_WIDE.of(FLOAT_OF_SIZE[size // 2])).convert("fpext", _WIDE)
 
 
 def _store(address: Value, size: int, value: Value) -> None:
-    address.store(value.convert("fptrunc", ELEMENTS[size // 2]))
+    address.store(value.convert("fptrunc", FLOAT_OF_SIZE[size // 2]))
 
 
 def _swapped(z: Value) -> Value:
@@ -166,9 +166,9 @@ class Numbers(NamedTuple):
 def transformer(size: int) -> int:
     """Compile a kernel of ``(source, out, table, passes, factors, failed)``.
 
-    `passes` holds the address of each, its offset in `table` and its three counts.
-    Results are multiplied by `factors`: one real
-    number, or twiddles in the order in which they are needed. `out` may be the `source`.
+    `passes` holds the address of each, its offset in `table` and its three counts. Results are
+    multiplied by `factors`: one real number, or twiddles in the order in which they are needed.
+    `out` may be the `source`.
     """
     code, lanes = Kernel(), POINT // size
     n, (source, out, table, passes, factors, failed) = code.numbers(Numbers), code.arrays(6)
@@ -231,7 +231,7 @@ def mirrorer(size: int) -> int:
     with the same bytes. Each term is ``(z + m) + factor * (z - m)``, where `m` is the conjugate
     of its mirror image.
     """
-    code, real = Kernel(), Type(ELEMENTS[size // 2])
+    code, real = Kernel(), Type(FLOAT_OF_SIZE[size // 2])
     n, (source, out, factors) = code.numbers(MirrorNumbers), code.arrays(3)
     backwards = [lane ^ 1 for lane in reversed(range(_WIDE.lanes))]
     with code.loop(code.first, code.end) as item:

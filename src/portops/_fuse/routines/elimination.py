@@ -18,7 +18,8 @@ from portops._core.plan import Run
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I64, Type, Value
 from portops._fuse.routines.launching import Kernel, compiled, stack_of, started
-from portops._fuse.routines.vectors import FLOATS, register_bytes
+from portops._fuse.routines.vectors import register_bytes
+from portops._graph.graph import FLOATS
 
 _DOUBLE, _VECTOR = Type("double"), Type("double", max(register_bytes(engine.host()), 32) // 8)
 _ROUNDING = 2.0**-44  # a pivot this much smaller than another may be rounding alone

@@ -18,7 +18,8 @@ from portops._fuse.llvm.target import default_target
 from portops._fuse.routines import butterflies
 from portops._fuse.routines.butterflies import POINT, odd_pass, unrolled_pass, weighing_pass
 from portops._fuse.routines.launching import Axis, stack_of, started
-from portops._fuse.routines.vectors import FLOATS, copier
+from portops._fuse.routines.vectors import copier
+from portops._graph.graph import FLOATS
 
 _COMPLEX = np.dtype(np.complex64), np.dtype(np.complex128)
 _LARGEST_UNROLLED = 7

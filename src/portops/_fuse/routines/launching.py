@@ -8,12 +8,10 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from portops._fuse.llvm import engine
-from portops._fuse.llvm.geometry import Geometry
+from portops._fuse.llvm.geometry import TASK, Geometry, round_up
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Value
 from portops._fuse.llvm.launcher import launcher, ready_threads
 from portops._fuse.llvm.operands import PAYLOAD
-
-_TASK = 2**18  # in additions of one element: some 10 microseconds
 
 
 def divided(x: Value, by: Value) -> tuple[Value, Value]:
@@ -97,14 +95,10 @@ def started(
 ) -> Callable[..., None]:
     """Return a function of the arrays that runs a kernel, each of whose items has this `cost`."""
     listed = [*numbers, len(stack), *[x for axis in stack for x in (axis.extent, *axis.strides)]]
-    packed, grain = struct.pack(f"{len(listed)}q", *listed), max(_TASK // cost, 1)
+    packed, grain = struct.pack(f"{len(listed)}q", *listed), max(TASK // cost, 1)
     no_form: Any = None
-    geometry = Geometry(no_form, packed, items, grain, _TASK, scratch + -scratch % 64)
+    geometry = Geometry(no_form, packed, items, grain, TASK, round_up(scratch, 64))
     kernel = launcher(geometry, address, None)
     if items < grain:
         return lambda *arrays: kernel(1, *arrays)
     return lambda *arrays: kernel(ready_threads(), *arrays)
-
-
-def round_up(size: int, multiple: int) -> int:
-    return size + -size % multiple

@@ -11,19 +11,20 @@ import numpy as np
 
 from portops._core.dtypes import Array
 from portops._core.plan import Run
+from portops._fuse.llvm.geometry import round_up
 from portops._fuse.llvm.render import spend
 from portops._fuse.llvm.target import default_target
 from portops._fuse.routines.launching import (
     Kernel,
     compiled,
     divided,
-    round_up,
     stack_of,
     started,
     steps,
 )
 from portops._fuse.routines.tiles import DEPTH, Mode, multiplier, tile_for
-from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
+from portops._fuse.routines.vectors import call_at, copier, fill_with_zeros, zero_rows
+from portops._graph.graph import FLOATS
 from portops._primitives.linalg.matmul import product_shape
 
 _LEAST_WORK = 2**13  # multiplications; for fewer, NumPy's call is the cheaper

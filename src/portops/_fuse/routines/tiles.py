@@ -13,7 +13,7 @@ from typing import NamedTuple
 from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I64, PTR, VOID, Function, Type, Value
 from portops._fuse.routines.launching import compiled
-from portops._fuse.routines.vectors import ELEMENTS, Part, prefetch, register_bytes
+from portops._fuse.routines.vectors import FLOAT_OF_SIZE, Part, register_bytes
 
 #: How many terms are summed before they are added to the result, which bounds rounding errors.
 DEPTH = 256
@@ -34,7 +34,7 @@ class Tile(NamedTuple):
 
     @property
     def row(self) -> Type:
-        return Type(ELEMENTS[self.size], self.width)
+        return Type(FLOAT_OF_SIZE[self.size], self.width)
 
     @property
     def row_bytes(self) -> int:
@@ -62,8 +62,8 @@ def _sums(
     later_rows, later_terms = rows[0].offset(down * (2 * tile.height)), rows[-1].offset(across * 6)
     with code.loop(0, depth, 1, [code.constant(tile.row, 0)] * len(rows)) as term:
         line, along = strip.offset(term.index * tile.row_bytes).load(tile.row), term.index * across
-        prefetch(later_terms.offset(along), cache=1)  # a transposed factor has a line for each
-        prefetch(later_rows.offset(along + (term.index & 7) * down))
+        later_terms.offset(along).prefetch(cache=1)  # a transposed factor has a line for each
+        later_rows.offset(along + (term.index & 7) * down).prefetch()
         factors = [row.offset(along).load(element).splat(tile.width) for row in rows]
         term.carried = [x.muladd(line, sum_) for x, sum_ in zip(factors, term.carried, strict=True)]
     return term.carried
@@ -109,7 +109,7 @@ def multiplier(tile: Tile) -> int:
                 cell.store(_sum_without_zeros(tile, a.offset(row * down), across, strip, depth))
             total, goal = cell.load(tile.row), out.offset(row * out_down)
             for line in range(0, tile.row_bytes, 64):
-                prefetch(goal.offset(out_down * tile.height + line))
+                goal.offset(out_down * tile.height + line).prefetch()
             (total,) = code.choose(
                 adds, lambda: [total.muladd(sign, part.load(goal))], lambda: [total], evenly=True
             )

@@ -22,7 +22,8 @@ from portops._fuse.llvm.render import spend
 from portops._fuse.llvm.target import default_target
 from portops._fuse.routines.launching import Kernel, compiled, divided, stack_of, started, steps
 from portops._fuse.routines.tiles import DEPTH, Mode, Tile, multiplier, tile_for
-from portops._fuse.routines.vectors import FLOATS, call_at, copier, fill_with_zeros, zero_rows
+from portops._fuse.routines.vectors import call_at, copier, fill_with_zeros, zero_rows
+from portops._graph.graph import FLOATS
 
 
 class _Numbers(NamedTuple):

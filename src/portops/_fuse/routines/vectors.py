@@ -12,20 +12,11 @@ from portops._fuse.llvm import engine
 from portops._fuse.llvm.ir import I32, I64, PTR, VOID, Function, Processor, Type, Value
 from portops._fuse.routines.launching import compiled
 
-FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-ELEMENTS = {4: "float", 8: "double"}
+FLOAT_OF_SIZE = {4: "float", 8: "double"}
 
 
 def register_bytes(processor: Processor) -> int:
     return 64 if processor.has("avx512f") else 32 if processor.has("avx") else 16
-
-
-def prefetch(address: Value, cache: int = 2) -> None:
-    """Ask for a line to be brought to a cache of this level. Any address is safe."""
-    code = address.code
-    code.call(
-        VOID, "llvm.prefetch.p0", [address, *[code.constant(I32, x) for x in (0, 4 - cache, 1)]]
-    )
 
 
 class Part:
@@ -83,7 +74,7 @@ def copier(size: int) -> int:
     register, word = register_bytes(code.processor), min(size, 8)
 
     def holding(count: int) -> Type:
-        return Type(ELEMENTS[word], count // word)
+        return Type(FLOAT_OF_SIZE[word], count // word)
 
     with code.only_if(across.equals(size)):
         whole = (length := columns * size) & -register
@@ -91,7 +82,7 @@ def copier(size: int) -> int:
         with code.loop(0, rows) as row:
             start, goal = source.offset(row.index * down), to.offset(row.index * to_down)
             with code.loop(0, whole, register) as step:
-                prefetch(start.offset(step.index + down * 16))
+                start.offset(step.index + down * 16).prefetch()
                 goal.offset(step.index).store(start.offset(step.index).load(holding(register)))
             with code.only_if(whole < length):
                 rest.store(goal.offset(whole), rest.load(start.offset(whole)))

@@ -7,32 +7,32 @@ from portops._core.define import MakesElementwise
 from portops._ops.special.incomplete.beta_tails import BetaTails
 from portops._ops.special.incomplete.gamma_tails import GammaTails
 from portops._ops.special.incomplete.rules import with_derivatives
-from portops._ops.special.incomplete.tails import Form, derivatives
+from portops._ops.special.incomplete.tails import TailForm, derivatives
 from portops._ops.special.incomplete.taylor import Powers
 
-_LOWER, _UPPER = Form(upper=False, log=False), Form(upper=True, log=False)
-_LOG_LOWER, _LOG_UPPER = Form(upper=False, log=True), Form(upper=True, log=True)
+_LOWER, _UPPER = TailForm(upper=False, log=False), TailForm(upper=True, log=False)
+_LOG_LOWER, _LOG_UPPER = TailForm(upper=False, log=True), TailForm(upper=True, log=True)
 
 
 @with_derivatives(lambda a, x, form, orders: ("_gammainc_derivatives", form, orders))
 def _gammainc_derivatives(
-    xp: Namespace, a: Array, x: Array, form: Form, orders: tuple[Powers, ...], /
+    xp: Namespace, a: Array, x: Array, form: TailForm, orders: tuple[Powers, ...], /
 ) -> tuple[Array, ...]:
     return tuple(derivatives(GammaTails(xp, a, x), form, orders))
 
 
 @with_derivatives(lambda a, b, x, form, orders: ("_betainc_derivatives", form, orders))
 def _betainc_derivatives(
-    xp: Namespace, a: Array, b: Array, x: Array, form: Form, orders: tuple[Powers, ...], /
+    xp: Namespace, a: Array, b: Array, x: Array, form: TailForm, orders: tuple[Powers, ...], /
 ) -> tuple[Array, ...]:
     return tuple(derivatives(BetaTails(xp, a, b, x), form, orders))
 
 
-def _of_gamma(form: Form) -> MakesElementwise:
+def _of_gamma(form: TailForm) -> MakesElementwise:
     return with_derivatives(lambda a, x: ("_gammainc_derivatives", form, None))
 
 
-def _of_beta(form: Form) -> MakesElementwise:
+def _of_beta(form: TailForm) -> MakesElementwise:
     return with_derivatives(lambda a, b, x: ("_betainc_derivatives", form, None))
 
 

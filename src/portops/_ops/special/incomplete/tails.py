@@ -13,7 +13,7 @@ from portops._ops.special.wide import Wide
 from portops._ops.special.wide_functions import wide_exp
 
 
-class Form(NamedTuple):
+class TailForm(NamedTuple):
     """Which function of a distribution is meant: the lower or upper tail, or its logarithm."""
 
     upper: bool
@@ -91,7 +91,7 @@ def density_at_end(
     return Taylor(xp, kept, terms).starting_at(limit)
 
 
-def derivatives(tails: Tails, form: Form, wanted: Sequence[Powers]) -> list[Array]:
+def derivatives(tails: Tails, form: TailForm, wanted: Sequence[Powers]) -> list[Array]:
     """Return derivatives of a tail or of its logarithm. Powers that are all 0 ask for its value."""
     xp = tails.xp
     # A derivative in the point is one of a lower order of the density, which needs no sum.
