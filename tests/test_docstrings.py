@@ -16,7 +16,9 @@ def _public():
         for name in module.__all__:
             if inspect.isfunction(value := getattr(module, name)) or isinstance(value, po.Op):
                 yield f"{module.__name__}.{name}", value
-    yield from ((f"xp.{name}", x) for name, x in FUNCTIONS.items() if not name.startswith("_"))
+    for name, function in FUNCTIONS.items():
+        if not name.startswith(("_", "random.")):  # a draw only hands on to `po.random`
+            yield f"xp.{name}", function
     for name in po.stats.__all__:
         distribution = getattr(po.stats, name)
         methods = [each for each in dir(distribution) if each[0] != "_" and each.endswith("f")]

@@ -284,6 +284,11 @@ def fuse(f: Callable[P, R]) -> Callable[P, R]:
     The result is an op: `grad`, `jvp` and `vmap` of it run as kernels too. There, a function that
     cannot be traced runs op by op. On PyTorch's and JAX's arrays, `f` simply runs.
 
+    Parameters
+    ----------
+    f
+        A function of arrays, numbers and containers of them. Any other argument must be hashable.
+
     Raises
     ------
     TypeError

@@ -55,8 +55,22 @@ def explain(
 ) -> Report:
     """Show the steps that ``fuse(f)(*args, **kwargs)`` would run, without running them.
 
-    A step that is left to the array library says why. `target` is by default where the arrays
-    are. "cuda" works from NumPy arrays, with no GPU.
+    A step that is left to the array library says why.
+
+    Parameters
+    ----------
+    f
+        A function, as for `fuse`.
+    *args, **kwargs
+        Its arguments, with NumPy or CuPy arrays.
+    target
+        "cpu" or "cuda"; by default where the arrays are. "cuda" works from NumPy arrays, with no
+        GPU.
+
+    Returns
+    -------
+    report
+        It prints as a list of the steps. Its ``kernels`` each have a ``summary`` and a ``source``.
 
     Examples
     --------

@@ -18,7 +18,14 @@ def _weigh(xp: Namespace, weight: Any, value: Any) -> Any:
 def linear_interpolate(xp: Namespace, p: Array, x: Array, y: Array, /) -> Array:
     """Return ``p * x + (1 - p) * y``: exactly `x` at ``p = 1`` and `y` at ``p = 0``.
 
-    The three broadcast, and any may be a Python number.
+    An infinity or a NaN of weight 0 is ignored. The three broadcast, and may be Python numbers.
+
+    Parameters
+    ----------
+    p
+        The weight of `x`. Outside 0 to 1 it extrapolates.
+    x, y
+        The values at the two ends.
 
     Examples
     --------
