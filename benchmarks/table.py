@@ -9,6 +9,7 @@ import re
 
 import numpy as np
 from scipy import linalg, special
+from scipy.spatial import distance
 
 import portops as po
 from portops._core.namespace import OPS, load_every_member
@@ -42,8 +43,10 @@ ARGUMENTS = {
     "bitwise_invert": "i",
     "broadcast_arrays": "x, row",
     "broadcast_to": "row, shape",
+    "cdist": "x, few_rows",
     "clip": "x, 0.2, 0.8",
     "cross_entropy": "x, labels",
+    "ctc_loss": "frames, transcripts, durations, label_counts",
     "einsum": "'ij,jk->ik', x, a",
     "expand_dims": "x, axis=0",
     "full_like": "x, 2.0",
@@ -70,6 +73,7 @@ ARGUMENTS = {
     "roll": "x, 1, axis=1",
     "scatter_add": "x, labels, y",
     "searchsorted": "ordered, x",
+    "segment_max": "x, labels, 4",
     "segment_sum": "x, labels, 4",
     "sliding_window": "x, 2",
     "split": "x, 2",
@@ -78,6 +82,7 @@ ARGUMENTS = {
     "take_along_axis": "x, i, axis=1",
     "tensordot": "x, a, axes=1",
     "tile": "x, (2, 1)",
+    "top_k": "x, 2",
     "where": "mask, x, y",
     "zeta": "above_one, y",
 }
@@ -92,10 +97,12 @@ BY_HAND = {
     "argsort": "np.argsort(x, stable=True)",  # as the standard has it by default
     "batch_norm": _CENTRED.format(0),
     "binary_cross_entropy": "np.logaddexp(0, x) - x * y",
+    "cdist": "distance.cdist(x, few_rows)",
     "chain": "np.where((x == 0) | (y == 0), 0, x * y)",
     "chain_divide": "np.where((x == 0) | np.isinf(y), 0, x / y)",
     "chain_matmul": "x @ a",
     "cross_entropy": f"{_LOG_SUM}[:, 0] - x[np.arange(len(x)), labels]",
+    "ctc_loss": "ctc_by_hand(frames, transcripts)",
     "cumulative_max": "np.maximum.accumulate(x, 1)",
     "dropout": "np.where(rng.random(x.shape, x.dtype) < 0.5, 0, x / 0.5)",
     "elu": "np.where(x > 0, x, np.expm1(x))",
@@ -144,6 +151,7 @@ BY_HAND = {
     "rrelu": "np.where(x >= 0, x, x * rng.uniform(1 / 8, 1 / 3, x.shape))",
     "rsqrt": "1 / np.sqrt(x)",
     "scatter_add": "np.add.at(x.copy(), labels, y)",
+    "segment_max": "np.maximum.at(np.full((4, x.shape[1]), -np.inf, x.dtype), labels, x)",
     "segment_sum": "np.add.at(np.zeros((4, x.shape[1]), x.dtype), labels, x)",
     "selu": "1.05 * np.where(x > 0, x, 1.67 * np.expm1(x))",
     "sigmoid": "special.expit(x)",
@@ -153,7 +161,20 @@ BY_HAND = {
     "softplus": "np.logaddexp(0, x)",
     "sort": "np.sort(x, stable=True)",
     "sum_error": "(x - ((s := x + y) - (b := s - x))) + (y - b)",
+    "top_k": "np.take_along_axis(x, np.argpartition(x, (-2, -1))[:, :-3:-1], 1)",
 }
+
+
+def ctc_by_hand(log_probs, targets):
+    """Return the losses of examples that use all of their frames, and never repeat a label."""
+    spaced = np.zeros((len(targets), 2 * targets.shape[1] + 1), int)
+    spaced[:, 1::2] = targets
+    state = np.full((len(targets), spaced.shape[1] + 2), -np.inf, log_probs.dtype)
+    state[:, 2] = 0
+    for frame in np.take_along_axis(log_probs, spaced[None], 2):
+        skipping = np.where(spaced > 0, state[:, :-2], -np.inf)
+        state[:, 2:] = np.logaddexp(np.logaddexp(state[:, 2:], state[:, 1:-1]), skipping) + frame
+    return -np.logaddexp(state[:, -1], state[:, -2])
 
 
 def public_ops():
@@ -174,6 +195,11 @@ def arguments(shape, dtype):
         **{"np": np, "po": po, "special": special, "linalg": linalg, "rng": rng, "shape": shape},
         **{"x": x, "y": y, "z": x + 1j * y, "above_one": x + 1, "negative": -x, "mask": x > y},
         **{"row": x[0], "ordered": np.sort(x[0]), "column": x[:, None], "triples": x[:, :3]},
+        **{"distance": distance, "few_rows": y[:8], "ctc_by_hand": ctc_by_hand},
+        "frames": np.log(x[:, : columns // 4 * 4]).reshape(rows, -1, 4),
+        "durations": np.full(columns // 4, rows),
+        "transcripts": np.tile(np.arange(1 + rows // 8) % 3 + 1, (columns // 4, 1)),
+        "label_counts": np.full(columns // 4, 1 + rows // 8),
         **{"band": x[0, 1:], "diagonal": x[0] + 2},
         **{"i": rng.integers(4, size=shape), "labels": rng.integers(4, size=rows)},
         "a": (half @ half.T / columns + np.eye(columns)).astype(dtype),

@@ -145,14 +145,18 @@ if TYPE_CHECKING:
     from portops._ops.activations.self_gated import mish, silu
     from portops._ops.data.average import average
     from portops._ops.data.cumulative_max import cumulative_max
+    from portops._ops.data.distances import cdist
     from portops._ops.data.groups import bincount, one_hot, scatter_add, segment_sum
     from portops._ops.data.order_statistics import median, quantile
+    from portops._ops.data.segment_max import segment_max
+    from portops._ops.data.top_k import top_k
     from portops._ops.linalg.einsum import einsum
     from portops._ops.log_domain.logcumsumexp import logcumsumexp
     from portops._ops.log_domain.logmatmulexp import logmatmulexp
     from portops._ops.log_domain.logsumexp import logsumexp
     from portops._ops.log_domain.softmax import log_softmax, softmax
     from portops._ops.losses.cross_entropy import cross_entropy
+    from portops._ops.losses.ctc import ctc_loss
     from portops._ops.losses.elementwise import (
         binary_cross_entropy,
         gaussian_kl_divergence,
@@ -283,6 +287,7 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_to",
     "cbrt",
+    "cdist",
     "ceil",
     "chain",
     "chain_divide",
@@ -298,6 +303,7 @@ __all__ = [
     "cosh",
     "count_nonzero",
     "cross_entropy",
+    "ctc_loss",
     "cumulative_max",
     "cumulative_prod",
     "cumulative_sum",
@@ -445,6 +451,7 @@ __all__ = [
     "scan",
     "scatter_add",
     "searchsorted",
+    "segment_max",
     "segment_sum",
     "selu",
     "sigmoid",
@@ -475,6 +482,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "top_k",
     "tree",
     "tril",
     "triu",

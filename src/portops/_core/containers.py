@@ -12,6 +12,7 @@ import numpy as np
 
 from portops._core.backend import BY_TYPE
 from portops._core.dtypes import PYTHON_SCALARS, Spec
+from portops._core.sparse import is_sparse_type
 from portops._core.tracer import Tracer
 
 Keys = tuple[Any, ...] | None
@@ -123,7 +124,9 @@ def form_of(kind: type) -> Form | None:
         # One that is written in C, such as `torch.Size`, may hold more than its items.
         makers = (x for x in kind.__mro__ if type(vars(x).get("__new__")) is BuiltinFunctionType)
         return _SEQUENCE if next(makers) is tuple else None
-    return _MAPPING if issubclass(kind, dict) else _SEQUENCE if issubclass(kind, list) else None
+    if issubclass(kind, dict):
+        return None if is_sparse_type(kind) else _MAPPING  # SciPy's DOK format is a dict
+    return _SEQUENCE if issubclass(kind, list) else None
 
 
 def other_attributes(instance: Any) -> dict[str, Any]:

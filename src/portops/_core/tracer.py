@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,7 @@ from portops._core.aliasing import Link, Memory, Origin, Picked, Window, indexed
 from portops._core.dtypes import Array, Device, DType, Shape
 from portops._core.namespace import API_VERSION, FUNCTIONS, OPS, Namespace
 from portops._core.numpy_protocols import LikeNdarray, settable
+from portops._core.sparse import is_sparse_product
 from portops._core.trace import ACTIVE, Box, next_level, stage
 
 if TYPE_CHECKING:
@@ -279,6 +281,8 @@ class Tracer(LikeNdarray):
         return complex(self._reveal(uses.COMPLEX))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if is_sparse_product(sys._getframe().f_back):
+            return np.empty((), object)
         array = np.asarray(self._reveal(uses.TO_NUMPY), dtype=dtype)
         if copy:
             return array.copy()

@@ -18,6 +18,7 @@ from portops._core.pickling import by_name_or_value
 from portops._core.plan import Run
 from portops._core.shelter import imported
 from portops._core.signature import Values
+from portops._core.sparse import is_sparse
 from portops._core.trace import ACTIVE
 from portops._core.tracer import Tracer
 from portops._core.tree import (
@@ -109,6 +110,7 @@ class Fused(Generic[P, R]):
         self._recent: PlanCache[Any] = PlanCache(4)
         self._retraces = Retraces()
         self._may_write: Callable[[], bool] | None = None
+        self._with_sparse: Fused[..., R] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         plan = self._recent.get(context := (SETTINGS.get(), ACTIVE.get() is None))
@@ -129,6 +131,8 @@ class Fused(Generic[P, R]):
             plan = self._plans.get(key := (*parts, *described))
         except TypeError:  # an argument cannot be hashed
             plan, key = None, ()
+        if not key and any(map(is_sparse, leaves)):
+            return self._call_with_sparse(args, kwargs)
         if plan is not None and not now.debug:
             plan.recognize = plan.recognize or recognizer(structure, leaves, described)
             self._recent.put(context, plan)
@@ -139,6 +143,12 @@ class Fused(Generic[P, R]):
             plan.tracings.check(leaves)
             return self._uncompiled(leaves, structure, args, kwargs)
         return plan.call(leaves)
+
+    def _call_with_sparse(self, args: Values, kwargs: dict[str, Any]) -> Any:
+        sparse = load("_traced.sparse_arguments")
+        self._with_sparse = self._with_sparse or Fused(sparse.opening_results(self._function))
+        args, kwargs = sparse.with_sparse_opened((args, kwargs))
+        return self._with_sparse(*args, **kwargs)
 
     def _new_plan(self, given: Sequence[Any], structure: Structure, key: Values) -> Any:
         """Return the plan for such arguments, or None if the function must simply run."""

@@ -16,6 +16,7 @@ from portops._core.tracer import Tracer
 from portops._core.tree import Structure, flatten, if_traced, paths, unflatten
 from portops._loops.bodies import Site, picked, with_replaced
 from portops._traced.function import Variable
+from portops._traced.sparse_arguments import with_sparse_opened
 from portops._traced.surroundings import Surroundings
 from portops._transforms import boundary
 
@@ -90,6 +91,8 @@ class Tree(NamedTuple):
 
     @classmethod
     def of(cls, caller: str, name: str, tree: Any) -> Tree:
+        if name in ("carry", "result"):  # a sparse matrix cannot be sliced or stacked
+            tree = with_sparse_opened(tree)
         leaves, structure = flatten(tree, if_traced)
         present = [at for at, leaf in enumerate(leaves) if leaf is not None]
         found, names = picked(leaves, present), picked(list(paths(structure, name)), present)

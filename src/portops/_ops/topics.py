@@ -15,14 +15,18 @@ _TOPICS = {
     "activations.self_gated": "mish silu",
     "data.average": "average",
     "data.cumulative_max": "cumulative_max",
+    "data.distances": "cdist",
     "data.groups": "bincount one_hot scatter_add segment_sum",
     "data.order_statistics": "median quantile",
+    "data.segment_max": "segment_max",
+    "data.top_k": "top_k",
     "linalg.einsum": "einsum",
     "log_domain.logcumsumexp": "logcumsumexp",
     "log_domain.logmatmulexp": "logmatmulexp",
     "log_domain.logsumexp": "logsumexp",
     "log_domain.softmax": "log_softmax softmax",
     "losses.cross_entropy": "cross_entropy",
+    "losses.ctc": "ctc_loss",
     "losses.elementwise": "binary_cross_entropy gaussian_kl_divergence gaussian_nll hinge_loss "
     "huber_loss poisson_nll",
     "normalization.layers": "batch_norm group_norm layer_norm normalize rms_norm",
@@ -62,6 +66,7 @@ _PRIMITIVES = {
     "elementwise.trigonometric": "acos asin atan cos sin tan _asin_slope _atan_slope",
     "indexing.searching": "argmax argmin nonzero searchsorted _repeated_positions _true_positions",
     "indexing.sorting": "argsort isin sort unique_all unique_counts unique_inverse unique_values",
+    "linalg.sparse_products": "_times_sparse _by_entries",
     "reductions.products": "cumulative_prod prod",
 }
 

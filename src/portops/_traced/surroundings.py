@@ -28,6 +28,7 @@ import numpy as np
 from portops._core.backend import backend_of
 from portops._core.operation import Operation
 from portops._core.shelter import imported
+from portops._core.sparse import SparseParts, is_sparse, keeps_arrays
 from portops._core.tracer import Tracer
 from portops._traced import libraries, places
 from portops._traced.generators import RandomStates, global_generators, is_only_thread, source_of
@@ -83,6 +84,7 @@ class Surroundings:
         self.containers: list[Place] = []
         self.instances: list[Place] = []
         self.tracers: list[Place] = []
+        self.sparse_matrices: list[Place] = []
         #: What all of the code names.
         self.named = Mentions(attributes=set(APPENDS))
         #: Whether any of the code is not portops' own.
@@ -166,6 +168,8 @@ class Surroundings:
             return self._with_attributes(place)
         if is_a(value, Operation):
             return _each(place, places.SOURCE, enumerate(value.sources()))
+        if is_sparse(value) and type(value) is not SparseParts:
+            return self._sparse_matrix(place)
         for kind, names in _PARTS.items():
             if is_a(value, kind):
                 return [self._part(place, name) for name in names]
@@ -182,6 +186,14 @@ class Surroundings:
             is_users = is_a(value, np.ndarray) and package_of(value) not in LIBRARIES
             return self._with_attributes(place) if is_users else ()
         return self._object(place)
+
+    def _sparse_matrix(self, place: Place) -> list[Place]:
+        """Return its shape and its arrays. Its other attributes only cache facts about those."""
+        self.is_immutable, self.has_user_code = False, True
+        self.sparse_matrices.append(place)
+        stored = attributes_of(place.value).items() if keeps_arrays(place.value) else ()
+        found = [(name, x) for name, x in stored if type(x) is tuple or getattr(x, "ndim", 0)]
+        return _each(place, places.ATTRIBUTE, found)
 
     def _part(self, place: Place, name: str) -> Place:
         part = peek(place.value, name)

@@ -14,6 +14,7 @@ import numpy as np
 
 from portops._core.dtypes import Array
 from portops._core.generated import Source
+from portops._core.sparse import keeps_arrays, parts_of
 from portops._core.tracer import Tracer
 from portops._traced import places
 from portops._traced.places import SCALARS, Place, attributes_of, is_a, peek, spelled
@@ -52,6 +53,18 @@ def fingerprints(surroundings: Surroundings) -> dict[int, bytes]:
     """Return the `fingerprint` that each NumPy array there has now, by its `id`."""
     arrays = [place.value for place in surroundings.arrays]
     return {id(array): fingerprint(array) for array in arrays if isinstance(array, np.ndarray)}
+
+
+def _sparse_contents(matrix: Any) -> tuple[Any, ...]:
+    parts = parts_of(matrix)
+    return parts.layout, parts.dtype, *[each.tobytes() for each in parts.arrays]
+
+
+def _needs_comparing(matrix: Any, skip: Container[int]) -> bool:
+    """Tell whether a trace may hold something that was worked out from a SciPy matrix."""
+    if not keeps_arrays(matrix):
+        return True
+    return any(isinstance(x, np.ndarray) and id(x) not in skip for x in parts_of(matrix).arrays)
 
 
 def _same_scalar(now: Any, then: Any) -> bool:
@@ -148,6 +161,10 @@ def watch(surroundings: Surroundings, *, skip: Container[int] = ()) -> Watch | N
             writer.unless(place, f"{writer.constant(fingerprint)}({{0}}) == {then}")
         if is_a(value, Tracer):
             writer.unless(place, f"{{0}}._value is {writer.constant(value._value)}")
+    for place in surroundings.sparse_matrices:
+        if _needs_comparing(place.value, skip):
+            then = writer.constant(_sparse_contents(place.value))
+            writer.unless(place, f"{writer.constant(_sparse_contents)}({{0}}) == {then}")
     if not writer.lines:
         return None
     gone = writer.constant(Change("a name that it reads"))

@@ -30,6 +30,7 @@ from portops._core.scalars import (
     without_numpy_scalars,
 )
 from portops._core.selection import Selection
+from portops._core.sparse import NO_DERIVATIVE, is_sparse
 from portops._core.trace import ACTIVE, Box
 from portops._core.tracer import Tracer, unwrap
 from portops._core.tree import Structure, flatten, if_traced, is_container, unflatten
@@ -185,6 +186,8 @@ def differentiable(
         if is_scalar(leaf) and type(leaf) not in (int, bool):
             entered[index] = scalar_to_array(leaf, [*entered, *others], caller)
         elif not is_inexact(leaf):
+            if is_sparse(leaf):
+                raise TypeError(f"{caller}: {names()[index]} has no derivative: {NO_DERIVATIVE}")
             found = f"an array of {leaf.dtype}" if is_array(leaf) else repr(leaf)
             is_number = is_scalar(leaf) or (is_array(leaf) and not is_not_numeric(leaf))
             advice = "convert it to floats, or" if is_number else "see tree.register, or"

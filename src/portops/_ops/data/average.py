@@ -58,7 +58,7 @@ def average(
 
 
 def _scaled(xp: Namespace, x: Array, weights: Array, axis: Axes) -> tuple[Array, Array, Array]:
-    """Return the weights scaled to 1 or less, their sum, and the constant that scaled them."""
+    """Return the weights times ``scale / 4``, which are 1 or less, their sum, and `scale`."""
     shape = xp.broadcast_shapes(x.shape, weights.shape)
     counted = [shape[at] if at in axis else n for at, n in enumerate(weights.shape)]  # type: ignore[operator]
     weights = xp.broadcast_to(weights, tuple(counted))

@@ -10,7 +10,7 @@ from portops._core import Array, Namespace, linear_op, op
 from portops._graph.graph import Graph, Node
 from portops._graph.lowering import as_wide_operands, lowering
 from portops._graph.scanning import Monoid, narrowed, scanned
-from portops._primitives.reductions import fading  # noqa: F401
+from portops._primitives.reductions import fading  # noqa: F401 - adds to `xp`
 from portops._primitives.reductions.cumulative import running_axis
 from portops._primitives.reductions.halving import combined_through
 

@@ -27,8 +27,16 @@ def one_hot(
 ) -> Array:
     """Return 1 where the label `x` equals the position along a new `axis`, and 0 elsewhere.
 
-    A label outside ``[0, num_classes)`` gives all zeros. `dtype` defaults to the library's
-    default floating-point type.
+    Parameters
+    ----------
+    x
+        Integer labels. One outside ``[0, num_classes)`` gives all zeros.
+    num_classes
+        The length of the new axis.
+    dtype
+        That of the result; by default, the library's default floating-point type.
+    axis
+        Where the new axis stands in the result.
 
     Examples
     --------
@@ -50,9 +58,17 @@ def scatter_add(
 ) -> Array:
     """Return a copy of `x` with `updates` added at ``x[indices]``. Repeated indices add up.
 
-    `indices` is an array of integers or any other NumPy index, and applies from `axis` on.
-    `updates` broadcast to what it selects. An index out of range is treated as in reading:
-    NumPy and PyTorch raise, CuPy wraps it round, and JAX drops its update.
+    Parameters
+    ----------
+    x
+        The array to add to. It is not changed.
+    indices
+        An array of integers, or any other NumPy index. An index out of range is treated as in
+        reading: NumPy and PyTorch raise, CuPy wraps it round, and JAX drops its update.
+    updates
+        An array or a number, which broadcasts to the shape that `indices` select.
+    axis
+        The first axis that `indices` apply to.
 
     Examples
     --------
@@ -64,17 +80,21 @@ def scatter_add(
     return add_at(xp, x, index, updates)
 
 
-def _sum_by_label(xp: Namespace, data: Array, labels: Array, count: int) -> Array:
-    """Add up `data` by label, sending those out of range to a spare slot that is cut off."""
+def slots_of(xp: Namespace, labels: Array, count: int) -> Array:
+    """Return `labels` as indices. Those out of range become `count`: a spare slot to cut off."""
     labels = xp.astype(labels, xp._index_dtype(device_of(labels)), copy=False)
-    slots = xp.where((labels >= 0) & (labels < count), labels, count)
+    return xp.where((labels >= 0) & (labels < count), labels, count)
+
+
+def _sum_by_label(xp: Namespace, data: Array, labels: Array, count: int) -> Array:
+    slots = slots_of(xp, labels, count)
     if xp._info(data.dtype).kind == "bool":
-        data = xp.astype(data, labels.dtype)
+        data = xp.astype(data, slots.dtype)
     return xp._getitem(xp._ungather(data, slots, 0, count + 1), slice(count))
 
 
 def _labels_needed(xp: Namespace, labels: Array, name: str, instead: str) -> int:
-    """Read `labels`, to find how many there are."""
+    """Return the largest label plus 1. Errors call the labels `name`, and ask for `instead`."""
     if not math.prod(labels.shape):
         return 0
     try:
@@ -88,29 +108,45 @@ def _labels_needed(xp: Namespace, labels: Array, name: str, instead: str) -> int
     return high + 1
 
 
+def checked_segment_count(xp: Namespace, data: Array, ids: Array, count: int | None) -> int:
+    """Check the arguments of `segment_sum` or `segment_max`, and return the number of segments."""
+    check_indices(xp, ids, "segment_ids")
+    if not is_array(data):
+        raise TypeError(f"data must be an array, got {data!r}")
+    if data.shape[: ids.ndim] != ids.shape:
+        raise ValueError(
+            f"the shape of data must begin with that of segment_ids, "
+            f"got {tuple(data.shape)} and {tuple(ids.shape)}"
+        )
+    if count is None:
+        return _labels_needed(xp, ids, "segment_ids", "num_segments")
+    return checked_count(count, "num_segments")
+
+
 @op(composite=True, widen=False, fusible=False)
 def segment_sum(
     xp: Namespace, data: Array, /, segment_ids: Array, num_segments: int | None = None
 ) -> Array:
     """Return the sum of the rows of `data` that have each id: ``out[k] = sum(data[ids == k])``.
 
-    The ids need not be sorted. Rows with an id outside ``[0, num_segments)`` are left out, and
-    have gradient zero. If `num_segments` is None the ids are read to find it, which `fuse` and
-    `vmap` cannot do and a GPU must be waited for; a negative id then raises ValueError.
+    Parameters
+    ----------
+    data
+        An array whose shape begins with that of `segment_ids`. Booleans are counted.
+    segment_ids
+        Integers, in any order. Rows with an id outside ``[0, num_segments)`` are left out, and
+        have gradient zero.
+    num_segments
+        The length of the result. If it is None the ids are read to find it, which `fuse` and
+        `vmap` cannot do and a GPU must be waited for; a negative id then raises ValueError.
 
     Examples
     --------
     >>> po.segment_sum(np.array([1.0, 2.0, 4.0]), np.array([1, 0, 1]), 3)
     array([2., 5., 0.])
     """
-    check_indices(xp, segment_ids, "segment_ids")
-    if not is_array(data):
-        raise TypeError(f"data must be an array, got {data!r}")
-    if data.shape[: segment_ids.ndim] != segment_ids.shape:
-        raise ValueError("the shape of data must begin with that of segment_ids")
-    if num_segments is None:
-        num_segments = _labels_needed(xp, segment_ids, "segment_ids", "num_segments")
-    return _sum_by_label(xp, data, segment_ids, checked_count(num_segments, "num_segments"))
+    count = checked_segment_count(xp, data, segment_ids, num_segments)
+    return _sum_by_label(xp, data, segment_ids, count)
 
 
 @op(composite=True, widen=False, fusible=False)
@@ -125,9 +161,18 @@ def bincount(
 ) -> Array:
     """Return how often each integer occurs in the vector `x`, or the sum of its `weights`.
 
-    With `length`, that is the result's length, and values outside ``[0, length)`` are left out.
-    Without it `x` is read, which `fuse` and `vmap` cannot do and a GPU must be waited for: the
-    length is ``max(max(x) + 1, minlength)``, and a negative value raises ValueError.
+    Parameters
+    ----------
+    x
+        A vector of integers.
+    weights
+        What each element adds, in the shape of `x`; by default 1. The result is linear in them.
+    minlength
+        The least length of the result.
+    length
+        The length of the result; values outside ``[0, length)`` are left out. If it is None `x`
+        is read, which `fuse` and `vmap` cannot do and a GPU must be waited for: the length is
+        then ``max(max(x) + 1, minlength)``, and a negative value raises ValueError.
 
     Examples
     --------

@@ -80,7 +80,19 @@ def _(x: Array, q: Array | float) -> None:
 
 @op(composite=True, accepts="real floating", fusible=False)
 def median(xp: Namespace, x: Array, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """Return the middle element over `axis`, or the mean of the middle two; see `quantile`.
+    """Return the middle element over `axis`, or the mean of the middle two.
+
+    This is `quantile` at 0.5, so tied elements count in their order in the derivatives. A NaN,
+    or no element, gives NaN.
+
+    Parameters
+    ----------
+    x
+        A real floating-point array.
+    axis
+        None for all axes, an int, or a tuple of ints.
+    keepdims
+        Keep the reduced axes, with length 1.
 
     Examples
     --------

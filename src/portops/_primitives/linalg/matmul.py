@@ -20,10 +20,16 @@ from portops._core import (
     op,
 )
 from portops._core.aliasing import permuted
-from portops._core.builtin import link
+from portops._core.array_op import ArrayOp
+from portops._core.builtin import builtin, link
+from portops._core.define import Forward
 from portops._core.derivatives import unbroadcast
 from portops._core.dtypes import Spec
-from portops._core.op import Op
+from portops._core.op import Op, P, R
+from portops._core.plan import Plan
+from portops._core.shelter import imported
+from portops._core.signature import Values
+from portops._core.sparse import is_sparse
 from portops._graph.graph import Graph, Node
 from portops._graph.lowering import NoKernelError, lowering, require_program
 from portops._graph.matrices import is_thin, sum_of_terms
@@ -70,7 +76,25 @@ matrix_transpose.defcheck(check_matrices)
 link(matrix_transpose)(lambda base, view: permuted((*range(base.ndim - 2), -1, -2)))
 
 
-@op(primitive=True, fusible=False)
+class _Product(ArrayOp[P, R]):
+    """A matrix product. The types in a call's key tell if an operand is a sparse matrix."""
+
+    def plan_call(self, given: Values) -> Plan:
+        if any(map(is_sparse, given)):
+            return Plan(partial(_with_sparse, zero_wins=self is chain_matmul))
+        return super().plan_call(given)
+
+
+def _product_op(forward: Forward[P, R]) -> ArrayOp[P, R]:
+    return builtin(_Product(forward, primitive=True, fusible=False))
+
+
+def _with_sparse(x1: Any, x2: Any, *, zero_wins: bool = False) -> Array:
+    products = imported("portops._primitives.linalg.sparse_products")
+    return products.sparse_product(x1, x2, zero_wins=zero_wins)
+
+
+@_product_op
 def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return the matrix product, broadcast over all axes but the last two.
 
@@ -78,7 +102,27 @@ def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     NaN: term by term on NumPy and in CuPy's kernels, and elsewhere where a whole row or column
     is zero, as it is when an example is masked out. On the CPU, long float32 sums are added in
     blocks, so that their error does not grow with their length.
+
+    Parameters
+    ----------
+    x1, x2
+        Arrays of shapes ``(..., n, k)`` and ``(..., k, m)``, or vectors of length `k`. One of
+        them may be a sparse matrix or array in any format: SciPy's beside a NumPy array, or
+        CuPy's beside a CuPy array. Only its stored entries are multiplied, and the result is
+        dense. It is a constant; `sparse_matmul` is differentiable in the entries too.
+
+    Examples
+    --------
+    >>> po.matmul(np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1.0, -1.0]))
+    array([-1., -1.])
+    >>> from scipy.sparse import diags
+    >>> differences = diags([-1.0, 1.0], [0, 1], shape=(2, 3))
+    >>> po.grad(lambda x: po.sum(po.matmul(differences, x)))(np.zeros(3))
+    array([-1.,  0.,  1.])
     """
+    # Another op's forward comes straight here, with no plan.
+    if is_sparse(x1) or is_sparse(x2):
+        return _with_sparse(x1, x2)
     # A GPU's library shares a long sum among many threads, each with its own total.
     if xp._backend.target != "cuda" and (length := block_length(xp, x1, x2)):
         return _long_product(xp, x1, x2, length)
@@ -92,6 +136,8 @@ def _long_product(xp: Namespace, x1: Array, x2: Array, length: int) -> Array:
 
 @matmul.implement("numpy")
 def _numpy_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
+    if type(x1) is not type(x2) and (is_sparse(x1) or is_sparse(x2)):
+        return _with_sparse(x1, x2)
     if x1.size < 1024 and x2.size < 1024:
         return x1 @ x2
     x1, x2 = _for_blas(x1), _for_blas(x2)
@@ -109,12 +155,17 @@ def _for_blas(x: Array) -> Array:
     return x if min(strides) > 0 and x.itemsize in strides else np.ascontiguousarray(x)
 
 
-@op(primitive=True, fusible=False)
+@_product_op
 def chain_matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     """Return ``x1 @ x2`` for use in rules: zero wins over inf and NaN, as in `chain`.
 
     It does so term by term on NumPy and in CuPy's kernels, and elsewhere for a whole column of
     `x1` or row of `x2`.
+
+    Parameters
+    ----------
+    x1, x2
+        As in `matmul`.
 
     Examples
     --------
