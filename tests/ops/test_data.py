@@ -106,13 +106,11 @@ def test_cdist_never_stores_every_difference(rng, jit):
     every_difference = a.nbytes * 120
     with po.using_config(jit=jit):
         assert_allclose(po.cdist(a[0], b[0]), distance.cdist(a[0], b[0]))
-        if jit:
-            report = po.explain(lambda a: po.hvp(loss, (a,), (b,)), a)
-            assert report.temporary_bytes < every_difference / 5
-            return
+        curvature = po.fuse(po.hvp(loss)) if jit else po.hvp(loss)
+        curvature(a, b)
         tracemalloc.start()
         try:
-            po.hvp(loss, (a,), (b,))
+            curvature(a, b)
             peak = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -143,7 +141,7 @@ def test_ctc_loss_against_torch(rng):
     # PyTorch has no second derivative of it, so take differences of the first.
     t = rng.normal(size=logits.shape)
     curvature = (theirs(logits + 1e-5 * t)[1] - theirs(logits - 1e-5 * t)[1]) / 2e-5
-    assert_allclose(po.hvp(lambda x: po.sum(ours(x)), (logits,), (t,))[1][0], curvature, atol=1e-8)
+    assert_allclose(po.hvp(lambda x: po.sum(ours(x)))(logits, t), curvature, atol=1e-8)
 
 
 def test_ctc_lengths_may_be_traced_one_by_one(rng):
