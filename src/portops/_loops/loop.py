@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from portops._core.config import SETTINGS
 from portops._core.derivatives import Positions
 from portops._core.dtypes import Spec
+from portops._core.results import finish
 from portops._core.shelter import imported
 from portops._core.signature import Values
 from portops._loops.bodies import Body, Site, parts, picked, slice_of, with_replaced
@@ -193,7 +194,8 @@ class Loop(Sweeping):
             tape += [entry] * (form.pushes is not None)
         columns = zip(*rows[:: -1 if form.reverse else 1], strict=True)
         specs = self.results[self.carries :][: self.ys]
-        ys = [xp.stack(list(each)) for each in columns] or list(map(self.site.zeros, specs))
+        ys = [xp.stack(list(each)) for each in columns]
+        ys = ys or [finish(self.site.zeros(each)) for each in specs]  # plain, even in a transform
         return [*carries, *ys, *[tape] * (form.pushes is not None)]
 
     def _steps(self, tapes: Sequence[Tape]) -> Iterator[int]:
