@@ -32,7 +32,8 @@ def test_values_and_derivatives_are_those_of_the_dense_matrix(form, kind):
     s = matrix(form, kind=kind)
     for shape in [(4,), (4, 1), (4, 0), (2, 1, 4, 5)]:
         x = RNG.normal(size=shape)
-        assert type(out := po.matmul(s, x)) is np.ndarray
+        out = po.matmul(s, x)
+        assert type(out) is np.ndarray
         assert_allclose(out, DENSE @ x, strict=True)
     for shape in [(3,), (5, 3), (2, 5, 3)]:
         x = RNG.normal(size=shape)

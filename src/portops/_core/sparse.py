@@ -113,9 +113,9 @@ def parts_of(matrix: Any) -> SparseParts:
 
 
 def is_sparse_product(frame: FrameType | None) -> bool:
-    """Tell whether this is SciPy's code for ``S @ x``, which leaves the product to `x` on request.
+    """Tell whether this is SciPy's code for ``S @ x``.
 
-    The request is for `x` to convert to a 0-d array of objects.
+    That calls ``x.__rmatmul__`` only if `x` converts to a 0-d array of objects.
     """
     if frame is None or frame.f_code.co_name not in ("_matmul_dispatch", "_mul_dispatch"):
         return False

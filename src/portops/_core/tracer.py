@@ -282,7 +282,7 @@ class Tracer(LikeNdarray):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if is_sparse_product(sys._getframe().f_back):
-            return np.empty((), object)
+            return np.empty((), object)  # so that SciPy leaves ``S @ x`` to this class
         array = np.asarray(self._reveal(uses.TO_NUMPY), dtype=dtype)
         if copy:
             return array.copy()

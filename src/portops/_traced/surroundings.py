@@ -192,7 +192,7 @@ class Surroundings:
         self.is_immutable, self.has_user_code = False, True
         self.sparse_matrices.append(place)
         stored = attributes_of(place.value).items() if keeps_arrays(place.value) else ()
-        found = [(name, x) for name, x in stored if type(x) is tuple or getattr(x, "ndim", 0)]
+        found = [(name, x) for name, x in stored if type(x) is tuple or peek(x, "ndim")]
         return _each(place, places.ATTRIBUTE, found)
 
     def _part(self, place: Place, name: str) -> Place:

@@ -88,9 +88,7 @@ def _gap_products(
 lowering(_distances)(lambda g, a, b: g.traced(_lengths, a, b)[0])
 _distances.defshape(lambda a, b: ((*_shape_of_terms(a, b)[:-1], 1), a.dtype))
 _distances.defbatch(lambda size, a, b: _distances(a, b))
-_gap_products.defbatch(
-    lambda size, a, b, scale, p, q, axes: _gap_products(a, b, scale, p, q, axes),
-)
+_gap_products.defbatch(lambda size, a, b, scale, p, q, axes: _gap_products(a, b, scale, p, q, axes))
 _gap_products.defconstant("scale")
 
 
@@ -118,7 +116,8 @@ def _(xp: Namespace, *values: Any) -> Array:
 
 
 def _products_of_chunks(axes: tuple[int, ...], *chunks: Array) -> Array:
-    return _gap_products(*chunks, axes)
+    a, b, scale, p, q = chunks
+    return _gap_products(a, b, scale, p, q, axes)
 
 
 # Under `jax.jit` blocks would be unrolled, and XLA fuses the whole anyway.
@@ -159,7 +158,7 @@ def _scaled(xp: Namespace, distances: Array) -> tuple[Array, Array]:
 
 
 def _declare_rules(first: str, second: str, sign: int) -> None:
-    """Declare the rules of the two operands that are added (`sign` 1) or subtracted (-1)."""
+    """Declare the rules of `a` and `p`, whose `sign` in the gaps is 1, or of `b` and `q`."""
     own = 0 if sign > 0 else 1
 
     @_distances.defvjp(first)

@@ -121,7 +121,7 @@ def matmul(xp: Namespace, x1: Array, x2: Array, /) -> Array:
     array([-1.,  0.,  1.])
     """
     # Another op's forward comes straight here, with no plan.
-    if is_sparse(x1) or is_sparse(x2):
+    if type(x1) is not type(x2) and (is_sparse(x1) or is_sparse(x2)):
         return _with_sparse(x1, x2)
     # A GPU's library shares a long sum among many threads, each with its own total.
     if xp._backend.target != "cuda" and (length := block_length(xp, x1, x2)):
