@@ -144,9 +144,12 @@ if TYPE_CHECKING:
     from portops._ops.activations.rrelu import rrelu
     from portops._ops.data.average import average
     from portops._ops.data.cumulative_max import cumulative_max
+    from portops._ops.data.distances import cdist
     from portops._ops.data.groups import bincount, one_hot, scatter_add, segment_sum
     from portops._ops.data.order_statistics import median, quantile
+    from portops._ops.data.segment_max import segment_max
     from portops._ops.data.sparse import sparse_matmul
+    from portops._ops.data.top_k import top_k
     from portops._ops.linalg.einsum import einsum
     from portops._ops.log_domain.log1mexp import log1mexp
     from portops._ops.log_domain.logcumsumexp import logcumsumexp
@@ -154,6 +157,7 @@ if TYPE_CHECKING:
     from portops._ops.log_domain.logsumexp import logsumexp
     from portops._ops.log_domain.softmax import log_softmax, softmax
     from portops._ops.losses.cross_entropy import cross_entropy
+    from portops._ops.losses.ctc import ctc_loss
     from portops._ops.losses.elementwise import (
         binary_cross_entropy,
         gaussian_kl_divergence,
@@ -287,6 +291,7 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_to",
     "cbrt",
+    "cdist",
     "ceil",
     "chain",
     "chain_divide",
@@ -304,6 +309,7 @@ __all__ = [
     "cosh",
     "count_nonzero",
     "cross_entropy",
+    "ctc_loss",
     "cumulative_max",
     "cumulative_prod",
     "cumulative_sum",
@@ -453,6 +459,7 @@ __all__ = [
     "scan",
     "scatter_add",
     "searchsorted",
+    "segment_max",
     "segment_sum",
     "selu",
     "sigmoid",
@@ -484,6 +491,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "top_k",
     "tree",
     "tril",
     "triu",

@@ -14,9 +14,12 @@ _TOPICS = {
     "activations.rrelu": "rrelu",
     "data.average": "average",
     "data.cumulative_max": "cumulative_max",
+    "data.distances": "cdist",
     "data.groups": "bincount one_hot scatter_add segment_sum",
     "data.order_statistics": "median quantile",
     "data.sparse": "sparse_matmul",
+    "data.segment_max": "segment_max",
+    "data.top_k": "top_k",
     "linalg.einsum": "einsum",
     "linalg.exponential": "linalg.expm",
     "linalg.hermitian": "linalg.hermitian_function",
@@ -31,6 +34,7 @@ _TOPICS = {
     "log_domain.logsumexp": "logsumexp",
     "log_domain.softmax": "log_softmax softmax",
     "losses.cross_entropy": "cross_entropy",
+    "losses.ctc": "ctc_loss",
     "losses.elementwise": "binary_cross_entropy gaussian_kl_divergence gaussian_nll hinge_loss "
     "huber_loss poisson_nll",
     "normalization.layers": "batch_norm group_norm layer_norm normalize rms_norm",
@@ -71,6 +75,7 @@ _PRIMITIVES = {
     "elementwise.trigonometric": "acos asin atan cos sin tan _asin_slope _atan_slope",
     "indexing.searching": "argmax argmin nonzero searchsorted _repeated_positions _true_positions",
     "indexing.sorting": "argsort isin sort unique_all unique_counts unique_inverse unique_values",
+    "linalg.sparse_products": "_times_sparse _by_entries",
     "reductions.products": "cumulative_prod prod",
 }
 

@@ -9,6 +9,7 @@ from portops._core import Array, Namespace, Shape, is_array, linear_op, op
 from portops._graph.windows import Slides
 from portops._ops.signals.geometry import Padding, PerAxis, margins, per_axis, slides_over
 from portops._ops.signals.windows import resized, reverse, windows
+from portops._primitives.tools.formats import lowest
 
 
 def _own_axes(slides: Slides) -> tuple[int, ...]:
@@ -79,13 +80,9 @@ _window_means.deftranspose("x")(
 _spread_evenly.deftranspose("y")(lambda g, xp, slides: xp._window_means(g, slides))
 
 
-def _lowest(xp: Namespace, x: Array) -> Any:
-    return -math.inf if xp._info(x.dtype).inexact else int(xp.iinfo(x.dtype).min)
-
-
 @op(accepts="real")
 def _window_maxima(xp: Namespace, x: Array, slides: Slides, /) -> Array:
-    return xp.max(windows(xp, x, slides, _lowest(xp, x)), axis=_own_axes(slides))
+    return xp.max(windows(xp, x, slides, lowest(xp, x)), axis=_own_axes(slides))
 
 
 def _ties(xp: Namespace, x: Array, out: Array, slides: Slides) -> Array:

@@ -39,7 +39,8 @@ def check_indices(xp: Namespace, indices: Any, name: str = "indices") -> None:
         raise TypeError(f"{name} must be an array of integers, got {found}")
 
 
-def _as_index(xp: Namespace, index: Array) -> Array:
+def as_index(xp: Namespace, index: Array) -> Array:
+    """Return integers in the dtype that the library indexes with."""
     return xp.astype(index, xp._index_dtype(device_of(index)), copy=False)
 
 
@@ -77,7 +78,7 @@ def _(xp: Namespace, sizes: Shape, /, *indices: Array) -> Array:
     flat: Any = 0
     valid: Any = True
     for index, size in zip(indices, sizes, strict=True):
-        index = _as_index(xp, index)
+        index = as_index(xp, index)
         flat = flat * size + xp.where(index < 0, index + size, index)
         valid = valid & (index >= -size) & (index < size)
     return xp.where(valid, flat, math.prod(sizes))
@@ -99,7 +100,7 @@ def _(xp: Namespace, indices_shape: tuple[Shape, ...]) -> Any:
 @linear_op(primitive=True, widen=False, fusible=False)
 def _gather(xp: Namespace, x: Array, index: Array, axis: int, /) -> Array:
     """Return ``x[:, ..., :, index]``, with `index` at `axis`."""
-    flat = flattened(xp, _as_index(xp, index))
+    flat = flattened(xp, as_index(xp, index))
     return xp.reshape(xp.native.take(x, flat, axis=axis), replaced(x.shape, axis, 1, index.shape))
 
 
@@ -145,7 +146,7 @@ def _ungather(xp: Namespace, x: Array, index: Array, axis: int, size: int, /) ->
         return xp.zeros(shape, dtype=x.dtype, device=device_of(x))
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     rows = xp.reshape(x, (before, count, after))
-    index = xp.reshape(_as_index(xp, index), (count,))
+    index = xp.reshape(as_index(xp, index), (count,))
     info = xp._info(x.dtype)
     if info.inexact and info.bits == 16:
         rows = xp.astype(rows, xp.float32)
@@ -302,14 +303,14 @@ def _last_mention(xp: Namespace, index: Array, size: int, /) -> Array:
 @_last_mention.implement("numpy")
 def _(xp: Namespace, index: Array, size: int, /) -> Array:
     last = np.full(size, -1)
-    np.maximum.at(last, _as_index(xp, index), np.arange(index.size))
+    np.maximum.at(last, as_index(xp, index), np.arange(index.size))
     return last
 
 
 @_last_mention.implement("jax")
 def _(xp: Namespace, index: Array, size: int, /) -> Array:
     order = xp._positions(index.shape, index)
-    return xp.native.full_like(order, -1, shape=size).at[_as_index(xp, index)].max(order)
+    return xp.native.full_like(order, -1, shape=size).at[as_index(xp, index)].max(order)
 
 
 @_last_mention.implement("dask")

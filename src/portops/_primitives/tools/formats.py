@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from portops._core import Array, Device, DType, Namespace
@@ -25,6 +26,11 @@ def by_precision(xp: Namespace, x: Array, single: Any, double: Any) -> Any:
 def float_format(xp: Namespace, x: Array) -> tuple[float, int]:
     """Return the epsilon of a 32- or 64-bit array, and the exponent of its least normal number."""
     return by_precision(xp, x, (2.0**-23, -126), (2.0**-52, -1022))
+
+
+def lowest(xp: Namespace, x: Array) -> float:
+    """Return the number that no element of a real array is below."""
+    return -math.inf if xp._info(x.dtype).inexact else int(xp.iinfo(x.dtype).min)
 
 
 def real_dtype(xp: Namespace, x: Array) -> DType:
