@@ -145,7 +145,7 @@ class Fused(Generic[P, R]):
         return plan.call(leaves)
 
     def _call_with_sparse(self, args: Values, kwargs: dict[str, Any]) -> Any:
-        sparse = load("_traced.sparse_arguments")
+        sparse = imported_part("_traced.sparse_arguments")
         self._with_sparse = self._with_sparse or Fused(sparse.opening_results(self._function))
         args, kwargs = sparse.with_sparse_opened((args, kwargs))
         return self._with_sparse(*args, **kwargs)

@@ -81,7 +81,9 @@ def explain(
     """
     if target not in (None, "cpu", "cuda"):
         raise ValueError(f"explain: target must be 'cpu' or 'cuda', got {target!r}")
-    leaves, structure = flatten(load("_traced.sparse_arguments").with_sparse_opened((args, kwargs)))
+    leaves, structure = flatten(
+        imported_part("_traced.sparse_arguments").with_sparse_opened((args, kwargs))
+    )
     leaves, backend = entered(leaves, "explain")
     if backend.target is None or any(isinstance(leaf, Box) for leaf in leaves):
         raise TypeError(f"explain: needs plain NumPy or CuPy arrays, got {backend.name} arrays")
