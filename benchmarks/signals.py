@@ -207,13 +207,15 @@ def _prepare(library, build, settings, shape):
         found = list(map(peer.to_numpy, call()))
         found = [x.transpose(_CHANNELS_FIRST) if form.layout == "NHWC" else x for x in found]
         results.append(form.back(*found) if form.back else found)
-        calls.append(call)
-        _ready["bytes"] = sum(x.nbytes for x in (*form.arrays, found[0], *found))
+        calls.append((form.layout, call))
     return results
 
 
 def _time():
-    return min(measure.median_seconds(call) for call in _ready["calls"] if call())
+    """Return the time of each form, and whether it has portops' layout."""
+    return [
+        (measure.median_seconds(call), not layout) for layout, call in _ready["calls"] if call()
+    ]
 
 
 def _peak_memory(build, settings):
@@ -233,23 +235,32 @@ def _peak_memory(build, settings):
     return (given + peak) / 2**20, (given + sum(x.nbytes for x in results)) / 2**20
 
 
-def speed(cases=CASES, libraries=PEERS):
+def _prepared(processes, what, build, settings):
+    """Compile a case everywhere, compare the results, and return the libraries that take part."""
+    (ours,), taking = processes["portops"](_prepare, "portops", build, settings, None), {"portops"}
+    for name in processes.keys() - {"portops"}:
+        for theirs in processes[name](_prepare, name, build, settings, ours[0].shape):
+            taking.add(name)
+            for got, want in zip(ours, theirs, strict=True):
+                tolerance = 2e-3 * abs(want).max()
+                np.testing.assert_allclose(got, want, 0, tolerance, err_msg=f"{what}, {name}")
+    return sorted(taking)
+
+
+def speed():
     with ExitStack() as stack:
-        processes = {name: stack.enter_context(measure.Process()) for name in libraries}
-        for what, (build, *settings) in cases.items():
-            (ours,), taking = processes["portops"](_prepare, "portops", build, settings, None), []
-            for name in list(libraries)[1:]:
-                for theirs in processes[name](_prepare, name, build, settings, ours[0].shape):
-                    taking.append(name)
-                    for got, want in zip(ours, theirs, strict=True):
-                        tolerance = 2e-3 * abs(want).max()
-                        np.testing.assert_allclose(
-                            got, want, 0, tolerance, err_msg=f"{what}, {name}"
-                        )
-            names = dict.fromkeys(["portops", *taking])
-            turns = [{name: processes[name](_time) for name in names} for _ in range(_TURNS)]
-            times = {name: 1e3 * min(turn[name] for turn in turns) for name in names}
-            rival = min(taking, key=times.get)
-            yield what, times["portops"], times[rival], "ms", rival
+        processes = {name: stack.enter_context(measure.Process()) for name in PEERS}
+        for what, (build, *settings) in CASES.items():
+            turns = _prepared(processes, what, build, settings) * _TURNS
+            times = sorted(
+                (1e3 * t, name, same) for name in turns for t, same in processes[name](_time)
+            )
+            ours = next(time for time, name, _ in times if name == "portops")
+            peers = [each for each in times if each[1] != "portops"]
+            time, name, is_same = peers[0]
+            yield what, ours, time, "ms", name + ", channels last" * (not is_same)
+            if not is_same:
+                time, name, _ = next(each for each in peers if each[2])
+                yield f"{what}: in the same layout", ours, time, "ms", name
             peaks = measure.in_fresh_process(_peak_memory, build, settings)
             yield f"{what}: peak memory", *peaks, "MiB", "inputs and results"

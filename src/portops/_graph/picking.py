@@ -27,10 +27,11 @@ def in_range(g: Graph, index: Node, size: int) -> Node:
     core = index.inputs[0] if index.kind is Kind.AXES else index
     if index.dtype == np.uint64:  # a huge one must not turn negative
         index = g.map("min", index, g.literal(np.iinfo(INDEX).max, index.dtype))
-    index = g.cast(index, INDEX)
     if core.kind is Kind.INDEX and core.size <= min(size, np.iinfo(core.dtype).max):
-        return index
-    return g.map("in_range", index, g.literal(size, INDEX))
+        return g.cast(index, INDEX)
+    # A vector holds twice as many narrow indices, so they are checked before they are widened.
+    index = index if index.dtype == np.int32 and size < 2**31 else g.cast(index, INDEX)
+    return g.cast(g.map("in_range", index, g.literal(size, index.dtype)), INDEX)
 
 
 def _beside(g: Graph, index: Node, axis: int, shape: Shape) -> Node:
@@ -67,6 +68,9 @@ def totals_for(g: Graph, writes: list[Node]) -> tuple[np.dtype[Any], int]:
         return dtype, 1
     counts = [each.inputs[2].size for each in writes]
     fewest = min(counts) * last.size // last.shape[last.attr.axis] // _LEAST_CHUNK
-    most = min(sum(counts) // last.shape[last.attr.axis] // _TERMS_PER_TOTAL, fewest, min(counts))
+    repaid = sum(counts) // last.shape[last.attr.axis] // _TERMS_PER_TOTAL
+    if repaid == 1 and last.size == last.shape[last.attr.axis]:  # no other axis can be shared out
+        repaid = 2
+    most = min(repaid, fewest, min(counts))
     wide = np.dtype(float) if dtype == FLOAT32 and max(counts) > FEW_TERMS else dtype
     return wide, 2 ** int(math.log2(min(max(most, 1), _MOST_CHUNKS)))

@@ -30,9 +30,10 @@ def details_of(name: str, fails: Value, x: Value, *size: Value) -> list[Value]:
     number = x.code.constant(I64, CHECKS.index(name))
     if name != "in_range":
         return [number] * 3
+    x = x.convert("sext", "i64")
     if x.type.lanes:
         x = x.code.call(I64, f"llvm.vector.reduce.umax.{x.type.suffix}", [fails.select(x, 0)])
-    return [number, x, size[0].lane(0)]
+    return [number, x, size[0].lane(0).convert("sext", "i64")]
 
 
 def raise_failure(details: bytes) -> NoReturn:

@@ -9,7 +9,7 @@ from portops._core import Array, Namespace, Shape, is_array, linear_op, op
 from portops._graph.windows import Slides
 from portops._ops.signals.geometry import Padding, PerAxis, margins, per_axis, slides_over
 from portops._ops.signals.windows import resized, reverse, windows
-from portops._primitives.tools.formats import lowest
+from portops._primitives.tools.formats import lowest, quickest_index_dtype
 
 
 def _own_axes(slides: Slides) -> tuple[int, ...]:
@@ -91,14 +91,27 @@ def _ties(xp: Namespace, x: Array, out: Array, slides: Slides) -> Array:
     return windows(xp, x, slides, -math.inf) == maxima
 
 
+def _elements_inside(xp: Namespace, x: Array, slides: Slides) -> Array:
+    """Return how many of each window's elements are not padding."""
+    count: Any = 1
+    for axis, slide in enumerate(slides, -len(slides)):
+        steps = _along(xp, slide.steps, axis, x)
+        first = (
+            xp.astype(steps, quickest_index_dtype(xp, slide.extent, x)) * slide.stride
+            - slide.before
+        )
+        inside = xp.minimum(first + slide.size, min(x.shape[axis], slide.extent)) - xp.maximum(
+            first, 0
+        )
+        count = count * xp.astype(inside, x.dtype)
+    return count
+
+
 def _per_tie(xp: Namespace, t: Array, x: Array, out: Array, slides: Slides) -> Array:
     """Divide by the number of ties in each window. A maximum that is NaN gives NaN."""
     ties = xp.sum(xp.astype(_ties(xp, x, out, slides), x.dtype), axis=_own_axes(slides))
-    elements: Any = 1
-    for axis, slide in enumerate(slides, -len(slides)):
-        first = _along(xp, slide.steps, axis, x) * slide.stride - slide.before
-        elements = elements * (xp.minimum(first + slide.size, x.shape[axis]) - xp.maximum(first, 0))
-    ties = xp.minimum(ties, xp.astype(elements, x.dtype))  # the padding ties with -inf
+    if any(s.before or s.extent > n for s, n in zip(slides[::-1], x.shape[::-1], strict=False)):
+        ties = xp.minimum(ties, _elements_inside(xp, x, slides))  # the padding ties with -inf
     return xp.chain_divide(t, xp.where(ties == 0, xp.nan, ties))
 
 

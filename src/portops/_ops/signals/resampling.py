@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Literal, NamedTuple, get_args
 
-from portops._core import Array, DType, Namespace, Shape, device_of, is_array, is_scalar, op
+from portops._core import Array, DType, Namespace, Shape, is_array, is_scalar, op
 from portops._primitives.arrays.views import flattened
-from portops._primitives.tools.formats import is_complex
+from portops._primitives.tools.formats import is_complex, quickest_index_dtype
 
 Mode = Literal["nearest", "constant", "grid-constant", "reflect", "mirror", "wrap", "grid-wrap"]
 
@@ -18,73 +18,85 @@ Mode = Literal["nearest", "constant", "grid-constant", "reflect", "mirror", "wra
 class _Point(NamedTuple):
     """A point of the grid beside each position, along one axis or in the flattened whole."""
 
-    at: Array
+    #: Its index is ``base + step``. Points that share a `base` cost a kernel less to find.
+    base: Array
+    step: int
     weight: Any
     #: The conditions for it to lie in the grid. Where one fails, `cval` stands in.
-    conditions: tuple[Array, ...]
+    conditions: tuple[Array, ...] = ()
 
 
-def _period(mode: Mode, size: int) -> int:
-    """Return after how many points the grid repeats, or 0 if it does not."""
-    return {"reflect": 2 * size, "mirror": max(2 * size - 2, 1), "grid-wrap": size}.get(mode, 0)
+class _Axis(NamedTuple):
+    """Where the positions lie along one axis."""
+
+    below: _Point
+    above: _Point
+    #: Where the weights stay the same as a position moves, if anywhere.
+    is_flat: Array | None = None
 
 
-def _folded(xp: Namespace, index: Array, size: int, mode: Mode) -> Array:
-    """Return the point that an index stands for. If there is a period, it is from 0 to that."""
-    if not (period := _period(mode, size)):
-        return xp.clip(index, 0, size - 1)
-    index = xp.where(index == period, 0, index)
-    return xp.where(index < size, index, period - (mode == "reflect") - index)
+def _as_index(xp: Namespace, whole: Array, dtype: DType) -> Array:
+    return xp.astype(xp.where(xp.isnan(whole), 0, whole), dtype)
 
 
-def _neighbours(
-    xp: Namespace, at: Array, size: int, order: int, mode: Mode, dtype: DType
-) -> tuple[list[_Point], Array]:
-    """Return the points around positions along one axis; and NaN where there are none, else 0."""
-    is_outside = (at < 0) | (at > size - 1)
+def _within_edges(xp: Namespace, at: Array, size: int, mode: Mode, dtype: DType) -> _Axis:
+    """Serve the modes that bring each position into the grid."""
+    last, is_outside = size - 1, (at < 0) | (at > size - 1)
     if mode == "wrap":  # the first point and the last are in one place
-        lap = max(size - 1, 1)
+        lap = max(last, 1)
         at = xp.where(at < 0, lap - -at % lap, xp.where(is_outside, at % lap, at))
-    elif mode == "grid-constant":
-        at = xp.clip(at, -2, size)
-    elif mode in ("nearest", "constant"):
-        at = xp.where(at < 0, -1, xp.where(is_outside, size, at))
-    whole, period = xp.floor(at), _period(mode, size)
-    share = at - whole
-    whole = xp.where(xp.isnan(share), 0, whole % period if period else whole)
-    below = xp.astype(whole, dtype)
+    is_flat = (at < 0) | (at >= last)
+    at = xp.where(at < 0, 0, xp.where(is_flat, last, at))
+    whole = xp.minimum(xp.floor(at), max(last - 1, 0))
+    base, share = _as_index(xp, whole, dtype), at - whole
+    conditions = (~is_outside,) if mode == "constant" else ()
+    below = _Point(base, 0, 1 - share, conditions)
+    return _Axis(below, _Point(base, min(last, 1), share, conditions), is_flat)
 
-    def point(index: Array, weight: Any) -> _Point:
-        conditions: tuple[Array, ...] = (~is_outside,) if mode == "constant" else ()
-        if mode == "grid-constant":
-            conditions = (index >= 0, index < size)
-        return _Point(_folded(xp, index, size, mode), weight, conditions)
 
-    if order:
-        return [point(below, 1 - share), point(below + 1, share)], 0 * share
-    return [point(xp.where(share < 0.5, below, below + 1), 1)], 0 * share
+def _beyond_edges(xp: Namespace, at: Array, size: int, mode: Mode, dtype: DType) -> _Axis:
+    """Serve the modes that extend the grid with further points."""
+    period = {"reflect": 2 * size, "mirror": max(2 * size - 2, 1), "grid-wrap": size}.get(mode)
+    at = at if period else xp.clip(at, -2, size)
+    whole = xp.floor(at)
+    first, share = _as_index(xp, whole % period if period else whole, dtype), at - whole
+
+    def point(index: Array, weight: Array) -> _Point:
+        if not period:
+            return _Point(xp.clip(index, 0, size - 1), 0, weight, (index >= 0, index < size))
+        index = xp.where(index == period, 0, index)
+        mirrored = period - (mode == "reflect") - index
+        return _Point(xp.where(index < size, index, mirrored), 0, weight)
+
+    return _Axis(point(first, 1 - share), point(first + 1, share))
+
+
+def _nearer(xp: Namespace, axis: _Axis) -> _Point:
+    """Return whichever point is the nearer, or the upper one from half-way on."""
+    pick, (below, above, _) = partial(xp.where, axis.above.weight < 0.5), axis
+    index = pick(below.base + below.step, above.base + above.step)
+    return _Point(index, 0, 1, tuple(map(pick, below.conditions, above.conditions)))
 
 
 class _Cells:
     """The cell of the grid in which each position lies."""
 
     def __init__(self, xp: Namespace, shape: Shape, at: Array, order: int, mode: Mode) -> None:
-        # Short integers are much quicker to convert and multiply. A period is twice an axis.
-        dtype = xp.int32 if math.prod(shape) < 2**29 else xp._index_dtype(device_of(at))
-        found = [
-            _neighbours(xp, at[axis, ...], n, order, mode, dtype) for axis, n in enumerate(shape)
-        ]
-        self._xp, self._shape, self._axes = xp, shape, [points for points, _ in found]
-        #: To be added to each result, since zero would win over a weight that is NaN.
-        self.undefined = reduce(xp.add, [undefined for _, undefined in found])
+        dtype = quickest_index_dtype(xp, 2 * math.prod(shape), at)  # a period is twice an axis
+        locate = _within_edges if mode in ("nearest", "constant", "wrap") else _beyond_edges
+        self._axes = [locate(xp, at[axis, ...], n, mode, dtype) for axis, n in enumerate(shape)]
+        self._xp, self._shape, self._order = xp, shape, order
+        #: NaN where a weight is, and else 0. It is added to results, as zero would win over NaN.
+        self.undefined = 0 * reduce(xp.add, [axis.above.weight for axis in self._axes])
 
     def _corners(self) -> Iterator[_Point]:
-        for points in itertools.product(*self._axes):
-            at, weight, conditions = points[0]
+        choices = [axis[:2] if self._order else [_nearer(self._xp, axis)] for axis in self._axes]
+        for points in itertools.product(*choices):
+            base, step, weight, conditions = points[0]
             for each, size in zip(points[1:], self._shape[1:], strict=True):
-                at, weight = at * size + each.at, weight * each.weight
-                conditions += each.conditions
-            yield _Point(at, weight, conditions)
+                base, step = base * size + each.base, step * size + each.step
+                weight, conditions = weight * each.weight, conditions + each.conditions
+            yield _Point(base + step if step else base, 0, weight, conditions)
 
     def _inside_else(self, corner: _Point, x: Array, other: complex) -> Array:
         if not corner.conditions:
@@ -94,18 +106,20 @@ class _Cells:
     def read(self, x: Array, cval: complex) -> list[Array]:
         """Return the values at the corners."""
         flat, gather = flattened(self._xp, x), self._xp._gather
-        return [self._inside_else(each, gather(flat, each.at, 0), cval) for each in self._corners()]
+        return [
+            self._inside_else(each, gather(flat, each.base, 0), cval) for each in self._corners()
+        ]
 
     def blended(self, values: list[Array], slope_along: int | None = None) -> Array:
         """Interpolate between the corners' `values`, or return the derivative in one coordinate."""
-        chain = self._xp.chain
-        for axis, (first, *others) in reversed(list(enumerate(self._axes))):
-            if others:
+        xp = self._xp
+        for at, (below, above, is_flat) in reversed(list(enumerate(self._axes * self._order))):
+            pairs = list(zip(values[::2], values[1::2], strict=True))
+            if at != slope_along:
+                values = [xp.chain(below.weight, a) + xp.chain(above.weight, b) for a, b in pairs]
+            else:
                 values = [
-                    high - low
-                    if axis == slope_along
-                    else chain(first.weight, low) + chain(others[0].weight, high)
-                    for low, high in zip(values[::2], values[1::2], strict=True)
+                    b - a if is_flat is None else xp.where(is_flat, 0, b - a) for a, b in pairs
                 ]
         return values[0] + self.undefined
 
@@ -114,7 +128,7 @@ class _Cells:
         xp, totals = self._xp, []
         for corner in self._corners():
             share = self._inside_else(corner, xp.chain(g, corner.weight + self.undefined), 0)
-            totals.append(xp._ungather(share, corner.at, 0, math.prod(self._shape)))
+            totals.append(xp._ungather(share, corner.base, 0, math.prod(self._shape)))
         return xp.reshape(reduce(xp.add, totals), self._shape)
 
 

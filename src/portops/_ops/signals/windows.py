@@ -47,6 +47,8 @@ def _(g: Array, xp: Namespace, x_shape: Shape, slides: Slides) -> Array:
 
 @lowering(_windows, computes=False)
 def _(g: Graph, x: Node, slides: Slides, out: Spec) -> Node:
+    if out.shape == (*x.shape, *[1] * len(slides)):  # so that `x` need not lie in memory
+        return g.reshape(x, out.shape)
     return g.add(Kind.WINDOWS, (x,), slides, *out)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from portops._core import Array, Device, DType, Namespace
+from portops._core import Array, Device, DType, Namespace, device_of
 
 
 def is_complex(xp: Namespace, x: Array) -> bool:
@@ -41,6 +41,11 @@ def real_dtype(xp: Namespace, x: Array) -> DType:
 def complex_dtype(xp: Namespace, x: Array) -> DType:
     """Return the complex dtype with the precision of `x`, or the nearest above it."""
     return xp.complex128 if bits_of(xp, x) == 64 else xp.complex64
+
+
+def quickest_index_dtype(xp: Namespace, largest: int, like: Array) -> DType:
+    """Return a dtype for integers up to `largest`. Kernels are much quicker with 32 bits."""
+    return xp.int32 if largest < 2**31 else xp._index_dtype(device_of(like))
 
 
 def default_real_dtype(xp: Namespace, device: Device) -> DType:
