@@ -152,6 +152,7 @@ RECORDS = [
         ],
         dtypes="real complex integer",
         cases=[
+            Call([[[2]]], [[[1, 3]]], stride=10**12).gives([[[2, 6]]], grad=[[[4]]]),
             Call(Data(1, 3, 4), Data(2, 1, 2)).raises(ValueError, r"\(1, 3, 4\).*\(2, 1, 2\)"),
             Call(Data(1, 1, 2), Data(1, 1, 1), padding=1).raises(ValueError, "cuts off"),
             Call(Data(1, 1, 2), Data(1, 1, 1), output_padding=1).raises(ValueError, "less than"),
@@ -167,6 +168,7 @@ RECORDS = [
             Call([[[-inf, -inf, inf]]], 2, padding=1).gives([[[-inf, inf]]], grad=[[[1, 0, 1]]]),
             Call([[[1, nan, 3, 4]]], 2).gives([[[nan, 4]]], grad=[[[nan, nan, 0, 1]]]),
             Call([[[1, nan, 3, 4]]], 2).gives(grad=[[[0, 0, 0, 1]]], weights=[[[0, 1]]]),
+            Call([[[False, True, False]]], 2, padding=1).gives([[[False, True]]]),
             Call(np.full((1, 1, 1), -128, np.int8), 2, padding=1).gives([[[-128]]]),
             *BAD_POOLS,
         ],
@@ -209,6 +211,7 @@ RECORDS = [
             Call(Data(3, 4), Data(3, 2)).raises(ValueError, r"\(3, 4\) and \(3, 2\)"),
             Call(Data(0), Data(1, 2)).raises(ValueError, "empty"),
             Call(Data(3), Data(1, 2), order=3).raises(ValueError, "order"),
+            Call(Data(3), Data(1, 2), order=1.0).raises(TypeError, "order"),
             Call(Data(3), Data(1, 2), mode="edge").raises(ValueError, "mode"),
             Call(Data(3), Data(1, 2), cval=1j).raises(TypeError, "cval"),
             Call(Data(3), [[1j]]).raises(TypeError, "real"),

@@ -34,6 +34,15 @@ def test_an_index_out_of_range_raises_and_leaves_the_function_usable(name, shape
     np.testing.assert_array_equal(fused(x, index), fused(x, index))
 
 
+@pytest.mark.parametrize("bad", [50, -51, -(2**31)])
+def test_a_narrow_index_is_reported_as_it_was_given(bad):
+    index = np.array([-50, 49] * 20 + [bad], np.int32)
+    fused = po.fuse(lambda x, i: x[i] + 1)
+    np.testing.assert_array_equal(fused(np.arange(50.0), index[:-1]), [1, 50] * 20)
+    with pytest.raises(IndexError, match=f"index {bad} is out of bounds .* size 50"):
+        fused(np.arange(50.0), index)
+
+
 def test_an_unsigned_index_does_not_wrap_to_a_negative_one():
     with pytest.raises(IndexError):
         po.fuse(lambda x, i: x[i, i] + 1)(np.ones((3, 3)), np.array([2**64 - 1], np.uint64))

@@ -88,8 +88,7 @@ def test_pooling_matches_torch(torch, kind, seed):
 def test_map_coordinates_matches_scipy_on_and_between_points(mode, order):
     rng = np.random.default_rng(0)
     for shape in [(1,), (2,), (5,), (3, 4), (2, 1, 3)]:
-        # Half-way between two points, the mirrored modes of SciPy round away from the edge.
-        at = rng.integers(-12, 13, (len(shape), 300)) + rng.choice([0, 0.25, 0.625], 300)
+        at = rng.integers(-12, 13, (len(shape), 300)) + rng.choice([0, 0.25, 0.5, 0.625], 300)
         x, options = rng.normal(size=shape), {"order": order, "mode": mode, "cval": 7.0}
         expected = ndimage.map_coordinates(x, at, **options)
         assert_allclose(po.map_coordinates(x, at, **options), expected, atol=1e-14)

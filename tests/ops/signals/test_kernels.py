@@ -53,6 +53,26 @@ def test_many_channels_take_memory_for_one_block_at_a_time(shape, jit):
         assert _peak(both, x, w) < 8 * x.nbytes  # all the windows would take 25 times as much
 
 
+FEW_WINDOWS = {
+    "global mean": lambda x: po.avg_pool(x, 48),
+    "nearly global maximum": lambda x: po.max_pool(x, 47, stride=1),
+    "large filter": lambda x: po.conv(x, np.ones((2, 4, 47, 47))),
+    "stride and dilation": lambda x: po.conv(x, np.ones((2, 4, 2, 2)), stride=2, dilation=20),
+}
+
+
+@pytest.mark.parametrize("name", FEW_WINDOWS)
+def test_a_gradient_visits_only_the_windows_that_there_are(name):
+    x, slope = RNG.normal(size=(2, 4, 48, 48)), po.grad(lambda x: po.sum(FEW_WINDOWS[name](x)))
+    with po.using_config(jit=False):  # each term then takes memory
+        assert _peak(slope, x) < 20 * x.nbytes
+
+
+def test_an_empty_batch_of_filters():
+    mapped = po.vmap(po.value_and_grad(lambda w: po.sum(po.conv(np.ones((2, 4, 5)), w))))
+    assert [x.shape for x in mapped(np.ones((0, 6, 4, 3)))] == [(0,), (0, 6, 4, 3)]
+
+
 def test_windows_are_the_callers_own_memory():
     x = np.arange(2000.0)
     window = lambda x: po.sliding_window(x, 3)  # noqa: E731

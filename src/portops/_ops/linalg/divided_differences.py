@@ -49,9 +49,9 @@ def _mean(xp: Namespace, sample: Sample, points: Array, order: int, rule: Rule) 
     table = xp.asarray(_on_simplex(rule, order), dtype=points.dtype, device=device_of(points))
     weights, *shares = xp.unstack(xp.reshape(table, (*table.shape, *[1] * points.ndim)), axis=1)
     edges, runs = points[1:, ...] - points[:-1, ...], points.shape[0] - order
-    offsets = [share * edges[at : at + runs, ...] for at, share in enumerate(shares)]
+    offsets = [xp.multiply(share, edges[at : at + runs, ...]) for at, share in enumerate(shares)]
     nodes = points[:runs, ...] + functools.reduce(xp.add, offsets)
-    return xp.sum(weights * sample(order, nodes), axis=1)
+    return xp.sum(xp.multiply(weights, sample(order, nodes)), axis=1)
 
 
 def divided_differences(xp: Namespace, sample: Sample, points: Array) -> Array:

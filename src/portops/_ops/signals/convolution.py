@@ -104,8 +104,8 @@ def conv_transpose(
     """Return the transpose of `conv` with the same `w`, as PyTorch's ``conv_transpose2d``.
 
     Each ``x[n, c, i] * w[c, o, j]`` is added to ``out[n, o, i * stride + j * dilation - padding]``.
-    With a stride, an infinity or a NaN in `x` may also make NaN of the results between those
-    that it is added to, and of those less than one stride beyond them.
+    It is computed as a `conv` with zeros put in, so an infinity or a NaN may make NaN of more
+    results than it is added to.
 
     Parameters
     ----------

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from portops._core import Array, Namespace, Shape, op
+from portops._core import Array, Namespace, Shape, device_of, op
 from portops._graph.graph import Graph, Node
 from portops._graph.lowering import lowering
-from portops._graph.windows import Slides
+from portops._graph.windows import Slide, Slides
 from portops._ops.signals.correlation import correlated
 from portops._ops.signals.windows import padded, resized, reverse, windows
 from portops._primitives.arrays.views import sliced, whole_batch
@@ -32,6 +32,11 @@ _LONG_SUM = 256  # terms
 def _grouped(xp: Namespace, x: Array, axis: int, groups: int) -> Array:
     """Split an axis of channels into groups, and the channels in each."""
     return xp.reshape(x, (*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
+
+
+def _merged(xp: Namespace, x: Array, *first: list[int]) -> Array:
+    """Regroup the first three axes of `x`."""
+    return regroup(xp, x, *first, *[[axis] for axis in range(3, x.ndim)])
 
 
 def _filtered_shape(x_shape: Shape, w_shape: Shape, slides: Slides) -> Shape:
@@ -166,18 +171,49 @@ def _(g: Graph, x: Node, y: Node, slides: Slides, groups: int) -> Node:
     return g.traced(partial(form, slides=slides, groups=groups), x, y)[0]
 
 
+def _windows_tried(slides: Slides) -> int:
+    """Return how many terms `_spread` takes for each result, in one channel."""
+    return math.prod(x.size if x.dilation > 1 else -(-x.size // x.stride) for x in slides)
+
+
 def spread(
     xp: Namespace, y: Array, w: Array, slides: Slides, groups: int, lengths: Shape, zero_wins: bool
 ) -> Array:
-    """Return the transpose of `_filtered` in `x`, whose spatial axes have these `lengths`.
+    """Return the transpose of `_filtered` in `x`, whose spatial axes have these `lengths`."""
+    # Each product lands at ``i * stride + j * dilation``, so either array may act as the filter.
+    swapped = tuple(Slide(x.size, x.steps, x.dilation, x.stride, x.before) for x in slides)
+    if 2 * _windows_tried(swapped) > _windows_tried(slides):
+        return _spread(xp, y, w, slides, groups, lengths, zero_wins)
+    found = _spread(
+        xp, xp.moveaxis(w, 1, 0), xp.moveaxis(y, 1, 0), swapped, groups, lengths, zero_wins
+    )
+    return _merged(xp, _grouped(xp, found, 1, groups), [2], [1, 0])
 
-    It filters `y`, with a channel for each position within a stride, and weaves those together.
+
+def _plainly_strided(xp: Namespace, y: Array, slides: Slides) -> tuple[Array, Slides]:
+    """Take out each stride that comes with a dilation or is never taken, by spacing out `y`."""
+    gaps = [x.stride if x.dilation > 1 or x.steps == 1 else 1 for x in slides]
+    places = [range(0, (x.steps - 1) * gap + 1, gap) for x, gap in zip(slides, gaps, strict=True)]
+    if (shape := (*y.shape[:2], *[at.stop for at in places])) != y.shape:
+        y = xp._unslice(y, (*map(range, y.shape[:2]), *places), shape)
+    pairs = zip(slides, places, strict=True)
+    return y, tuple(x._replace(steps=at.stop, stride=x.stride // at.step) for x, at in pairs)
+
+
+def _spread(
+    xp: Namespace, y: Array, w: Array, slides: Slides, groups: int, lengths: Shape, zero_wins: bool
+) -> Array:
+    """Filter `y` into a channel for each position within a stride, and weave those together.
+
+    Along each axis, the weights fill a table with a column for each such position, and a row for
+    each window that may reach it.
     """
+    y, slides = _plainly_strided(xp, y, slides)
     count, strides = len(slides), [slide.stride for slide in slides]
-    back, places = zip(*map(reverse, slides, lengths), strict=True)
+    back, w = tuple(map(reverse, slides, lengths)), _grouped(xp, w, 0, groups)
     tables = [(slide.size, stride) for slide, stride in zip(back, strides, strict=True)]
-    w = _grouped(xp, w, 0, groups)
     if (framed := (*w.shape[:3], *map(math.prod, tables))) != w.shape:
+        places = [range(start := -x.before % x.stride, start + x.size) for x in slides]
         w = xp._unslice(w, (*map(range, w.shape[:3]), *places), framed)
     rows, columns = range(3, 3 + 2 * count, 2), range(4, 4 + 2 * count, 2)
     channels, w = groups * w.shape[2], xp.reshape(w, sum(tables, w.shape[:3]))
@@ -213,11 +249,6 @@ _weight_gradient.defvjp("x")(
 )
 
 
-def _merged(xp: Namespace, x: Array, *first: list[int]) -> Array:
-    """Regroup the first three axes of `x`."""
-    return regroup(xp, x, *first, *[[axis] for axis in range(3, x.ndim)])
-
-
 @_filtered.defbatch
 def _(
     size: int, xp: Namespace, x: Array, w: Array, slides: Slides, groups: int, zero_wins: bool
@@ -226,9 +257,11 @@ def _(
     if w.shape[0] == 1:  # the batch is only more examples
         found = xp._filtered(_merged(xp, x, [0, 1], [2]), w[0, ...], slides, groups, zero_wins)
         return xp.reshape(found, (size, *shape))
+    if not size:
+        return xp.zeros((0, *shape), dtype=x.dtype, device=device_of(x))
     # Otherwise it is more groups.
     x, w = _merged(xp, whole_batch(xp, size, x)[0], [1], [0, 2]), _merged(xp, w, [0, 1], [2])
-    found = xp._filtered(x, w, slides, max(size * groups, 1), zero_wins)
+    found = xp._filtered(x, w, slides, size * groups, zero_wins)
     return xp.moveaxis(xp.reshape(found, (shape[0], size, *shape[1:])), 1, 0)
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from portops._core import Array, Namespace, Shape, is_array, linear_op, op
-from portops._graph.windows import Slides
+from portops._graph.windows import Slide, Slides
 from portops._ops.signals.geometry import Padding, PerAxis, margins, per_axis, slides_over
 from portops._ops.signals.windows import resized, reverse, windows
 from portops._primitives.tools.formats import lowest, quickest_index_dtype
@@ -30,14 +30,22 @@ class _Holders:
     """Sums, for each element of an array, over the windows that hold it.
 
     No two threads then add to one element, as they would if each window handed out its share. The
-    terms have two axes for each spatial one, as `reverse` cuts it, and then the windows' axes.
+    terms have two axes for each spatial one, the runs and their elements, and then the
+    windows' axes.
     """
 
     def __init__(self, xp: Namespace, shape: Shape, slides: Slides) -> None:
         self._xp, self._slides, count = xp, slides, len(slides)
         self._leading, self._lengths = shape[:-count], shape[-count:]
-        self._back, self._places = zip(*map(reverse, slides, self._lengths), strict=True)
-        self._runs = [(x.steps, y.stride) for x, y in zip(self._back, slides, strict=True)]
+        self._back: Slides = ()
+        #: For each axis, how many runs of elements there are, and their length.
+        self._runs: list[tuple[int, int]] = []
+        for slide, length in zip(slides, self._lengths, strict=True):
+            back, run = reverse(slide, length), slide.stride
+            if slide.steps < back.size:  # there are so few windows that each element tries them all
+                back, run = Slide(1, slide.steps), length
+            self._back += (back,)
+            self._runs.append((back.steps, run))
 
     def of_elements(self, x: Array) -> Array:
         """Line up an array that has a value for each element."""
@@ -52,11 +60,12 @@ class _Holders:
     def total(self, terms: Array) -> Array:
         """Return the sum of each element's terms."""
         xp, count = self._xp, len(self._runs)
-        for at, (back, (_, stride), used) in enumerate(zip(self._back, self._runs, self._places)):  # noqa: B905
-            if stride > 1:
-                row = back.size - 1 - _along(xp, back.size, at - count, terms)
-                cell = row * stride + _along(xp, stride, 2 * at + 1 - 3 * count, terms)
-                terms = xp.where(cell >= used.start, xp.where(cell < used.stop, terms, 0), 0)
+        for at, (slide, back) in enumerate(zip(self._slides, self._back, strict=True)):
+            if (run := self._runs[at][1]) > 1:
+                window = _along(xp, back.size, at - count, terms) - back.before
+                element = _along(xp, run, 2 * at + 1 - 3 * count, terms) + slide.before
+                place = element - window * slide.stride
+                terms = xp.where(place >= 0, xp.where(place < slide.size, terms, 0), 0)
         found = xp.sum(terms, axis=_own_axes(self._slides))
         found = xp.reshape(found, (*self._leading, *map(math.prod, self._runs)))
         return resized(xp, found, list(map(range, self._lengths)))
@@ -167,7 +176,8 @@ def max_pool(
         A real array of shape ``(examples, channels, *spatial)``, with 1 to 3 spatial axes.
     size
         The length of a window: an int, or one for each spatial axis. In the second case any
-        number of axes may come before those.
+        number of axes may come before those. So an image of shape ``(channels, height, width)``
+        needs a pair: with an int it counts as a batch of 1-D signals.
     stride
         The distance between windows, by default `size`. An axis of length ``n``, padding
         included, gives ``(n - size) // stride + 1`` results.
@@ -183,7 +193,10 @@ def max_pool(
     >>> po.grad(lambda x: po.sum(po.max_pool(x, 2)))(x)
     array([[[0. , 1. , 0.5, 0.5]]])
     """
-    return xp._window_maxima(x, _pooling_slides(x, size, stride, padding))
+    slides = _pooling_slides(x, size, stride, padding)
+    if xp._info(x.dtype).kind == "bool":  # the standard does not order these
+        return xp._window_maxima(xp.astype(x, xp.int8), slides) > 0
+    return xp._window_maxima(x, slides)
 
 
 @op(composite=True, accepts="floating")

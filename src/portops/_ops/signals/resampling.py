@@ -9,6 +9,7 @@ from functools import partial, reduce
 from typing import Any, Literal, NamedTuple, get_args
 
 from portops._core import Array, DType, Namespace, Shape, is_array, is_scalar, op
+from portops._core.shapes import checked_count
 from portops._primitives.arrays.views import flattened
 from portops._primitives.tools.formats import is_complex, quickest_index_dtype
 
@@ -33,6 +34,8 @@ class _Axis(NamedTuple):
     above: _Point
     #: Where the weights stay the same as a position moves, if anywhere.
     is_flat: Array | None = None
+    #: Where a position half-way is taken to `below`, if anywhere.
+    rounds_down: Array | None = None
 
 
 def _as_index(xp: Namespace, whole: Array, dtype: DType) -> Array:
@@ -68,12 +71,20 @@ def _beyond_edges(xp: Namespace, at: Array, size: int, mode: Mode, dtype: DType)
         mirrored = period - (mode == "reflect") - index
         return _Point(xp.where(index < size, index, mirrored), 0, weight)
 
-    return _Axis(point(first, 1 - share), point(first + 1, share))
+    below, above = point(first, 1 - share), point(first + 1, share)
+    if mode not in ("reflect", "mirror"):
+        return _Axis(below, above)
+    # SciPy mirrors a position and then rounds it up, except within one step past the last point.
+    return _Axis(below, above, None, (below.base > above.base) & ((first != size - 1) | (at < 0)))
 
 
 def _nearer(xp: Namespace, axis: _Axis) -> _Point:
-    """Return whichever point is the nearer, or the upper one from half-way on."""
-    pick, (below, above, _) = partial(xp.where, axis.above.weight < 0.5), axis
+    """Return whichever point is the nearer."""
+    below, above, _, rounds_down = axis
+    is_below = above.weight < 0.5
+    if rounds_down is not None:
+        is_below = is_below | ((above.weight == 0.5) & rounds_down)
+    pick = partial(xp.where, is_below)
     index = pick(below.base + below.step, above.base + above.step)
     return _Point(index, 0, 1, tuple(map(pick, below.conditions, above.conditions)))
 
@@ -85,13 +96,13 @@ class _Cells:
         dtype = quickest_index_dtype(xp, 2 * math.prod(shape), at)  # a period is twice an axis
         locate = _within_edges if mode in ("nearest", "constant", "wrap") else _beyond_edges
         self._axes = [locate(xp, at[axis, ...], n, mode, dtype) for axis, n in enumerate(shape)]
+        self._points = [axis[:2] if order else [_nearer(xp, axis)] for axis in self._axes]
         self._xp, self._shape, self._order = xp, shape, order
         #: NaN where a weight is, and else 0. It is added to results, as zero would win over NaN.
         self.undefined = 0 * reduce(xp.add, [axis.above.weight for axis in self._axes])
 
     def _corners(self) -> Iterator[_Point]:
-        choices = [axis[:2] if self._order else [_nearer(self._xp, axis)] for axis in self._axes]
-        for points in itertools.product(*choices):
+        for points in itertools.product(*self._points):
             base, step, weight, conditions = points[0]
             for each, size in zip(points[1:], self._shape[1:], strict=True):
                 base, step = base * size + each.base, step * size + each.step
@@ -113,7 +124,7 @@ class _Cells:
     def blended(self, values: list[Array], slope_along: int | None = None) -> Array:
         """Interpolate between the corners' `values`, or return the derivative in one coordinate."""
         xp = self._xp
-        for at, (below, above, is_flat) in reversed(list(enumerate(self._axes * self._order))):
+        for at, (below, above, is_flat, _) in reversed(list(enumerate(self._axes * self._order))):
             pairs = list(zip(values[::2], values[1::2], strict=True))
             if at != slope_along:
                 values = [xp.chain(below.weight, a) + xp.chain(above.weight, b) for a, b in pairs]
@@ -188,12 +199,13 @@ def map_coordinates(
     Parameters
     ----------
     x
-        A real or complex array with at least one axis. For several channels, use `vmap`.
+        A floating-point array, real or complex, with at least one axis. For several channels,
+        use `vmap`.
     coordinates
-        A real array of shape ``(x.ndim, *shape)``, or a list of ``x.ndim`` arrays that broadcast
-        to ``shape``. The result has that shape.
+        A real floating-point array of shape ``(x.ndim, *shape)``, or a list of ``x.ndim`` arrays
+        that broadcast to ``shape``. The result has that shape.
     order
-        1 interpolates linearly along each axis. 0 takes the nearest point, or the higher of two.
+        1 interpolates linearly along each axis. 0 takes the nearest point, with SciPy's ties.
     mode
         What lies beyond the edges. With ``a b c`` as the grid:
 
@@ -225,7 +237,7 @@ def map_coordinates(
             "x must not be empty, and coordinates must have a row for each of its axes; "
             f"got shapes {tuple(x.shape)} and {tuple(at.shape)}"
         )
-    if order not in (0, 1):
+    if checked_count(order, "order") > 1:
         raise ValueError(f"order must be 0 or 1, got {order!r}")
     if mode not in get_args(Mode):
         raise ValueError(f"mode must be one of {get_args(Mode)}, got {mode!r}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from portops._core import Array, Namespace, Shape, device_of, linear_op, normalize_axis, op
@@ -74,25 +73,21 @@ def windows(xp: Namespace, x: Array, slides: Slides, fill: Any = 0) -> Array:
     return xp._windows(padded(xp, x, slides, fill), slides)
 
 
-def reverse(slide: Slide, length: int) -> tuple[Slide, range]:
-    """Turn a slide round, to find for each of `length` elements the windows that hold it.
+def reverse(slide: Slide, length: int) -> Slide:
+    """Turn a slide round, to find for each of `length` elements the windows that may hold it.
 
     The elements are taken in runs of `stride`, since a whole run lies within the same few windows.
-    The slide that is returned goes over the windows, with one step for each run. With it comes
-    where a window's elements stand in a table that has a column for each element of a run, and a
-    row for each of those few windows, the last one first. The table's other cells are unused.
+    The result goes over the windows, with one step for each run. Only a slide with a stride of 1
+    may have a dilation.
     """
     if slide.stride == 1:
-        before = slide.span - 1 - slide.before
-        return slide._replace(steps=length, before=before), range(slide.size)
-    earlier = (slide.span - 1 - slide.before) // slide.stride
+        return slide._replace(steps=length, before=slide.span - 1 - slide.before)
+    earlier = (slide.size - 1 - slide.before) // slide.stride
     later = -(-slide.before // slide.stride)
-    start = later * slide.stride - slide.before
-    back = Slide(math.ceil(length / slide.stride), earlier + later + 1, before=earlier)
-    return back, range(start, start + slide.span, slide.dilation)
+    return Slide(-(-length // slide.stride), earlier + later + 1, before=earlier)
 
 
-@op(composite=True, widen=False)
+@op(composite=True, widen=False, fusible=False)
 def sliding_window(xp: Namespace, x: Array, size: int, *, axis: int = -1, step: int = 1) -> Array:
     """Return runs of `size` elements along `axis`: ``out[..., i, j] = x[..., i * step + j]``.
 
