@@ -1,4 +1,4 @@
-"""Running maxima."""
+"""Order statistics: running maxima."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Euclidean distances between two sets of points.
+"""Distances: Euclidean ones, between two sets of points.
 
 The private ops here reduce arrays that broadcast to ``(..., n, m, d)``: one term for each pair of
 points and each coordinate. Kernels never store those terms, and otherwise they are made in blocks.

@@ -1,4 +1,4 @@
-"""Labels, and the totals of the groups that they name."""
+"""Groups: labels, and the totals of the rows that have each."""
 
 from __future__ import annotations
 

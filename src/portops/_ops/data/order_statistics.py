@@ -1,4 +1,4 @@
-"""Quantiles and the median."""
+"""Order statistics: quantiles and the median."""
 
 from __future__ import annotations
 

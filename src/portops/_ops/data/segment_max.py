@@ -1,4 +1,4 @@
-"""The largest element of each group."""
+"""Groups: the largest element of each."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Products with a sparse matrix that is given as arrays."""
+"""Sparse products: those with a matrix that is given as arrays."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The largest few elements of each line."""
+"""Order statistics: the largest few elements of each line."""
 
 from __future__ import annotations
 

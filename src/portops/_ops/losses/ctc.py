@@ -1,4 +1,4 @@
-"""Connectionist temporal classification: the loss of a sequence whose timing is not known."""
+"""Losses: connectionist temporal classification, for a sequence whose timing is not known."""
 
 from __future__ import annotations
 

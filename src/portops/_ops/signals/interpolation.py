@@ -1,4 +1,4 @@
-"""Interpolation between two values, and between the points of a table."""
+"""Interpolation: between two values, and between the points of a table."""
 
 from __future__ import annotations
 

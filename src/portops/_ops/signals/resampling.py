@@ -1,4 +1,4 @@
-"""Reading a grid between its points."""
+"""Interpolation: reading a grid between its points."""
 
 from __future__ import annotations
 
@@ -47,7 +47,8 @@ def _within_edges(xp: Namespace, at: Array, size: int, mode: Mode, dtype: DType)
     last, is_outside = size - 1, (at < 0) | (at > size - 1)
     if mode == "wrap":  # the first point and the last are in one place
         lap = max(last, 1)
-        at = xp.where(at < 0, lap - -at % lap, xp.where(is_outside, at % lap, at))
+        at = xp.where(at < 0, lap - xp.remainder(-at, lap), at)
+        at = xp.where(at > last, xp.remainder(at, lap), at)
     is_flat = (at < 0) | (at >= last)
     at = xp.where(at < 0, 0, xp.where(is_flat, last, at))
     whole = xp.minimum(xp.floor(at), max(last - 1, 0))
@@ -62,7 +63,10 @@ def _beyond_edges(xp: Namespace, at: Array, size: int, mode: Mode, dtype: DType)
     period = {"reflect": 2 * size, "mirror": max(2 * size - 2, 1), "grid-wrap": size}.get(mode)
     at = at if period else xp.clip(at, -2, size)
     whole = xp.floor(at)
-    first, share = _as_index(xp, whole % period if period else whole, dtype), at - whole
+    first, share = (
+        _as_index(xp, xp.remainder(whole, period) if period else whole, dtype),
+        at - whole,
+    )
 
     def point(index: Array, weight: Array) -> _Point:
         if not period:
