@@ -13,9 +13,8 @@ from portops.testing._targets import CheckedBackend
 
 _MOVE_DATA = "astype broadcast_arrays broadcast_shapes broadcast_to concat conj expand_dims flip"
 _MOVE_DATA += " getitem imag linalg.diagonal linalg.matrix_transpose matrix_transpose meshgrid"
-_MOVE_DATA += (
-    " moveaxis permute_dims positive real repeat reshape setitem split squeeze tile unstack"
-)
+_MOVE_DATA += " moveaxis permute_dims positive real repeat reshape setitem sliding_window split"
+_MOVE_DATA += " squeeze tile unstack"
 _LIBRARYS_OWN = "argsort chain_matmul einsum matmul nextafter searchsorted sort tensordot"
 #: The ops whose first sample need not give a kernel that computes; nor need `linalg` and `fft`.
 MAY_HAVE_NO_KERNEL = {*_MOVE_DATA.split(), *_LIBRARYS_OWN.split()}
@@ -23,6 +22,7 @@ MAY_HAVE_NO_KERNEL = {*_MOVE_DATA.split(), *_LIBRARYS_OWN.split()}
 MAY_HAVE_NO_KERNEL |= {f"random.{name}" for name in ("gamma", "beta", "dirichlet", "poisson")}
 #: Those whose rules give zero, or hand a tangent on as it is.
 _TRIVIAL_RULES = {"add", "ceil", "floor", "product_error", "round", "sign", "sum_error", "trunc"}
+_TRIVIAL_RULES |= {"floor_divide"}
 
 
 def _computing(launches):

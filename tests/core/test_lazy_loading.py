@@ -67,9 +67,15 @@ def strings_near_lookups(tree):
             yield from [x.value for x in ast.walk(statement) if isinstance(x, ast.Constant)]
 
 
-def test_no_module_looks_up_an_op_that_it_has_not_loaded(late):
-    for path in PACKAGE.rglob("*.py"):
-        if "OPS[" in (source := path.read_text(encoding="utf-8")):
-            module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-            if needed := late.keys() & strings_near_lookups(ast.parse(source)):
-                assert needed <= defined_by_importing(module), module
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): source
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if "OPS[" in (source := path.read_text(encoding="utf-8"))
+}
+
+
+@pytest.mark.parametrize("module", SOURCES)
+def test_no_module_looks_up_an_op_that_it_has_not_loaded(late, module):
+    pytest.importorskip(module)  # a bridge needs its library
+    if needed := late.keys() & strings_near_lookups(ast.parse(SOURCES[module])):
+        assert needed <= defined_by_importing(module)
