@@ -47,6 +47,7 @@ def works_on_scalars(x):
     return first * total * max(x[0], x[1]) ** numpy.argmax(TABLE) + shaped[2, 0]
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")
 @pytest.mark.parametrize("f", [fills_arrays_that_it_makes, factorizes_in_place, works_on_scalars])
 def test_programs(f):
     differences = [(f(X + h) - f(X - h)) / 2e-6 for h in 1e-6 * numpy.eye(3)]

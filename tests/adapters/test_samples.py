@@ -126,7 +126,8 @@ def assert_same_values(found, expected, tolerance):
 
 def test_a_result_shares_memory_where_numpys_does(sample):
     arrays = sample.arrays("float64")
-    expected = sample.function(numpy, overwriting=True)(*arrays)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        expected = sample.function(numpy, overwriting=True)(*arrays)
     is_loud = any(word in sample.code for word in LOUD_VIEWS.split())
     with contextlib.suppress(*[RuntimeError] * is_loud):
         assert_same(on_tracers(sample.function(portops.numpy, overwriting=True))(*arrays), expected)

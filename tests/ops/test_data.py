@@ -35,7 +35,7 @@ def test_top_k_gives_the_slope_to_the_first_of_equal_elements():
 def test_segment_max_counts_its_segments():
     assert_array_equal(po.segment_max(np.array([1.0, 2.0]), np.array([2, 0])), [2, -np.inf, 1])
     with pytest.raises(TypeError, match="num_segments"):
-        po.fuse(po.segment_max)(np.ones(2), np.array([2, 0]))
+        po.vmap(po.segment_max)(np.ones((2, 2)), np.array([[2, 0], [1, 0]]))
 
 
 def _derivatives(f, *args):

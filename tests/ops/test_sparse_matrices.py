@@ -116,6 +116,7 @@ def test_new_entries_and_what_is_worked_out_from_a_large_matrix_are_seen():
 
 
 def test_matrices_of_one_size_share_a_trace():
+    pytest.importorskip("llvmlite")  # without it, nothing is traced
     traces = []
 
     @po.fuse

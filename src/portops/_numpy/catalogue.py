@@ -30,6 +30,7 @@ _REASONS = {
     "no op does it; it has no derivative, so work it out before the transform": (
         "gcd lcm bitwise_count isnat packbits unpackbits min_scalar_type"
     ),
+    "it has no adapter; use np.min and np.max, or portops.top_k": "minmax top_k",
     "numpy.matrix has arithmetic of its own; use np.block and the operator @": "asmatrix bmat",
     "a traced array cannot change its size; write x = np.resize(x, shape)": "ndarray.resize",
     "NumPy has dropped it; use np.isin, np.trapezoid, np.ptp or indexing": (

@@ -106,7 +106,8 @@ def roots(p: Floats) -> Array:
         return full((0,), 0.0)
     companion = diag(full((len(p) - 2,), 1, p.dtype), -1)
     companion[0] = -p[1:] / p[0]
-    return eigvals(companion)
+    found = po.linalg.eigvals(companion)
+    return real_if_seen_to_be(found) if kind(companion) == "real" else found
 
 
 @adapter
