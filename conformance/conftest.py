@@ -107,7 +107,10 @@ def thorough(record, pytestconfig):
 
 
 @pytest.fixture(autouse=True)
-def _bounded_jax_caches():
-    """JAX keeps what it compiles, some 15 MB for each test, which would fill the machine."""
-    if "jax" in sys.modules and next(_TESTS_RUN) % 50 == 0:
-        sys.modules["jax"].clear_caches()
+def _jax_keeps_its_code_on_disk(tmp_path_factory):
+    """JAX compiles some 15 MB for each test, which would fill the memory."""
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.getbasetemp() / "jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        if next(_TESTS_RUN) % 50 == 0:
+            jax.clear_caches()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from portops._core import Array, Namespace, Shape, is_array, op
 from portops._core.shapes import checked_count
-from portops._primitives.arrays.views import with_shape
 from portops._primitives.indexing.gather import check_indices
+from portops._primitives.linalg.sparse_products import product_of_entries
 
 
 @op(accepts="numeric")
@@ -20,9 +20,7 @@ def _sparse_product(
     /,
 ) -> Array:
     """Do the work of `sparse_matmul`. Rules ask that `zero_wins` over inf and NaN."""
-    factors = with_shape(xp, values, (*values.shape, *[1] * (x.ndim - 1)))
-    terms = (xp.chain if zero_wins else xp.multiply)(factors, xp._gather(x, columns, 0))
-    return xp._ungather(terms, rows, 0, num_rows)
+    return product_of_entries(xp, values, rows, columns, x, num_rows, zero_wins)
 
 
 @_sparse_product.defjvp("values")

@@ -88,17 +88,13 @@ def _blocks(
     per_step = x.shape[1] * math.prod(each.steps * each.size for each in slides) // first.steps
     room = max(max(math.prod(x.shape), _LEAST_BLOCK) // max(per_step, 1), 1)
     whole, height = padded(xp, _grouped(xp, x, 1, groups), slides), max(room // first.steps, 1)
-    for start, top in itertools.product(
-        range(0, max(x.shape[0], 1), height), range(0, first.steps, room)
-    ):
-        examples, part = (
-            slice(start, start + height),
-            first._replace(steps=min(room, first.steps - top)),
-        )
+    starts, tops = range(0, max(x.shape[0], 1), height), range(0, first.steps, room)
+    for start, top in itertools.product(starts, tops):
+        examples = slice(start, start + height)
+        part = first._replace(steps=min(room, first.steps - top))
         rows = slice(top * first.stride, top * first.stride + part.extent)
-        found = xp._windows(
-            sliced(xp, sliced(xp, whole, 0, examples), 3, rows), (part, *slides[1:])
-        )
+        block = sliced(xp, sliced(xp, whole, 0, examples), 3, rows)
+        found = xp._windows(block, (part, *slides[1:]))
         steps, elements = range(3, 3 + count), range(3 + count, found.ndim)
         yield examples, slice(top, top + room), regroup(xp, found, [1], [2, *elements], [0, *steps])
 

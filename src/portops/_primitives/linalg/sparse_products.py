@@ -105,6 +105,15 @@ def _entries(xp: Namespace, layout: Layout, values: Array, *indices: Array) -> l
     return [lines, first] if layout.format == "csr" else [first, lines]
 
 
+def product_of_entries(
+    xp: Namespace, values: Array, rows: Array, columns: Array, x: Array, count: int, zero_wins: bool
+) -> Array:
+    """Multiply `x` by the matrix of `count` rows that has `values` at these places."""
+    factors = with_shape(xp, values, (*values.shape, *[1] * (x.ndim - 1)))
+    terms = (xp.chain if zero_wins else xp.multiply)(factors, xp._gather(x, columns, 0))
+    return xp._ungather(terms, rows, 0, count)
+
+
 @op(composite=True)
 def _by_entries(
     xp: Namespace, x: Array, layout: Any, transposed: bool, zero_wins: bool, /, *arrays: Array
@@ -118,7 +127,5 @@ def _by_entries(
     if not x.shape[0]:
         rows, columns, values = rows[:0], columns[:0], values[:0]
     is_inside = (rows >= 0) & (rows < count) & (columns >= 0) & (columns < x.shape[0])
-    factors = xp.reshape(values, (values.shape[0], *[1] * (x.ndim - 1)))
-    picked = xp._gather(x, xp.where(is_inside, columns, 0), 0)
-    terms = xp.chain(factors, picked) if zero_wins else factors * picked
-    return xp._ungather(terms, xp.where(is_inside, rows, count), 0, count + 1)[:count, ...]
+    rows, columns = xp.where(is_inside, rows, count), xp.where(is_inside, columns, 0)
+    return product_of_entries(xp, values, rows, columns, x, count + 1, zero_wins)[:count, ...]
