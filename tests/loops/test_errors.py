@@ -97,7 +97,7 @@ def test_python_control_flow_on_a_carry_points_to_cond():
 @pytest.mark.parametrize(
     ("body", "advice"),
     [
-        (lambda i, c: c + np.emath.sqrt(c), r"scimath\.sqrt .* portops\.op"),
+        (lambda i, c: c + np.emath.sqrt(c), rf"{np.emath.sqrt.__module__}\.sqrt .* portops\.op"),
         (lambda i, c: c + po.sum(c[:i]), r"i \+ xp\.arange\(width\)"),
         (lambda i, c: c * (i > 0 and i < 2), r"& \| ~"),
         (lambda i, c: np.zeros(3).__setitem__(..., c), "make the array with zeros_like"),
