@@ -30,6 +30,7 @@ _LOAD_COST, _WORTH_STORING = 8, 32
 # These bound recursion, a kernel's compile time and its number of arguments.
 _MAX_DEPTH, _MAX_TREE, _MAX_INSTRUCTIONS, _MAX_ARGUMENTS = 48, 64, 1500, 48
 _LOOK_BACK = 8
+_ADDRESS_REGISTERS = 3  # of 32 bits, for each operand: a pointer, and at times a step
 _NEVER_INLINE = (Kind.REDUCE, Kind.SCAN, Kind.WRITE)
 
 Access = tuple[Node, Placement]
@@ -50,6 +51,8 @@ class Group:
         self.reads: set[Node] = set()
         #: The nodes that it computes, each with its placement in some member's own space.
         self.work: set[Access] = set()
+        #: The results that many elements share, which a compiler holds in registers.
+        self.held: set[Node] = set()
 
     def result_placement(self, node: Node) -> Placement:
         """Return where the result of a member stands."""
@@ -168,6 +171,9 @@ class _Candidate:
             elif source.kind is not Kind.LITERAL:
                 self.leaves.append((source, placement))
         self.work = {each for each in seen if each[0].kind is Kind.MAP} | {(node, self.placement)}
+        size = math.prod(shape)
+        whole = [node, *[x for x, _ in self.work if x.size == size]]
+        self.held = {x for each in whole for x in each.inputs if x.size < size and x.inputs}
 
     def fit(self, group: Group) -> list[int] | None:
         """Return the axis of `group` for each of this space's, if it can be computed there."""
@@ -206,20 +212,23 @@ class _Candidate:
         return tuple([None if at is None else axes[at] for at in self.placement])
 
     def has_room_in(self, group: Group) -> bool:
-        reads = {leaf for leaf, _ in self.leaves if leaf not in group.members} - group.reads
-        count, writes = len(group.reads) + len(reads), 0
+        reads = group.reads | {leaf for leaf, _ in self.leaves if leaf not in group.members}
+        writes = set()
         if self.node.kind is Kind.WRITE:
-            writes = sum(x.kind is Kind.WRITE for x in group.members)
+            writes = {x for x in group.members if x.kind is Kind.WRITE}
+        live = reads | writes | group.held | self.held
+        values = sum(math.ceil(x.dtype.itemsize / 4) for x in live)
         return (
             len(group.work) + len(self.work - group.work) <= _MAX_INSTRUCTIONS
-            and max(count, writes) <= _MAX_ARGUMENTS
-            and count + writes <= self.target.max_operands
+            and max(len(reads), len(writes)) <= _MAX_ARGUMENTS
+            and values + _ADDRESS_REGISTERS * (len(reads) + len(writes)) <= self.target.registers
         )
 
     def join(self, group: Group, axes: list[int]) -> None:
         group.reads |= {leaf for leaf, _ in self.leaves if leaf not in group.members}
         group.members[self.node] = self._placed(axes)
         group.work |= self.work
+        group.held |= self.held
         group.scans = group.scans or self.scans
         if self.reduced:
             group.reduced, group.chunks = frozenset(axes[at] for at in self.reduced), self.chunks

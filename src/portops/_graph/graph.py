@@ -173,8 +173,8 @@ class Abilities(Protocol):
     has_fma: bool
     #: Whether threads may add to the same element. If not, they share out its terms in chunks.
     has_atomics: bool
-    #: How many arrays one kernel may read and write in place, together.
-    max_operands: int
+    #: How many 32-bit registers a kernel's operands and shared values may fill, if spills matter.
+    registers: float
     #: How many separate lines a scan needs, to keep the processor busy.
     scan_lines: int
 

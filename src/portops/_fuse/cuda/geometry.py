@@ -94,6 +94,7 @@ def _pack_width(launch: Launch, strides: list[Stride]) -> int:
     held = [dtype for dtype, stride in pairs if stride]
     if not launch.along_rows:  # each column has its own total, error and recent terms
         held += [instr.dtype for instr in body.instrs if instr.name in REDUCTIONS] * 3
+    held += ["int64" for _, stride in pairs if stride is Stride.ANY]  # each element's own address
     registers = sum(-(-itemsize(dtype) // 4) for dtype in held)
     width = _PACK_BYTES // max(dense)
     if launch.along_rows and not any(strides[operand] for operand, _ in body.stores):

@@ -47,7 +47,7 @@ class Cuda:
 
     has_fma = has_atomics = can_run = True
     scan_lines = 2**15
-    max_operands = 48  # each takes up to four of a thread's 255 registers, for its address
+    registers: float = 192  # of a thread's 255; the rest are for arithmetic
     chunks = staticmethod(chunks)
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ def _needs_llvmlite(name: str) -> Any:
 class Cpu:
     """Renders and runs kernels for one kind of processor."""
 
-    has_atomics, scan_lines, max_operands = False, 1, 96
+    has_atomics, scan_lines, registers = False, 1, math.inf
 
     def __init__(self, processor: Processor) -> None:
         self.processor, self.can_run = processor, processor is not _GENERIC
