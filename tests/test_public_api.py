@@ -42,7 +42,7 @@ def test_nothing_else_looks_public():
 
 def test_help_shows_an_op_as_a_function():
     text = pydoc.render_doc(po.logsumexp, renderer=pydoc.plaintext)
-    assert "logsumexp(x" in text
+    assert "logsumexp(x:" in "".join(text.split())  # since Python 3.13, a long one is wrapped
     assert po.logsumexp.__doc__.splitlines()[0] in text
     assert "class " not in text
 
