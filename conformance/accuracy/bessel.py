@@ -28,7 +28,8 @@ def true_values(formula, v, x):
     """Return the value and the derivatives of `NAMES`, by central differences."""
     v, x = mp.mpf(float(v)), mp.mpf(float(x))
     # Far from 1, a derivative may be smaller than the value by a power or two of `x`.
-    with mp.workprec(300 + 2 * abs(mp.mag(x))):
+    # At order 0, that of `ive` in the order is smaller by ``exp(2 * x)``, until it underflows.
+    with mp.workprec(300 + 2 * abs(mp.mag(x)) + (3 * int(min(x, 400)) if v == 0 else 0)):
         h, k = mp.ldexp(1, -40), mp.ldexp(x, -40)
         at = {(i, j): formula(v + i * h, x + j * k) for i in (-1, 0, 1) for j in (-1, 0, 1)}
         return [

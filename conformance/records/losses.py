@@ -80,7 +80,9 @@ RECORDS = [
         cases=[
             Call(0.0, [0, 2**-56]).gives([0, 2**-114], grad=[0, 2**-57], second=0.5, wrt=1),
             Call(0.0, [-inf, inf]).gives(inf, grad=[-0.5, inf], second=[0, inf], wrt=1),
-            Call(0.0, [89]).gives(2.2448064e38, grad=2.2448064e38, wrt=1, dtype="float32"),
+            Call(0.0, [89]).gives(
+                2.2448064e38, grad=2.2448064e38, second=2.2448064e38, wrt=1, dtype="float32"
+            ),
             Call(INTEGERS, 0.0).raises(TypeError, "floating"),
         ],
     ),
@@ -105,6 +107,7 @@ RECORDS = [
         cases=[
             Call([1, 0.5, inf], 1).gives([0, 0.5, 0], grad=[0, -1, 0], second=0),
             Call([0, 0], 2 * INTEGERS - 1, margin=2).gives(2, grad=[1, -1]),
+            Call([1 - 2**-20], [1 + 2**-20]).gives(2**-40, dtype="float32"),
             Call([0, 0], [True, False]).raises(TypeError, "-1 or 1"),
             Call([0.0], 1, margin="wide").raises(TypeError, "margin must be a number"),
         ],

@@ -18,6 +18,7 @@ special = pytest.importorskip("scipy.special")
 # Long plateaus, slopes that nearly vanish, the seam at 2, and results at the ends of the range.
 HARD = [(0, 1e-30), (1e-3, 1e-40), (0.3, 1e-15), (1, 1e-20), (0, 20), (1e-3, 1e4), (0.5, 1.999)]
 HARD += [(0.5, 2), (7.5, 1e-3), (17.3, 2.5), (31.7, 1.9), (99.5, 33), (100, 1e3), (2.5, 1e12)]
+HARD += [(0, 96.2)]
 
 
 @pytest.mark.parametrize("dtype", BOUNDS)

@@ -29,3 +29,10 @@ def test_cbrt_is_exact_on_cubes(portops_target, info):
     roots = np.outer(whole, [1, -(2.0**-40), 2.0**30]).astype(info.dtype)
     if portops_target.has(info.dtype.name):
         np.testing.assert_array_equal(on(portops_target, po.cbrt, roots * roots * roots), roots)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_betaln_has_a_mixed_derivative_where_the_sum_overflows(dtype):
+    a = np.array(0.75 * np.finfo(dtype).max, dtype)
+    mixed = po.grad(po.grad(po.betaln), argnums=1)(a, a)
+    np.testing.assert_allclose(float(mixed), -0.5 / float(a), rtol=32 * np.finfo(dtype).eps)

@@ -187,8 +187,8 @@ gaussian_nll.defpartials(
 
 
 def _half_expm1(xp: Namespace, ln_var: Array) -> Array:
-    root = xp.exp(0.5 * ln_var)  # the variance overflows a little before half of it does
-    return xp.where(ln_var > _exp_limit(xp, ln_var), 0.5 * root * root, 0.5 * xp.expm1(ln_var))
+    half = math.e / 2 * xp.exp(ln_var - 1)  # the variance overflows a little before half of it does
+    return xp.where(ln_var > _exp_limit(xp, ln_var), half, 0.5 * xp.expm1(ln_var))
 
 
 @elementwise(accepts="real floating", lift_scalars=True)
@@ -277,7 +277,9 @@ def hinge_loss(xp: Namespace, scores: Array, targets: Array, /, margin: float = 
     >>> po.hinge_loss(np.array([2.0, 0.25, 0.25]), np.array([1, 1, -1]))
     array([0.  , 0.75, 1.25])
     """
-    return xp.relu(margin - xp.chain(_observed(xp, targets, scores), scores))
+    targets = _observed(xp, targets, scores)
+    lost = xp.product_error(targets, scores)  # 0, unless a target is other than -1 or 1
+    return xp.relu(margin - xp.chain(targets, scores) - xp.where(xp.isfinite(lost), lost, 0.0))
 
 
 @hinge_loss.defcheck

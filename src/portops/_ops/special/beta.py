@@ -69,7 +69,10 @@ def _polygamma_of_sum(xp: Namespace, a: Array, b: Array, n: int, /) -> Array:
     total = Wide(xp, a) + b
     offset = _offset_from_integer(xp, total)
     reflected = (total.high < -0.5) & (xp.abs(offset) > 0)
-    regular = xp.polygamma(n, xp.where(reflected, 1 - total.high, total.high))
+    overflows = total.high == xp.inf  # so far out, halving the sum has a simple effect
+    point = xp.where(overflows, 0.5 * a + 0.5 * b, total.high)
+    regular = xp.polygamma(n, xp.where(reflected, 1 - point, point))
+    regular = xp.where(overflows, regular * 0.5**n if n else regular + math.log(2), regular)
     periodic = sum_over_all_poles(xp, n, offset) if n else pi_cotangent(xp, offset)
     return xp.where(reflected, (-1) ** n * (-periodic + regular).rounded(), regular)
 
