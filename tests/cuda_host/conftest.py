@@ -43,6 +43,15 @@ class Nvrtc:
             pytest.fail("\n".join(lines), pytrace=False)
 
 
+@pytest.fixture
+def launched(monkeypatch):
+    """A list that grows with the source of each kernel that is launched."""
+    from tests.cuda_host import doubles
+
+    monkeypatch.setattr(doubles, "LAUNCHED", [])
+    return doubles.LAUNCHED
+
+
 def _requested(config):
     return not _NAMES.keys().isdisjoint(",".join(config.getoption("portops_backend")).split(","))
 

@@ -10,16 +10,10 @@ import pytest
 import portops as po
 from portops._core.cache import definitions_changed
 from portops._fuse.cuda import target
-from tests.cuda_host import doubles, nvrtc
+from tests.cuda_host import nvrtc
 from tests.cuda_host.array import ndarray, refusing_to_wait
 from tests.fuse.test_cuda import REPRESENTATIVE, X, sources
 from tests.fuse.windows import WINDOWED, fenced
-
-
-@pytest.fixture
-def launched(monkeypatch):
-    monkeypatch.setattr(doubles, "LAUNCHED", [])
-    return doubles.LAUNCHED
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (70, 1000)])
