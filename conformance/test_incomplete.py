@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import mpmath as mp
 import numpy as np
@@ -11,9 +12,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import portops as po
-from conformance.accuracy import incomplete, relative
+from conformance.accuracy import distributions, incomplete, relative
 from conformance.accuracy.measure import PATHS
 from conformance.tails import beta_tails, gamma_tails, in_form
+from portops._primitives.arrays.inspection import Info
 
 special = pytest.importorskip("scipy.special")
 ours = po.namespace(np.ones(1)).special
@@ -26,17 +28,34 @@ def _unfused():
         yield
 
 
+def worst_errors(name, columns, truth, sizes, dtype):
+    found = relative.results_of(name, [x.astype(dtype) for x in columns])
+    return relative.worst_by_order(relative.errors_of(found, truth, sizes, dtype), len(columns))
+
+
 @pytest.mark.parametrize("family", incomplete.FAMILIES)
 def test_errors_are_within_the_stated_bounds(family, pytestconfig):
     columns = incomplete.points_of(family, 300 if pytestconfig.getoption("exhaustive") else 12)
     truths = incomplete.truth_of(family, columns)
     for name, truth in zip(incomplete.FAMILIES[family][1], truths, strict=True):
         sizes = incomplete.sizes_of(name, columns, truth)
-        for dtype in relative.BOUNDS:
-            found = relative.results_of(name, [x.astype(dtype) for x in columns])
-            errors = relative.errors_of(found, truth, sizes, dtype)
-            worst = relative.worst_by_order(errors, len(columns))
-            assert np.less(worst, incomplete.bounds_of(name, dtype)).all(), (name, dtype, worst)
+        for dtype, bounds in relative.BOUNDS.items():
+            worst = worst_errors(name, columns, truth, sizes, dtype)
+            assert np.less(worst, bounds).all(), (name, dtype, worst)
+        with mock.patch.object(Info, "dtypes", return_value={"float32": np.float32}):
+            worst = worst_errors(name, columns, truth, sizes, "float32")
+        bounds = (1e-5, 1e-4, 3e-3 if name.startswith("_log_beta") else 1e-4)
+        assert np.less(worst, bounds).all(), (name, "without float64", worst)
+
+
+@pytest.mark.parametrize(
+    "point", [(0.0077117188, 0.98680353, 56.043446), (3e-4, 1, 1000), (0.01, 0.002, 30)]
+)
+def test_second_derivatives_that_cancel_in_float32(point):
+    columns = np.array(point, np.float32).astype(float)[:, None]
+    truth = distributions.truth_of(distributions.FORMULAS["beta.logsf"][0], columns)
+    sizes = np.maximum(abs(truth), 1)  # as in the sweep; at a shape of 1, some are exactly 0
+    assert worst_errors("stats.beta.logsf", columns, truth, sizes, "float32")[2] < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -18,14 +18,6 @@ FAMILIES = {
 _BITS, _STEP_BITS = 280, 50
 
 
-def bounds_of(name, dtype):
-    """Return the bounds on the errors of the value, of first derivatives and of second ones."""
-    # These private ops, for a shape below 0.02, divide two series that both vanish with it.
-    if name.startswith("_log_beta") and dtype == "float32":
-        return (*BOUNDS[dtype][:2], 3e-3)
-    return BOUNDS[dtype]
-
-
 def points_of(family, count, seed=0):
     """Return columns of numbers that float32 holds: near the mean, in the tails, and far out."""
     rng = np.random.default_rng(seed)
@@ -108,4 +100,4 @@ def rows(count, peers):
             sizes = sizes_of(name, columns, truth)
             for dtype in DTYPES:
                 errors = measure(name, columns, truth, sizes, dtype, peers)
-                yield Row(name, dtype, errors, bounds_of(name, dtype))
+                yield Row(name, dtype, errors, BOUNDS[dtype])

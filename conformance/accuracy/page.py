@@ -41,13 +41,18 @@ The aim is a relative error of 1e-12 in the value and 1e-10 in two derivatives, 
 in float32, 1e-5 and 1e-4. Shapes are from 1e-3 to 1e4, with points near the mean, in the tails and
 far out. Beside a derivative's zero, the error is relative to its size a tenth of a standard
 deviation away. The private ops are behind `xp.special` and `po.stats`. A peer is shown to the order
-that it has in every argument. In float32 the second derivatives of the two logarithms of the beta
-function's tails miss the aim for a shape below 0.02, where they divide two series that vanish.
+that it has in every argument.
+
+Second and higher derivatives of these and of `ive` can cancel, so float32 input is computed in
+float64 if its device has that, which takes up to twice as long. The tables are of such a device. On
+others, such as JAX's by default, second derivatives can miss the aim: beside their zeros, and by up
+to 3e-3 for the logarithms of the beta function's tails with a shape below 0.02.
 """,
     "bessel": """\
 ## Bessel functions of real order
 
-The aim is the same, for orders from 0 to 100 and arguments of every size.
+The aim is the same, for orders from 0 to 100 and arguments of every size. The sweep makes no
+allowance beside a zero.
 """,
     "distributions": """\
 ## Distributions

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest import mock
 
 import mpmath as mp
 import numpy as np
@@ -12,6 +13,7 @@ import portops as po
 from conformance.accuracy.bessel import worst_errors
 from conformance.accuracy.relative import BOUNDS
 from conformance.records.bessel import exact_ive, exact_kve
+from portops._primitives.arrays.inspection import Info
 
 special = pytest.importorskip("scipy.special")
 
@@ -27,6 +29,16 @@ def test_hard_points_are_within_the_stated_bounds(name, dtype):
     v, x = np.array(HARD, dtype).T
     for (_, quantity), (error, *point) in worst_errors(name, v, x, ["unfused"]).items():
         assert error <= BOUNDS[dtype][bool(quantity)], f"derivative {quantity} at {point}"
+
+
+def test_a_second_derivative_beside_its_zero_in_float32():
+    v, x = np.array([[18.039324], [591.5487]], np.float32)
+    assert worst_errors("ive", v, x, ["unfused"])["unfused", (1, 1)][0] < 1e-6
+
+
+def test_hard_points_on_a_device_without_float64():
+    with mock.patch.object(Info, "dtypes", return_value={"float32": np.float32}):
+        test_hard_points_are_within_the_stated_bounds("ive", "float32")
 
 
 @pytest.mark.parametrize(("op", "formula"), [(po.ive, exact_ive), (po.kve, exact_kve)])

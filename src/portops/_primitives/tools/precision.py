@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from portops._core import Array, Namespace
+from portops._core import Array, Namespace, device_of
 from portops._core.op import Op
 from portops._primitives.tools.formats import by_precision
 
@@ -43,6 +43,13 @@ def through_float64(ufunc: np.ufunc) -> Callable[[Namespace, Array], Array]:
         return ufunc(x, out=np.empty_like(x), dtype=np.float64)
 
     return in_float64
+
+
+def widest(xp: Namespace, *arrays: Array) -> Sequence[Array]:
+    """Return real arrays in float64, or as they are if their device lacks it."""
+    if "float64" not in xp.__array_namespace_info__().dtypes(device=device_of(arrays[0])):
+        return arrays
+    return [xp.astype(x, xp.float64, copy=False) for x in arrays]
 
 
 def expanded(op: Op[..., Any], xp: Namespace, x: Array) -> Array:

@@ -22,7 +22,7 @@ from portops._ops.special.gamma import wide_lgamma
 from portops._ops.special.summation import sum_over
 from portops._ops.special.wide import Wide
 from portops._primitives.tools.formats import by_precision
-from portops._primitives.tools.precision import polynomial, subnormal_lift
+from portops._primitives.tools.precision import polynomial, subnormal_lift, widest
 
 _SERIES_BELOW = 2.0
 
@@ -140,11 +140,14 @@ def _by_contour(xp: Namespace, v: Array, x: Array, in_v: int, in_x: int) -> Arra
 def _ive_derivative(xp: Namespace, v: Array, x: Array, in_v: int, in_x: int, /) -> Array:
     """Return `ive`, differentiated so many times in each argument."""
     v, x = xp.broadcast_arrays(v, x)
+    dtype = x.dtype
+    if in_v + in_x > 1:  # these integrands change sign, and their sums may cancel
+        v, x = widest(xp, v, x)
     mirrored = (v <= -1) | (x < 0)  # where only a whole order has a symmetry to go by
     order, a = xp.where(mirrored, xp.abs(v), v), xp.abs(x)
     near = _by_series(xp, order, xp.minimum(a, _SERIES_BELOW), in_v, in_x)
     far = _by_contour(xp, order, xp.maximum(a, _SERIES_BELOW), in_v, in_x)
-    result = xp.where(a < _SERIES_BELOW, near, far)
+    result = xp.astype(xp.where(a < _SERIES_BELOW, near, far), dtype, copy=False)
     result = xp.where((a == xp.inf) & (order < xp.inf), 0.0, result)
     if in_v:
         return xp.where(mirrored, xp.nan, result)

@@ -2,30 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from portops._core import Array, Namespace
 from portops._core.define import MakesElementwise
 from portops._ops.special.incomplete.beta_tails import BetaTails
 from portops._ops.special.incomplete.gamma_tails import GammaTails
 from portops._ops.special.incomplete.rules import with_derivatives
-from portops._ops.special.incomplete.tails import TailForm, derivatives
+from portops._ops.special.incomplete.tails import TailForm, Tails, derivatives
 from portops._ops.special.incomplete.taylor import Powers
+from portops._primitives.tools.precision import widest
 
 _LOWER, _UPPER = TailForm(upper=False, log=False), TailForm(upper=True, log=False)
 _LOG_LOWER, _LOG_UPPER = TailForm(upper=False, log=True), TailForm(upper=True, log=True)
+
+
+def _derivatives(
+    xp: Namespace,
+    tails: Callable[..., Tails],
+    form: TailForm,
+    orders: tuple[Powers, ...],
+    *arrays: Array,
+) -> tuple[Array, ...]:
+    # From the second on, a derivative may be a small difference of products of lower ones.
+    given = widest(xp, *arrays) if max(map(sum, orders)) > 1 else arrays
+    found = derivatives(tails(xp, *given), form, orders)
+    return tuple(xp.astype(each, arrays[0].dtype, copy=False) for each in found)
 
 
 @with_derivatives(lambda a, x, form, orders: ("_gammainc_derivatives", form, orders))
 def _gammainc_derivatives(
     xp: Namespace, a: Array, x: Array, form: TailForm, orders: tuple[Powers, ...], /
 ) -> tuple[Array, ...]:
-    return tuple(derivatives(GammaTails(xp, a, x), form, orders))
+    return _derivatives(xp, GammaTails, form, orders, a, x)
 
 
 @with_derivatives(lambda a, b, x, form, orders: ("_betainc_derivatives", form, orders))
 def _betainc_derivatives(
     xp: Namespace, a: Array, b: Array, x: Array, form: TailForm, orders: tuple[Powers, ...], /
 ) -> tuple[Array, ...]:
-    return tuple(derivatives(BetaTails(xp, a, b, x), form, orders))
+    return _derivatives(xp, BetaTails, form, orders, a, b, x)
 
 
 def _of_gamma(form: TailForm) -> MakesElementwise:
