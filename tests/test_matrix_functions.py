@@ -206,19 +206,21 @@ def test_hermitian_function_refuses_to_combine_eigenvalues(f):
             hermitian_function(f, np.diag([1.0, 2, 4]))
 
 
-def test_hermitian_function_checks_a_function_once_but_each_function():
-    a, calls = np.diag([1.0, 2, 4]), []
+def test_hermitian_function_checks_the_same_code_again():
+    def through(inner):
+        return hermitian_function(lambda w: w * inner(w), np.diag([1.0, 2, 4]))
 
-    def square(w):
-        calls.append(w.shape)
-        return w * w
-
-    hermitian_function(square, a)
-    calls.clear()
-    assert_allclose(hermitian_function(square, a), a @ a)
-    assert len(calls) == 1
+    assert_allclose(through(lambda w: w), np.diag([1.0, 4, 16]))
     with pytest.raises(ValueError, match="each eigenvalue alone"):
-        hermitian_function(lambda w: w * po.flip(w), a)  # on one eigenvalue, this is `square`
+        through(po.flip)  # on one eigenvalue, this does nothing
+
+
+@pytest.mark.parametrize("count", [1009, 2018])
+def test_hermitian_function_checks_a_stack_of_any_length(count):
+    a = np.tile(np.diag([1.0, 2]), (count, 1, 1))
+    assert_allclose(hermitian_function(po.square, a), a @ a)
+    with pytest.raises(ValueError, match="each eigenvalue alone"):
+        hermitian_function(lambda w: w / po.sum(w, axis=-1, keepdims=True), a)
 
 
 def test_hermitian_function_may_reorder_an_axis_of_its_own():

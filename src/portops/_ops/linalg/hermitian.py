@@ -26,6 +26,7 @@ def hermitian_function(f: Callable[[Array], Array], a: Array) -> Array:
         An elementwise function of real arrays, with real or complex values. It is traced, as the
         body of a loop is, so write it with portops' ops. The result has derivatives in whatever
         `f` closes over. Such an array may have shape ``(..., 1)``, with a value for each matrix.
+        It is given one eigenvalue of each matrix at a time, so take `n` from `a`.
     a
         Real or complex matrices of shape ``(..., n, n)``, which are read as ``(a + a^H) / 2``.
 

@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
 from portops._core import Array, Namespace, device_of, is_array
 from portops._core.dtypes import Spec
@@ -34,6 +33,8 @@ from portops._transforms import boundary
 NAME = "linalg.hermitian_function"
 # These ops run along the last axis, and so have no parameter that names it.
 _ALONG_LAST_AXIS = {"_logcumsumexp", "_running_max", "_running_prod"}
+# Lengths by which an axis can be followed. No array's size is a multiple of them all.
+_PRIMES = (1009, 1013, 1019, 1021, 1031, 1033, 1039)
 
 
 class _Step(NamedTuple):
@@ -64,8 +65,6 @@ class _Spectral(Op[..., Any]):
 
         super().__init__(forward, name=NAME, widen=False, fusible=False)
         self.site, self.steps, self.function = site, steps, function
-        #: The ops, and the code of the functions, that gave `function` and proved elementwise.
-        self.elementwise_sources: WeakSet[Any] = WeakSet()
 
         def further(step: _Step, *values: Any) -> Any:
             return shared(_Spectral, site, (*steps, step), function)(*values)
@@ -172,10 +171,11 @@ def _combines(equation: Equation, x: Variable, length: int) -> bool:
 
 def _check_is_elementwise(site: Site, f: Callable[[Array], Array], one_each: Spec) -> None:
     """Raise if `f` combines eigenvalues. It is given one at a time, so that would go unnoticed."""
-    stack, length = one_each.shape[:-1], 1009  # a prime, by which their axis can be followed
+    stack = one_each.shape[:-1]
+    length = next(prime for prime in _PRIMES if all(size % prime for size in stack if size))
     body = site.trace(lambda x: [f(wrap(x))], [Spec((*stack, length), one_each.dtype)], users=NAME)
     following = {body.function.inputs[0]}
-    for equation in body.function.equations if length not in stack else ():
+    for equation in body.function.equations:
         if read := following.intersection(variables_in(equation.args)):
             following.update(variables_in(equation.results))
             if any(_combines(equation, x, length) for x in read):
@@ -204,10 +204,5 @@ def applied(xp: Namespace, f: Callable[[Array], Array], a: Array) -> Array:
     body = site.trace(checked, [one_each], users=NAME)
     captured = [wrap(x) if isinstance(x, Box) else x for x in map(boundary.enter, body.captured)]
     op = shared(_Spectral, site, (), body.function)
-    # The check traces `f` again, so it is not repeated while the same code gives the same op.
-    source = f if isinstance(f, Op) else getattr(f, "__code__", None)
-    if source not in op.elementwise_sources:
-        _check_is_elementwise(site, f, one_each)
-        if source is not None:
-            op.elementwise_sources.add(source)
+    _check_is_elementwise(site, f, one_each)  # at every call, since what `f` calls may change
     return nan_unless(xp, is_finite, op(a, w, v, *captured))
