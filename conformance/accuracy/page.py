@@ -44,7 +44,7 @@ deviation away. The private ops are behind `xp.special` and `po.stats`. A peer i
 that it has in every argument.
 
 Second and higher derivatives of these and of `ive` can cancel, so float32 input is computed in
-float64 if its device has that, which takes up to twice as long. The tables are of such a device. On
+float64 if its device has that, which takes about twice as long. The tables are of such a device. On
 others, such as JAX's by default, second derivatives can miss the aim: beside their zeros, and by up
 to 3e-3 for the logarithms of the beta function's tails with a shape below 0.02.
 """,
