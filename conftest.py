@@ -1,6 +1,7 @@
 import os
 from collections import defaultdict
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import portops.linalg
 from portops._core.cache import definitions_changed
 from portops._fuse.cuda.target import Cuda
 from portops._fuse.llvm.target import Cpu
+from portops._primitives.arrays.inspection import Info
 
 for _name in po.__all__:  # so that every op is defined
     getattr(po, _name)
@@ -55,6 +57,12 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.suffix == ".py" and collection_path.is_relative_to(config.rootpath / "src"):
         return ">>>" not in collection_path.read_text(encoding="utf-8") or None
     return None
+
+
+@pytest.fixture
+def without_float64():
+    """A context in which every device says that float32 is its widest dtype."""
+    return mock.patch.object(Info, "dtypes", return_value={"float32": np.float32})
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import functools
 import os
 import subprocess
 import sys
-from unittest import mock
 
 import mpmath as mp
 import numpy as np
@@ -15,7 +14,6 @@ import portops as po
 from conformance.accuracy import distributions, incomplete, relative
 from conformance.accuracy.measure import PATHS
 from conformance.tails import beta_tails, gamma_tails, in_form
-from portops._primitives.arrays.inspection import Info
 
 special = pytest.importorskip("scipy.special")
 ours = po.namespace(np.ones(1)).special
@@ -34,7 +32,7 @@ def worst_errors(name, columns, truth, sizes, dtype):
 
 
 @pytest.mark.parametrize("family", incomplete.FAMILIES)
-def test_errors_are_within_the_stated_bounds(family, pytestconfig):
+def test_errors_are_within_the_stated_bounds(family, pytestconfig, without_float64):
     columns = incomplete.points_of(family, 300 if pytestconfig.getoption("exhaustive") else 12)
     truths = incomplete.truth_of(family, columns)
     for name, truth in zip(incomplete.FAMILIES[family][1], truths, strict=True):
@@ -42,7 +40,7 @@ def test_errors_are_within_the_stated_bounds(family, pytestconfig):
         for dtype, bounds in relative.BOUNDS.items():
             worst = worst_errors(name, columns, truth, sizes, dtype)
             assert np.less(worst, bounds).all(), (name, dtype, worst)
-        with mock.patch.object(Info, "dtypes", return_value={"float32": np.float32}):
+        with without_float64:
             worst = worst_errors(name, columns, truth, sizes, "float32")
         bounds = (1e-5, 1e-4, 3e-3 if name.startswith("_log_beta") else 1e-4)
         assert np.less(worst, bounds).all(), (name, "without float64", worst)

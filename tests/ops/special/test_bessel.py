@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from unittest import mock
 
 import mpmath as mp
 import numpy as np
@@ -13,7 +12,6 @@ import portops as po
 from conformance.accuracy.bessel import worst_errors
 from conformance.accuracy.relative import BOUNDS
 from conformance.records.bessel import exact_ive, exact_kve
-from portops._primitives.arrays.inspection import Info
 
 special = pytest.importorskip("scipy.special")
 
@@ -36,8 +34,8 @@ def test_a_second_derivative_beside_its_zero_in_float32():
     assert worst_errors("ive", v, x, ["unfused"])["unfused", (1, 1)][0] < 1e-6
 
 
-def test_hard_points_on_a_device_without_float64():
-    with mock.patch.object(Info, "dtypes", return_value={"float32": np.float32}):
+def test_hard_points_on_a_device_without_float64(without_float64):
+    with without_float64:
         test_hard_points_are_within_the_stated_bounds("ive", "float32")
 
 
