@@ -167,7 +167,9 @@ def seconds_per_call(peer, call):
 
 
 def copy_bandwidth(peer, side):
-    source, target = (peer.cupy.zeros((side, side), "float32") for _ in range(2))
+    # Zeros can move faster than real data.
+    source = peer.array(np.random.default_rng(0).random((side, side), "float32"))
+    target = peer.cupy.empty_like(source)
     copy = partial(target.data.copy_from_device_async, source.data, source.nbytes)
     return 2 * source.nbytes / seconds_per_call(peer, copy)
 
